@@ -1,0 +1,31 @@
+/* Choosing GPUs. These are pure functions: no allocation, no state, the same answer every time.
+ * Candidates are indexed 0 to count - 1 in the order of their GPU numbers, count <= GPU_MAX. */
+#pragma once
+
+#include "inventory.h"
+#include "request.h"
+
+struct topology {
+    size_t count;             /* the GPUs that are free and may be chosen */
+    const struct link *links; /* count x count, symmetric; the diagonal is not read */
+};
+
+/* Marks the `wanted` best-connected candidates in chosen[0..count), 1 <= wanted <= count. Among
+ * equally good sets it takes the one that leaves the largest well-connected groups whole, then the
+ * lowest numbers. */
+void place_whole_gpus(const struct topology *topology, size_t wanted, bool *chosen);
+
+/* Compares how well two sets of one size are connected, each given as the topology of just its
+ * members. Negative if `a` is better, 0 if they are equally good. */
+int compare_connection(const struct topology *a, const struct topology *b);
+
+struct slot_offer {
+    unsigned room;  /* free slots; may be 0 */
+    unsigned total; /* all slots of the GPU */
+    unsigned least; /* a grant takes none of this GPU's slots, or at least this many (>= 1) */
+};
+
+/* Divides `wanted` slots among the offers, into taken[0..count). Returns false, and then only, if
+ * no division respects every `room` and `least`. */
+bool place_slots(const struct slot_offer *offers, size_t count, unsigned wanted,
+                 enum slot_policy policy, unsigned *taken);

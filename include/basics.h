@@ -1,0 +1,57 @@
+/* Small helpers that every folder uses. */
+#pragma once
+
+#include <dirent.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+/* Times are microseconds. */
+#define MILLISECOND INT64_C(1000)
+#define SECOND (1000 * MILLISECOND)
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define NEVER INT64_MAX
+
+/* Fills a char array, cutting what does not fit. */
+#define SET_TEXT(array, text) ((void)snprintf(array, sizeof(array), "%s", text))
+
+/* Variables marked so are released when they leave scope. NULL and negative values are skipped. */
+#define AUTO_FREE __attribute__((cleanup(free_pointer)))
+#define AUTO_CLOSE __attribute__((cleanup(close_descriptor)))
+#define AUTO_FCLOSE __attribute__((cleanup(close_stream)))
+#define AUTO_CLOSEDIR __attribute__((cleanup(close_directory)))
+
+static inline void free_pointer(void *variable)
+{
+    free(*(void **)variable);
+}
+
+static inline void close_descriptor(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+static inline void close_stream(FILE **stream)
+{
+    if (*stream)
+        (void)fclose(*stream);
+}
+
+static inline void close_directory(DIR **directory)
+{
+    if (*directory)
+        closedir(*directory);
+}

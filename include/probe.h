@@ -1,0 +1,15 @@
+/* Finding the host's GPUs. Nothing here opens a device node or wakes a sleeping GPU. */
+#pragma once
+
+#include "inventory.h"
+
+/* Receives one sentence about a device that was left out or is only partly known. */
+typedef void probe_warning_fn(const char *sentence);
+
+/* Both return 0 and an inventory that the caller frees with inventory_free(), or -ENOMEM.
+ * A host without GPUs gives an empty inventory, and an unreadable device hides no other. */
+int probe_host(probe_warning_fn *warn, struct inventory **inventory);
+int probe_simulate(size_t count, struct inventory **inventory);
+
+/* Accepts NULL. */
+void inventory_free(struct inventory *inventory);

@@ -1,0 +1,41 @@
+/* Processes and their identity, as the daemon's /proc shows them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { BOOT_ID_SIZE = 37 };
+
+/* Names one process within one boot: a reused pid has another start time. */
+struct process_id {
+    pid_t pid;           /* 0 for no process */
+    uint64_t start_time; /* clock ticks after boot */
+};
+
+static inline bool process_id_equal(struct process_id a, struct process_id b)
+{
+    return a.pid == b.pid && a.start_time == b.start_time;
+}
+
+struct thread_status {
+    pid_t pid; /* of the process that the thread is part of */
+    uid_t real_uid, effective_uid;
+    bool in_our_pid_namespace;
+    size_t group_count;
+    gid_t *groups; /* supplementary; the caller frees it */
+};
+
+/* Returns 0, -ESRCH if there is no such thread, or another negative errno. */
+int thread_status_read(pid_t thread, struct thread_status *status);
+
+/* Returns 0, -ESRCH if there is no such process, or another negative errno. */
+int process_identify(pid_t pid, struct process_id *id);
+
+/* Returns a pidfd that the caller closes, -ESRCH if that very process is gone, or another negative
+ * errno. The pidfd turns readable when the process exits. */
+int process_open(struct process_id id);
+
+/* Returns 0 or a negative errno. */
+int boot_id_read(char id[BOOT_ID_SIZE]);

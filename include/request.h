@@ -1,0 +1,71 @@
+/* The lines that callers write, and the quantities in them.
+ * Every parser returns 0, or -EINVAL with a sentence in `why`, and allocates nothing. */
+#pragma once
+
+#include "gpu_set.h"
+#include "refusal.h"
+
+#include <sys/types.h>
+
+enum {
+    SESSION_ID_SIZE = 129,
+    USER_NAME_SIZE = 128,
+    SLOTS_MAX = 256,
+    REQUEST_TEXT_SIZE = 1400,
+    QUANTITY_TEXT_SIZE = 32,
+    PID_SELF = -1,
+};
+
+/* Fractions of a GPU are counted in billionths. */
+#define WHOLE_GPU UINT64_C(1000000000)
+
+enum request_kind { REQUEST_WHOLE, REQUEST_SHARE, REQUEST_SLOTS };
+enum slot_policy { POLICY_PACK, POLICY_SPREAD, POLICY_FILL };
+
+/* What a request asks of the hardware. */
+struct demand {
+    enum request_kind kind;
+    uint64_t amount; /* GPUs, billionths of one GPU, or slots */
+    enum slot_policy policy;
+    uint64_t memory; /* bytes; 0 for any */
+    int vendor;      /* enum vendor; -1 for any */
+    int numa;        /* -1 for any */
+    char arch[24];   /* lower case; empty for any */
+    char model[64];
+    struct gpu_set on; /* empty for any */
+};
+
+struct request {
+    char id[SESSION_ID_SIZE];
+    struct demand demand;
+    int64_t lease; /* 0 if none is named */
+    int64_t wait;  /* 0 to fail at once, NEVER to wait without limit */
+    pid_t pid;     /* 0, PID_SELF, or a number as the writer knows it */
+    char user[USER_NAME_SIZE];
+    bool must_be_new;
+    bool release; /* `release ID`, written to a slot */
+};
+
+/* `line` is trimmed and not empty, and is cut up in place. On failure request->id is still set if
+ * the line had a valid one. */
+int request_parse(char *line, struct request *request, struct refusal *why);
+int request_parse_slot(char *line, struct request *request, struct refusal *why);
+
+/* The demand, lease and wait as words. Requests that mean the same give the same text, and
+ * request_parse() reads it back after an id. */
+void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE]);
+
+int session_id_check(const char *id, struct refusal *why);
+
+/* `name` is the word or key that the text was given for, to be named in the sentence. */
+int parse_count(const char *name, const char *text, uint64_t least, uint64_t most, uint64_t *count,
+                struct refusal *why);
+int parse_billionths(const char *name, const char *text, uint64_t *billionths, struct refusal *why);
+int parse_size(const char *name, const char *text, uint64_t *bytes, struct refusal *why);
+int parse_duration(const char *name, const char *text, int64_t *duration, struct refusal *why);
+int parse_pid(const char *text, pid_t *pid, struct refusal *why);
+
+/* These return `text`. A duration is exact, as "1h30m"; a size is rounded for people, as "64G". */
+const char *format_duration(int64_t duration, char text[QUANTITY_TEXT_SIZE]);
+const char *format_size(uint64_t bytes, char text[QUANTITY_TEXT_SIZE]);
+const char *format_billionths(uint64_t billionths, char text[QUANTITY_TEXT_SIZE]);

@@ -1,0 +1,170 @@
+"""A gpufs daemon on a real mount, as the tests drive it."""
+
+import errno
+import os
+import signal
+import subprocess
+import time
+
+import sandbox
+
+PATIENCE = 30  # seconds; only a failing test ever waits this long
+
+
+def eventually(condition, what="the condition"):
+    """Returns the first true value of condition()."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"{what} never came true"
+        time.sleep(0.005)
+    return value
+
+
+def is_mounted(path):
+    with open("/proc/thread-self/mountinfo") as mounts:
+        return any(line.split()[4] == str(path) for line in mounts)
+
+
+def parse_env(text):
+    return dict(line.split("=", 1) for line in text.splitlines())
+
+
+class Gpufs:
+    """One mount point, state file and configuration file; the daemon may come and go."""
+
+    def __init__(self, folder, programs):
+        self.folder = folder
+        self.programs = programs
+        self.root = folder / "mnt"
+        self.state = folder / "state.db"
+        self.config = folder / "gpufs.conf"
+        self.log = folder / "log"
+        self.root.mkdir()
+        self.config.touch()
+        self.arguments = []
+        self.daemon = None
+        self.children = []
+        self.environment = {
+            **{k: v for k, v in os.environ.items() if not k.startswith("GPUFS_")},
+            "PATH": f"{programs}:/usr/bin:/bin:/usr/sbin:/sbin",
+            "LC_ALL": "C",
+            "GPUFS_ROOT": str(self.root),
+            "ASAN_OPTIONS": f"log_path={folder}/sanitizer",
+            "UBSAN_OPTIONS": f"log_path={folder}/sanitizer:print_stacktrace=1",
+        }
+
+    def command(self, *arguments):
+        files = ["--state", self.state, "--config", self.config]
+        return [str(word) for word in (self.programs / "gpufs", *files, *arguments, self.root)]
+
+    def start(self, *arguments, config=None):
+        """Starts the daemon and returns self once the mount answers."""
+        self.arguments = arguments
+        if config is not None:
+            self.config.write_text(config)
+        with self.log.open("a") as log:
+            self.daemon = subprocess.Popen(
+                self.command("-f", *arguments), stderr=log, env=self.environment
+            )
+        eventually(lambda: self.daemon.poll() is not None or self.answers(), "the mount")
+        assert self.daemon.poll() is None, self.log.read_text()
+        return self
+
+    def answers(self):
+        try:
+            os.statvfs(self.root)
+            return (self.root / "README").exists()
+        except OSError:
+            return False
+
+    def stop(self, how=signal.SIGTERM):
+        daemon, self.daemon = self.daemon, None
+        daemon.send_signal(how)
+        status = daemon.wait(PATIENCE)
+        assert status == (-how if how == signal.SIGKILL else 0), self.log.read_text()
+
+    def restart(self, how=signal.SIGKILL):
+        self.stop(how)
+        return self.start(*self.arguments)
+
+    def reload(self, config=None):
+        """Sends SIGHUP and returns what the daemon logged about it."""
+        if config is not None:
+            self.config.write_text(config)
+        before = len(self.log.read_text())
+        self.daemon.send_signal(signal.SIGHUP)
+        eventually(lambda: "reload" in self.log.read_text()[before:], "the reload")
+        return self.log.read_text()[before:]
+
+    def read(self, path):
+        return (self.root / path).read_text()
+
+    def lines(self, path):
+        return self.read(path).splitlines()
+
+    def value(self, path):
+        return self.read(path).removesuffix("\n")
+
+    def env(self, path):
+        return parse_env(self.read(path))
+
+    def sessions(self):
+        return sorted(os.listdir(self.root / "sessions"))
+
+    def write(self, path, text):
+        """Writes as `echo` would, or bytes as they are. Returns "ok" or the errno's name."""
+        data = text if isinstance(text, bytes) else f"{text}\n".encode()
+        try:
+            fd = os.open(self.root / path, os.O_WRONLY | os.O_TRUNC)
+            try:
+                assert os.write(fd, data) == len(data)
+            finally:
+                os.close(fd)
+        except OSError as error:
+            return errno.errorcode[error.errno]
+        return "ok"
+
+    def write_as(self, user, path, text):
+        """As write(), by one of sandbox.USERS."""
+        result = self.sh('printf "%s\\n" "$1" > "$2"', text, path, user=user)
+        if result.returncode == 0:
+            return "ok"
+        message = result.stderr.strip().rsplit(": ", 1)[-1]
+        return next(name for code, name in errno.errorcode.items() if os.strerror(code) == message)
+
+    def spawn(self, *command, user=None, env=None, **options):
+        """Starts a program in a process group of its own, which the test's end kills."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        child = subprocess.Popen(
+            [str(word) for word in command],
+            env={**self.environment, **(env or {})},
+            **{"text": True, "cwd": self.folder, "start_new_session": True, **pipes, **options},
+            **sandbox.credentials(user),
+        )
+        self.children.append(child)
+        return child
+
+    def run(self, *command, **options):
+        child = self.spawn(*command, **options)
+        stdout, stderr = child.communicate(timeout=4 * PATIENCE)
+        return subprocess.CompletedProcess(command, child.returncode, stdout, stderr)
+
+    def sh(self, script, *arguments, shell="bash", **options):
+        """Runs a script with the mount as its working directory."""
+        return self.run(*shell.split(), "-c", script, "sh", *arguments, cwd=self.root, **options)
+
+    def close(self):
+        try:
+            for child in self.children:
+                if child.poll() is None:
+                    os.killpg(child.pid, signal.SIGKILL)
+            if self.daemon:
+                self.stop()
+        finally:
+            if is_mounted(self.root):
+                subprocess.run(["fusermount3", "-uz", self.root], check=False)
+            for child in self.children:
+                with child:
+                    pass
+            reports = [path.read_text() for path in self.folder.glob("sanitizer.*")]
+            assert not reports, reports[0]

@@ -1,0 +1,83 @@
+"""A private mount namespace for the tests, with made-up users and exchangeable hardware."""
+
+import ctypes
+import os
+import stat
+import subprocess
+from pathlib import Path
+
+CLONE_NEWNS = 0x20000
+
+# name: (uid, supplementary groups)
+USERS = {"user1": (61001, ["research"]), "user2": (61002, []), "admin1": (61003, ["gpu-admins"])}
+GROUPS = {"research": 62001, "gpu-admins": 62002}
+
+
+def mount(*arguments):
+    subprocess.run(["mount", "-n", *map(str, arguments)], check=True)
+
+
+def detach(path):
+    subprocess.run(["umount", "-n", "-l", str(path)], stderr=subprocess.DEVNULL, check=False)
+
+
+def enter(scratch):
+    """Moves this process into a mount namespace of its own, where USERS and GROUPS exist."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "unshare")
+    mount("--make-rprivate", "/")
+    passwd = [f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, (uid, _) in USERS.items()]
+    group = [f"{name}:x:{uid}:\n" for name, (uid, _) in USERS.items()]
+    for name, gid in GROUPS.items():
+        members = ",".join(user for user, (_, groups) in USERS.items() if name in groups)
+        group.append(f"{name}:x:{gid}:{members}\n")
+    for name, lines in (("passwd", passwd), ("group", group)):
+        copy = scratch / name
+        copy.write_text(Path("/etc", name).read_text() + "".join(lines))
+        copy.chmod(0o644)
+        mount("--bind", copy, f"/etc/{name}")
+
+
+def credentials(user):
+    """Arguments that make subprocess run as one of USERS, or as ourselves for None."""
+    if user is None:
+        return {}
+    uid, groups = USERS[user]
+    return {"user": uid, "group": uid, "extra_groups": [GROUPS[name] for name in groups]}
+
+
+def show_host(host, scratch):
+    """Puts a host folder's sys/, proc/driver/ and `nodes` list in place of the real ones.
+
+    Its nodes can be listed but not opened. Returns the mount points to detach afterwards.
+    """
+    dev, usable = scratch / "dev", scratch / "usable"
+    for folder, options in ((dev, "nodev,mode=755"), (usable, "mode=755")):
+        folder.mkdir()
+        mount("-t", "tmpfs", "-o", options, "tmpfs", folder)
+    for name in ("null", "zero", "full", "random", "urandom", "tty", "fuse"):
+        os.mknod(usable / name, stat.S_IFCHR, os.stat(f"/dev/{name}").st_rdev)
+        (usable / name).chmod(0o666)
+        (dev / name).touch()
+        mount("--bind", usable / name, dev / name)
+    detach(usable)
+    (dev / "pts").mkdir()
+    mount("-t", "devpts", "-o", "newinstance,ptmxmode=666", "devpts", dev / "pts")
+    (dev / "shm").mkdir()
+    (dev / "shm").chmod(0o1777)
+    links = {"ptmx": "pts/ptmx", "fd": "/proc/self/fd"}
+    for name, target in {**links, "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2"}.items():
+        (dev / name).symlink_to(target)
+    for line in (host / "nodes").read_text().splitlines():
+        path, major, minor = line.split()
+        node = scratch / path
+        node.parent.mkdir(exist_ok=True)
+        os.mknod(node, stat.S_IFCHR, os.makedev(int(major), int(minor)))
+        node.chmod(0o666)
+    mount("--move", dev, "/dev")
+    mount("--bind", host / "sys", "/sys")
+    if (host / "proc/driver").is_dir():
+        mount("--bind", host / "proc/driver", "/proc/driver")
+    else:
+        mount("-t", "tmpfs", "tmpfs", "/proc/driver")
+    return ["/proc/driver", "/sys", "/dev"]
