@@ -1,28 +1,150 @@
+VERSION := 0.1.0
+
 BUILD ?= build
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DOCDIR ?= $(PREFIX)/share/doc/gpufs
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
+CLANG_FORMAT ?= clang-format
+CLANG_TIDY ?= clang-tidy
+
+# Fortification needs the optimiser and blinds the sanitizers, so whoever sets CFLAGS decides on it.
+RELEASE_CFLAGS := -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
+SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
+	-fsanitize=address,undefined -fno-sanitize-recover=all
+CFLAGS ?= $(RELEASE_CFLAGS)
 
 LIBRARIES := fuse3 libdrm sqlite3 libsystemd inih libpci
+library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
+library_libs = $(shell $(PKG_CONFIG) --libs $(1))
+
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wundef -Wwrite-strings -Wpointer-arith -Wno-format-truncation
-CFLAGS ?= -O2 -g
-ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Iinclude $(WARNINGS) $(LIBRARY_CFLAGS) $(CPPFLAGS) $(CFLAGS)
-LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES)))
-LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES))
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION='"$(VERSION)"' \
+	-Iinclude $(call library_cflags,$(LIBRARIES))
+ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \
+	-fstack-clash-protection $(CPPFLAGS) $(CFLAGS)
+ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
+DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm $(LDLIBS)
 
-objects = $(patsubst %.c,$(BUILD)/%.o,$(wildcard $(1)))
-DAEMON_OBJECTS := $(call objects,probe/*.c alloc/*.c fs/*.c)
+SOURCES := $(wildcard probe/*.c alloc/*.c fs/*.c contrib/*/*.c tests/*/*.c)
+HEADERS := $(wildcard include/*.h probe/*.h alloc/*.h fs/*.h contrib/*/*.h tests/*/*.h)
+SCRIPTS = $(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
 
-all: $(BUILD)/gpufs $(BUILD)/gpufs-run
+objects = $(patsubst %.c,$(BUILD)/%.o,$(filter $(1),$(SOURCES)))
+DAEMON_OBJECTS := $(call objects,probe/% alloc/% fs/%)
+UNIT_OBJECTS := $(call objects,tests/unit/test_%)
+UNIT_SUPPORT := $(filter-out $(UNIT_OBJECTS),$(call objects,tests/unit/%))
+UNITS := $(UNIT_OBJECTS:.o=)
+BENCHES := $(basename $(call objects,tests/bench/%))
+PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run
+
+ifeq ($(V),1)
+Q :=
+say :=
+else
+Q := @
+say = @printf '  %-7s %s\n' $(1) $(2);
+MAKEFLAGS += --no-print-directory
+endif
+
+PACKAGES := CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' PYTHON='$(PYTHON)' contrib/setup/packages
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
+
+.DELETE_ON_ERROR:
+.PHONY: all programs test-programs demo test test-all bench run-benches lint lint-sources format \
+	install uninstall clean help build-packages
+
+all: programs ## build gpufs and gpufs-run
+	$(Q)$(PACKAGES) check run || true
+
+demo: ## install what is missing, then show gpufs at work
+	$(Q)$(PACKAGES) install build run
+	$(Q)$(MAKE) $(PARALLEL) programs
+	$(Q)contrib/setup/demo $(BUILD)/gpufs
+
+test: SUITES := mount ## install what is missing, then run the unit and mount tests under sanitizers
+test-all: SUITES := mount system ## also the slower tests, under a real systemd
+test test-all:
+	$(Q)$(PACKAGES) install build run unit $(SUITES)
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
+	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run unit $(SUITES)
+
+bench: ## run the benchmarks on an optimised build
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' run-benches
+
+lint: ## check formatting, warnings, clang-tidy and the scripts
+	$(Q)$(PACKAGES) check build unit lint
+	$(call say,FORMAT,check)$(CLANG_FORMAT) --dry-run --Werror $(SOURCES) $(HEADERS)
+	$(call say,SHELL,check)shellcheck $(SCRIPTS)
+	$(call say,PYTHON,check)$(PYTHON) -m pyflakes tests
+	$(Q)$(MAKE) $(PARALLEL) --keep-going BUILD=$(BUILD)/lint CFLAGS='$(RELEASE_CFLAGS) -g0 -Werror' \
+		lint-sources
+
+format: ## reformat the C sources
+	$(Q)$(CLANG_FORMAT) -i $(SOURCES) $(HEADERS)
+
+install: programs ## install under PREFIX (/usr/local) and DESTDIR
+	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(PROGRAMS)
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' contrib/gpufs.conf.example
+	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/systemd/gpufs.service | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/gpufs.service'
+
+uninstall: ## remove what install made; the state and the configuration stay
+	rm -f $(foreach name,$(notdir $(PROGRAMS)),'$(DESTDIR)$(BINDIR)/$(name)')
+	rm -f '$(DESTDIR)$(UNITDIR)/gpufs.service' '$(DESTDIR)$(DOCDIR)/gpufs.conf.example'
+	[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+
+clean: ## remove the build folder
+	rm -rf '$(BUILD)'
+
+help: ## list these targets; V=1 shows the commands
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+programs: $(PROGRAMS)
+
+test-programs: $(PROGRAMS) $(UNITS)
+
+run-benches: $(PROGRAMS) $(BENCHES)
+	$(Q)for bench in $(BENCHES); do echo "== $${bench##*/}"; GPUFS_BUILD=$(BUILD) $$bench || exit; done
+
+lint-sources: $(SOURCES:%.c=$(BUILD)/%.tidy)
+
+build-packages:
+	$(Q)$(PACKAGES) check build
 
 $(BUILD)/gpufs: $(DAEMON_OBJECTS)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
-$(BUILD)/gpufs-run: $(call objects,contrib/run/*.c)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^
+$(BUILD)/gpufs-run: $(call objects,contrib/run/%)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^
 
-$(BUILD)/%.o: %.c
+$(BUILD)/daemon.a: $(filter-out $(BUILD)/fs/main.o,$(DAEMON_OBJECTS))
+	$(call say,AR,$@)rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/unit-support.a: $(UNIT_SUPPORT)
+	$(call say,AR,$@)mkdir -p $(@D) && rm -f $@ && $(AR) rcs $@ $^
+
+$(UNITS): %: %.o $(BUILD)/unit-support.a $(BUILD)/daemon.a
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,cmocka) $(DAEMON_LIBS)
+
+$(BENCHES): %: %.o $(BUILD)/daemon.a
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+# Only tests may reach into a folder's own headers, as "alloc/placement.h".
+$(BUILD)/tests/%: TEST_FLAGS = -iquote . $(call library_cflags,cmocka)
+
+$(BUILD)/%.o: %.c Makefile | build-packages
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$(call say,CC,$<)$(CC) $(TEST_FLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+# The object stands for the source and every header it includes.
+.SECONDARY: $(call objects,%)
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy
+	$(call say,TIDY,$<)$(CLANG_TIDY) --quiet $< -- $(TEST_FLAGS) $(SOURCE_FLAGS) \
+		-fno-caret-diagnostics && touch $@
+
+-include $(SOURCES:%.c=$(BUILD)/%.d)
