@@ -1,26 +1,35 @@
+"""Fixtures for the tests on a real mount, and the rules for skipping them."""
+
 import os
 import shutil
+import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
 
+TESTS = Path(__file__).resolve().parent
+sys.path += [str(TESTS / "support"), str(TESTS / "mount")]
+pytest.register_assert_rewrite("harness")
+
 import sandbox
-from harness import Gpufs
-
-REPOSITORY = Path(__file__).resolve().parents[2]
-BUILD = REPOSITORY / os.environ.get("GPUFS_BUILD", "build")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "root: needs root, for other users or namespaces")
+from harness import BUILD, PATIENCE, Gpufs
 
 
 def pytest_runtest_setup(item):
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        pytest.skip("needs /dev/fuse")
+    if obstacle := sandbox.obstacle_to_mounting():
+        pytest.skip(obstacle)
     if os.geteuid() != 0 and (item.get_closest_marker("root") or "on_host" in item.fixturenames):
         pytest.skip("needs root")
+
+
+def pytest_sessionfinish(session):
+    """A CI machine that cannot run a test must not pass for one that did."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nWith CI=true, a skipped test is a failure.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
@@ -31,8 +40,7 @@ def scratch():
             sandbox.enter(Path(name))
         yield Path(name)
         if os.geteuid() == 0:
-            sandbox.detach("/etc/passwd")
-            sandbox.detach("/etc/group")
+            sandbox.leave()
 
 
 @pytest.fixture(scope="session")
@@ -59,8 +67,18 @@ def folder(scratch):
 def gpufs(folder, programs):
     """A daemon that is not started yet: gpufs.start("--simulate", 4)."""
     instance = Gpufs(folder, programs)
+    # Only the daemon's death frees a caller that it never answers.
+    watchdog = threading.Timer(5 * PATIENCE, lambda: instance.daemon and instance.daemon.kill())
+    watchdog.start()
     yield instance
+    watchdog.cancel()
     instance.close()
+
+
+@pytest.fixture
+def mount(gpufs):
+    """A running daemon with four simulated GPUs of one slot each."""
+    return gpufs.start("--simulate", 4)
 
 
 @pytest.fixture

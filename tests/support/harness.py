@@ -5,9 +5,12 @@ import os
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import sandbox
 
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = REPOSITORY / os.environ.get("GPUFS_BUILD", "build")
 PATIENCE = 30  # seconds; only a failing test ever waits this long
 
 
@@ -23,6 +26,15 @@ def eventually(condition, what="the condition"):
 def is_mounted(path):
     with open("/proc/thread-self/mountinfo") as mounts:
         return any(line.split()[4] == str(path) for line in mounts)
+
+
+def outcome(call, *arguments):
+    """Returns "ok", or the name of the errno that call(*arguments) fails with."""
+    try:
+        call(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "ok"
 
 
 def parse_env(text):
@@ -110,6 +122,18 @@ class Gpufs:
 
     def sessions(self):
         return sorted(os.listdir(self.root / "sessions"))
+
+    def holder(self, gpu, slot=0):
+        return self.value(f"gpus/{gpu}/slots/{slot}")
+
+    def errors(self, user=None):
+        """The user's refusals as (session id, sentence), oldest first."""
+        text = self.sh("cat errors", user=user).stdout if user else self.read("errors")
+        return [tuple(line.split(" ", 2)[1:]) for line in text.splitlines()]
+
+    def open(self, path, mode="r"):
+        """An unbuffered binary file: each of its reads and writes is one system call."""
+        return open(self.root / path, mode + "b", buffering=0)
 
     def write(self, path, text):
         """Writes as `echo` would, or bytes as they are. Returns "ok" or the errno's name."""

@@ -1,9 +1,12 @@
 """A private mount namespace for the tests, with made-up users and exchangeable hardware."""
 
 import ctypes
+import functools
 import os
+import socket
 import stat
 import subprocess
+import tempfile
 from pathlib import Path
 
 CLONE_NEWNS = 0x20000
@@ -21,11 +24,55 @@ def detach(path):
     subprocess.run(["umount", "-n", "-l", str(path)], stderr=subprocess.DEVNULL, check=False)
 
 
+def complaint(*command, **options):
+    """What a command says when it fails, or None."""
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    if result.returncode == 0:
+        return None
+    return result.stderr.strip() or f"{command[0]} failed"
+
+
+def try_mounting_as_root(folder):
+    script = """mount -n -t tmpfs tmpfs "$1" && mknod "$1/null" c 1 3 &&
+        mount -n -i -t fuse -o fd=3,rootmode=40000,user_id=0,group_id=0 trial "$1" 3<>/dev/fuse"""
+    return complaint("unshare", "--mount", "sh", "-c", script, "sh", folder)
+
+
+def try_mounting_as_user(folder):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        environment = {**os.environ, "_FUSE_COMMFD": str(theirs.fileno())}
+        refusal = complaint("fusermount3", folder, env=environment, pass_fds=[theirs.fileno()])
+    return refusal or complaint("fusermount3", "-uz", folder)
+
+
+@functools.cache
+def obstacle_to_mounting():
+    """Why this user cannot run tests on a mount here, or None."""
+    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
+        return "needs access to /dev/fuse"
+    with tempfile.TemporaryDirectory(prefix="gpufs-test-") as folder:
+        refusal = (try_mounting_as_root if os.geteuid() == 0 else try_mounting_as_user)(folder)
+    return refusal and f"needs the right to mount ({refusal.splitlines()[0]})"
+
+
+def open_fuse_to_everyone(scratch):
+    """Covers /dev/fuse, which may be root's alone, with a node that USERS can open."""
+    folder = scratch / "fuse"
+    folder.mkdir()
+    mount("-t", "tmpfs", "tmpfs", folder)
+    os.mknod(folder / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+    (folder / "fuse").chmod(0o666)
+    mount("--bind", folder / "fuse", "/dev/fuse")
+    detach(folder)
+
+
 def enter(scratch):
     """Moves this process into a mount namespace of its own, where USERS and GROUPS exist."""
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
         raise OSError(ctypes.get_errno(), "unshare")
     mount("--make-rprivate", "/")
+    open_fuse_to_everyone(scratch)
     passwd = [f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, (uid, _) in USERS.items()]
     group = [f"{name}:x:{uid}:\n" for name, (uid, _) in USERS.items()]
     for name, gid in GROUPS.items():
@@ -36,6 +83,11 @@ def enter(scratch):
         copy.write_text(Path("/etc", name).read_text() + "".join(lines))
         copy.chmod(0o644)
         mount("--bind", copy, f"/etc/{name}")
+
+
+def leave():
+    for path in ("/etc/passwd", "/etc/group", "/dev/fuse"):
+        detach(path)
 
 
 def credentials(user):
