@@ -1,0 +1,117 @@
+/* Ranking a topology's links. Neighbours in a row are mostly alike, so rows are read in runs. */
+#include "placement_score.h"
+
+/* A stretch of equal links in one row. */
+struct run {
+    const struct link *row;
+    unsigned gpu, count;
+    unsigned start, end;
+};
+
+static struct run runs_of(const struct topology *topology, unsigned gpu, unsigned from)
+{
+    return (struct run){
+        .row = topology->links + gpu * topology->count,
+        .gpu = gpu,
+        .count = (unsigned)topology->count,
+        .end = from,
+    };
+}
+
+static inline bool run_next(struct run *run)
+{
+    enum { STRIDE = 4 };
+    unsigned start = run->end + (run->end == run->gpu);
+    if (start >= run->count)
+        return false;
+    const struct link *row = run->row;
+    unsigned limit = start < run->gpu ? run->gpu : run->count;
+    unsigned end = start + 1;
+    while (end + STRIDE <= limit && memcmp(&row[end - 1], &row[end], STRIDE * sizeof(*row)) == 0)
+        end += STRIDE;
+    while (end < limit && memcmp(&row[start], &row[end], sizeof(*row)) == 0)
+        end++;
+    run->start = start;
+    run->end = end;
+    return true;
+}
+
+static uint32_t run_key(const struct scale *scale, const struct run *run)
+{
+    return link_key(run->row[run->start]) & scale->precision;
+}
+
+/* The rank that the key has, or would have once added. */
+static unsigned scale_find(const struct scale *scale, uint32_t key)
+{
+    const uint32_t *low = scale->keys;
+    unsigned left = scale->ranks;
+    for (; left > 1; left -= left / 2)
+        low += low[left / 2 - 1] < key ? left / 2 : 0;
+    return (unsigned)(low - scale->keys) + (left && *low < key);
+}
+
+static bool scale_add(struct scale *scale, uint32_t key)
+{
+    unsigned rank = scale_find(scale, key);
+    if (rank < scale->ranks && scale->keys[rank] == key)
+        return true;
+    if (scale->ranks == RANKS_MAX)
+        return false;
+    memmove(&scale->keys[rank + 1], &scale->keys[rank], (scale->ranks - rank) * sizeof(key));
+    scale->keys[rank] = key;
+    scale->ranks++;
+    return true;
+}
+
+static bool scale_collect(struct scale *scale, const struct topology *topology)
+{
+    scale->ranks = 0;
+    for (unsigned gpu = 0; gpu < topology->count; gpu++)
+        for (struct run run = runs_of(topology, gpu, gpu); run_next(&run);)
+            if (!scale_add(scale, run_key(scale, &run)))
+                return false;
+    return true;
+}
+
+void scale_init(struct scale *scale, const struct topology *topology)
+{
+    scale->precision = UINT32_MAX;
+    while (!scale_collect(scale, topology))
+        scale->precision <<= 1;
+    scale->words = howmany(2 * (LINK_TYPES + scale->ranks), COUNTERS_PER_WORD);
+}
+
+static void score_member_links(const struct scale *scale, struct score *score, unsigned rank,
+                               unsigned links)
+{
+    unsigned second_half = LINK_TYPES + scale->ranks;
+    score_count(score, second_half + rank_type(scale, rank), (int)links);
+    score_count(score, second_half + LINK_TYPES + rank, (int)links);
+}
+
+void score_alone(const struct scale *scale, const struct topology *topology, unsigned gpu,
+                 struct score *score)
+{
+    score_clear(scale, score);
+    for (struct run run = runs_of(topology, gpu, 0); run_next(&run);) {
+        unsigned rank = scale_find(scale, run_key(scale, &run));
+        score_member_links(scale, score, rank, run.end - run.start);
+    }
+}
+
+void graph_init(struct graph *graph, const struct topology *topology)
+{
+    const struct scale *scale = &graph->scale;
+    graph->count = (unsigned)topology->count;
+    scale_init(&graph->scale, topology);
+    for (unsigned gpu = 0; gpu < graph->count; gpu++) {
+        score_clear(scale, &graph->alone[gpu]);
+        graph->rank[gpu][gpu] = 0;
+        for (struct run run = runs_of(topology, gpu, 0); run_next(&run);) {
+            unsigned rank = scale_find(scale, run_key(scale, &run));
+            score_member_links(scale, &graph->alone[gpu], rank, run.end - run.start);
+            memset(&graph->rank[gpu][run.start], (int)rank, run.end - run.start);
+        }
+    }
+}
