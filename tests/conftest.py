@@ -18,7 +18,7 @@ from harness import BUILD, PATIENCE, Gpufs
 
 
 def pytest_runtest_setup(item):
-    if obstacle := sandbox.obstacle_to_mounting():
+    if not item.get_closest_marker("no_mount") and (obstacle := sandbox.obstacle_to_mounting()):
         pytest.skip(obstacle)
     if os.geteuid() != 0 and (item.get_closest_marker("root") or "on_host" in item.fixturenames):
         pytest.skip("needs root")
@@ -36,10 +36,11 @@ def pytest_sessionfinish(session):
 def scratch():
     with tempfile.TemporaryDirectory(prefix="gpufs-test-") as name:
         os.chmod(name, 0o755)
-        if os.geteuid() == 0:
+        in_sandbox = os.geteuid() == 0 and not sandbox.obstacle_to_mounting()
+        if in_sandbox:
             sandbox.enter(Path(name))
         yield Path(name)
-        if os.geteuid() == 0:
+        if in_sandbox:
             sandbox.leave()
 
 

@@ -1,7 +1,9 @@
 """A gpufs daemon on a real mount, as the tests drive it."""
 
+import contextlib
 import errno
 import os
+import select
 import signal
 import subprocess
 import time
@@ -41,6 +43,15 @@ def parse_env(text):
     return dict(line.split("=", 1) for line in text.splitlines())
 
 
+def pids_running(command):
+    """The processes that were started with exactly this command line."""
+    wanted = b"".join(os.fsencode(word) + b"\0" for word in command)
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if path.read_bytes() == wanted:
+                yield int(path.parent.name)
+
+
 class Gpufs:
     """One mount point, state file and configuration file; the daemon may come and go."""
 
@@ -55,6 +66,7 @@ class Gpufs:
         self.config.touch()
         self.arguments = []
         self.daemon = None
+        self.detached = None  # a pidfd
         self.children = []
         self.environment = {
             **{k: v for k, v in os.environ.items() if not k.startswith("GPUFS_")},
@@ -81,6 +93,36 @@ class Gpufs:
         eventually(lambda: self.daemon.poll() is not None or self.answers(), "the mount")
         assert self.daemon.poll() is None, self.log.read_text()
         return self
+
+    def start_detached(self, *arguments, command=None, **options):
+        """Starts the daemon without -f, and returns its pid as soon as the command returns."""
+        command = command or self.command(*arguments)
+        result = self.run(*command, **options)
+        assert result.returncode == 0, result.stderr
+        return self.adopt(command)
+
+    def adopt(self, command):
+        """Takes charge of the daemon that this command detached, and returns its pid."""
+        [pid] = pids_running(command)
+        self.detached = os.pidfd_open(pid)
+        return pid
+
+    def stop_detached(self, how=signal.SIGTERM):
+        """Waits for the detached daemon's end, after a signal unless `how` is None."""
+        pidfd, self.detached = self.detached, None
+        with open(pidfd):
+            if how is not None:
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(pidfd, how)
+            assert select.select([pidfd], [], [], PATIENCE)[0], "the daemon did not exit"
+
+    def refused_start(self, *arguments, **options):
+        """Returns what a daemon says that must not start."""
+        was_mounted = is_mounted(self.root)
+        result = self.run(*self.command(*arguments), **options)
+        assert result.returncode > 0, result
+        assert is_mounted(self.root) == was_mounted
+        return result.stderr
 
     def answers(self):
         try:
@@ -184,6 +226,8 @@ class Gpufs:
                     os.killpg(child.pid, signal.SIGKILL)
             if self.daemon:
                 self.stop()
+            if self.detached:
+                self.stop_detached()
         finally:
             if is_mounted(self.root):
                 subprocess.run(["fusermount3", "-uz", self.root], check=False)
