@@ -7,7 +7,9 @@
 typedef void probe_warning_fn(const char *sentence);
 
 /* Both return 0 and an inventory that the caller frees with inventory_free(), or -ENOMEM.
- * A host without GPUs gives an empty inventory, and an unreadable device hides no other. */
+ * A host without GPUs gives an empty inventory, and an unreadable device hides no other.
+ * probe_host() fails with -EMFILE or -ENFILE too, rather than miss a GPU for want of a descriptor.
+ * `count` is at most GPU_MAX. */
 int probe_host(probe_warning_fn *warn, struct inventory **inventory);
 int probe_simulate(size_t count, struct inventory **inventory);
 

@@ -1,0 +1,60 @@
+#include "amd_target.h"
+
+#include "basics.h"
+
+static const struct {
+    uint16_t first, last; /* PCI device ids */
+    uint32_t target;
+} old_chips[] = {
+    {0x1304, 0x131d, 70000},  /* Kaveri */
+    {0x67a0, 0x67bf, 70001},  /* Hawaii */
+    {0x9870, 0x9877, 80001},  /* Carrizo */
+    {0x6920, 0x6939, 80002},  /* Tonga */
+    {0x7300, 0x730f, 80003},  /* Fiji */
+    {0x67c0, 0x67ff, 80003},  /* Polaris 10 and 11 */
+    {0x6980, 0x699f, 80003},  /* Polaris 12 */
+    {0x6860, 0x687f, 90000},  /* Vega 10 */
+    {0x15d8, 0x15d8, 90002},  /* Picasso */
+    {0x15dd, 0x15dd, 90002},  /* Raven */
+    {0x69a0, 0x69af, 90004},  /* Vega 12 */
+    {0x66a0, 0x66af, 90006},  /* Vega 20 */
+    {0x7388, 0x7390, 90008},  /* Arcturus */
+    {0x7408, 0x7410, 90010},  /* Aldebaran */
+    {0x1636, 0x1638, 90012},  /* Renoir and Cezanne */
+    {0x7310, 0x731f, 100100}, /* Navi 10 */
+    {0x7360, 0x7362, 100101}, /* Navi 12 */
+    {0x7340, 0x734f, 100102}, /* Navi 14 */
+    {0x73a0, 0x73bf, 100300}, /* Navi 21 */
+    {0x73c0, 0x73df, 100301}, /* Navi 22 */
+    {0x73e0, 0x73ff, 100302}, /* Navi 23 */
+    {0x7420, 0x743f, 100304}, /* Navi 24 */
+};
+
+uint64_t amd_target_of_chip(uint64_t device_id)
+{
+    for (size_t i = 0; i < COUNT_OF(old_chips); i++)
+        if (device_id >= old_chips[i].first && device_id <= old_chips[i].last)
+            return old_chips[i].target;
+    return 0;
+}
+
+/* The discrete RDNA2 chips run gfx1030's code. The overrides that are passed around for other
+ * chips are known to crash or hang some programs. */
+static bool runs_gfx1030(uint64_t target)
+{
+    return target == 100301 || target == 100302 || target == 100304;
+}
+
+void amd_target_describe(uint64_t target, struct device *device)
+{
+    if (target < 10000 || target >= 1000000)
+        return;
+    unsigned major = (unsigned)target / 10000;
+    unsigned minor = (unsigned)target / 100 % 100;
+    unsigned stepping = (unsigned)target % 100;
+    (void)snprintf(device->arch, sizeof(device->arch), "gfx%u%x%x", major, minor, stepping);
+    (void)snprintf(device->gfx_version, sizeof(device->gfx_version), "%u.%u.%u", major, minor,
+                   stepping);
+    if (runs_gfx1030(target))
+        SET_TEXT(device->gfx_override, "10.3.0");
+}

@@ -1,0 +1,13 @@
+/* The parser for /proc/driver/nvidia/gpus/ADDRESS/information. */
+#pragma once
+
+#include <stdbool.h>
+
+struct nvidia_information {
+    char model[128]; /* empty if the driver does not know it, as is the UUID */
+    char uuid[48];
+    int minor; /* -1 if unknown */
+    bool excluded;
+};
+
+struct nvidia_information nvidia_information_parse(const char *text);
