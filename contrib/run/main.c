@@ -1,0 +1,94 @@
+/* gpufs-run: takes GPUs for its own process, then becomes the command. The daemon frees them when
+ * the process ends, so there is nothing to clean up here and no signal to catch. */
+#include "client.h"
+#include "launch.h"
+#include "options.h"
+#include "report.h"
+
+#include <errno.h>
+#include <time.h>
+
+static int print(const char *text)
+{
+    if (fputs(text, stdout) >= 0 && fflush(stdout) == 0)
+        return EXIT_SUCCESS;
+    report("cannot write to standard output: %s", strerror(errno));
+    return EXIT_OWN_FAILURE;
+}
+
+/* The time tells apart equal pids: reused ones, and those of other pid namespaces. */
+static const char *fresh_id(char id[CLIENT_ID_SIZE])
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    (void)snprintf(id, CLIENT_ID_SIZE, "run-%d-%08lx", getpid(), (unsigned long)now.tv_nsec);
+    return id;
+}
+
+static void announce_wait(const struct client_request *request)
+{
+    char reason[CLIENT_SENTENCE_SIZE];
+    if (!isatty(STDERR_FILENO))
+        return;
+    int position = client_find_waiter(request->root, request->id, reason);
+    if (position > 0)
+        report("%s is number %d in the queue: %s", request->id, position, reason);
+}
+
+static int leave_outer_session(const char *root, bool nested)
+{
+    const char *outer = getenv("GPUFS_SESSION");
+    if (!outer || client_find_session(root, outer) < 0)
+        return 0;
+    if (!nested)
+        return FAIL(EDEADLK,
+                    "already inside session %s, and waiting for more GPUs while holding some can "
+                    "deadlock: run the command directly, or pass --nested",
+                    outer);
+    AUTO_FREE char *env = NULL;
+    (void)client_read_session(root, outer, "env", &env);
+    launch_forget(env);
+    return 0;
+}
+
+/* A request that may wait gets EDQUOT only if waiting would not help. */
+static bool may_succeed_later(int error, bool no_wait)
+{
+    return error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && no_wait);
+}
+
+static int run(const struct options *options)
+{
+    char id[CLIENT_ID_SIZE];
+    const struct client_request request = {
+        .root = client_root(),
+        .id = options->session ? options->session : fresh_id(id),
+        .words = options->words,
+        .reconnect_seconds = options->reconnect_seconds,
+        .on_queued = announce_wait,
+    };
+    if (leave_outer_session(request.root, options->nested) < 0)
+        return EXIT_OWN_FAILURE;
+
+    static char *env; /* becomes part of the environment, so it lives as long as the process */
+    char sentence[CLIENT_SENTENCE_SIZE];
+    int result = client_allocate(&request, &env, sentence);
+    if (result < 0) {
+        report("%s", sentence);
+        return may_succeed_later(result, options->no_wait) ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
+    }
+    return launch(env, options->command);
+}
+
+int main(int argc, char **argv)
+{
+    (void)argc;
+    struct options options;
+    if (options_parse(argv, &options) < 0)
+        return EXIT_OWN_FAILURE;
+    if (options.action == ACTION_HELP)
+        return print(options_help);
+    if (options.action == ACTION_VERSION)
+        return print("gpufs-run " GPUFS_VERSION "\n");
+    return run(&options);
+}

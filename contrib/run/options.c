@@ -1,0 +1,173 @@
+#include "options.h"
+
+#include "report.h"
+
+#include <errno.h>
+
+#define USAGE "gpufs-run [OPTIONS] [WORD...] -- COMMAND [ARGUMENT...]"
+#define BLANKS " \t"
+
+enum { RECONNECT_DEFAULT = 60, RECONNECT_MAX = 86400 };
+
+const char options_help[] =
+    "Usage: " USAGE "\n"
+    "Waits for GPUs, then becomes COMMAND. They are freed when it exits, however it exits.\n"
+    "\n"
+    "Words:\n"
+    "  gpus=N               N whole GPUs of one model, the best connected (default 1)\n"
+    "  gpus=0.25            a share of one GPU\n"
+    "  slots=N              N slots, by policy=pack (default), spread or fill\n"
+    "  memory=24G  vendor=amd  arch=gfx90a  model=NAME  numa=0  on=1,3\n"
+    "                       only GPUs that match\n"
+    "  lease=90m            how long the job expects to hold them\n"
+    "  wait=10m             give up after waiting that long (default: never)\n"
+    "\n"
+    "Options:\n"
+    "  --session ID         name the session; fails if it exists\n"
+    "  --no-wait            fail if the GPUs are not free now\n"
+    "  --nested             ask for more GPUs from inside a session\n"
+    "  --reconnect SECONDS  how long a waiter outlasts a stopped daemon (default 60)\n"
+    "  -h, --help           show this text\n"
+    "  --version            show the version\n"
+    "\n"
+    "The mount is $GPUFS_ROOT, else /run/gpufs.\n"
+    "Exit status: that of COMMAND; 75 if no GPU came free in time; 125 if gpufs-run failed;\n"
+    "126 if COMMAND could not be run; 127 if it was not found.\n";
+
+struct parser {
+    struct options *options;
+    char **next;
+    size_t words_length;
+    bool names_wait;
+};
+
+static int append_word(struct parser *parser, const char *word, size_t length)
+{
+    char *words = parser->options->words;
+    if (parser->words_length + 1 + length >= sizeof(parser->options->words))
+        return FAIL(E2BIG, "the request is longer than %d bytes", CLIENT_REQUEST_SIZE - 1);
+    if (parser->words_length > 0)
+        words[parser->words_length++] = ' ';
+    memcpy(words + parser->words_length, word, length);
+    parser->words_length += length;
+    words[parser->words_length] = '\0';
+    return 0;
+}
+
+static bool has_key(const char *word, const char *key)
+{
+    return strcspn(word, "=" BLANKS) == strlen(key) && strncasecmp(word, key, strlen(key)) == 0;
+}
+
+/* One argument may hold several words, as "$REQUEST" does. */
+static int take_words(struct parser *parser, const char *argument)
+{
+    if (strpbrk(argument, "\n\r\v\f"))
+        return FAIL(EINVAL, "a word must not hold a line break: '%s'", argument);
+    for (const char *word = argument; *(word += strspn(word, BLANKS));) {
+        size_t length = strcspn(word, BLANKS);
+        if (has_key(word, "pid"))
+            return FAIL(EINVAL, "leave out '%.*s': the session is always bound to the command",
+                        (int)length, word);
+        parser->names_wait |= has_key(word, "wait");
+        bool is_new = has_key(word, "new") && length == strlen("new"); /* the client adds it */
+        if (!is_new && append_word(parser, word, length) < 0)
+            return -E2BIG;
+        word += length;
+    }
+    return 0;
+}
+
+/* Returns the value of `NAME VALUE` or `NAME=VALUE`, "" if it has none, or NULL for other options.
+ */
+static const char *value_of(struct parser *parser, const char *argument, const char *name)
+{
+    size_t length = strlen(name);
+    if (strncmp(argument, name, length) != 0)
+        return NULL;
+    if (argument[length])
+        return argument[length] == '=' ? argument + length + 1 : NULL;
+    return *parser->next && strcmp(*parser->next, "--") != 0 ? *parser->next++ : "";
+}
+
+static int take_session(struct options *options, const char *id)
+{
+    if (!client_id_is_wellformed(id))
+        return FAIL(EINVAL, "--session needs an id of 1 to %d of A-Z a-z 0-9 _ . : -, not '%s'",
+                    CLIENT_ID_SIZE - 1, id);
+    options->session = id;
+    return 0;
+}
+
+static int take_reconnect(struct options *options, const char *text)
+{
+    unsigned long seconds = strtoul(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || seconds > RECONNECT_MAX)
+        return FAIL(EINVAL, "--reconnect needs a number of seconds from 0 to %d, not '%s'",
+                    RECONNECT_MAX, text);
+    options->reconnect_seconds = (unsigned)seconds;
+    return 0;
+}
+
+static int take_option(struct parser *parser, const char *argument)
+{
+    struct options *options = parser->options;
+    const char *value;
+    if ((value = value_of(parser, argument, "--session")))
+        return take_session(options, value);
+    if ((value = value_of(parser, argument, "--reconnect")))
+        return take_reconnect(options, value);
+    if (strcmp(argument, "--no-wait") == 0)
+        options->no_wait = true;
+    else if (strcmp(argument, "--nested") == 0)
+        options->nested = true;
+    else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
+        options->action = ACTION_HELP;
+    else if (strcmp(argument, "--version") == 0)
+        options->action = ACTION_VERSION;
+    else
+        return FAIL(EINVAL, "unknown option '%s'; see gpufs-run --help", argument);
+    return 0;
+}
+
+static bool has_separator(char **arguments)
+{
+    while (*arguments && strcmp(*arguments, "--") != 0)
+        arguments++;
+    return *arguments;
+}
+
+static int explain_missing_separator(const char *command)
+{
+    return FAIL(EINVAL, "put -- before the command, as in: gpufs-run gpus=1 -- %s", command);
+}
+
+static int finish(struct parser *parser)
+{
+    struct options *options = parser->options;
+    if (!parser->next[0] || !parser->next[1])
+        return FAIL(EINVAL, "no command to run; usage: " USAGE);
+    if (options->no_wait && parser->names_wait)
+        return FAIL(EINVAL, "--no-wait and the word wait contradict each other: leave one out");
+    options->command = parser->next + 1;
+    const char *ours = options->no_wait || parser->names_wait ? "pid=self" : "pid=self wait";
+    return append_word(parser, ours, strlen(ours));
+}
+
+int options_parse(char **argv, struct options *options)
+{
+    *options = (struct options){.reconnect_seconds = RECONNECT_DEFAULT};
+    struct parser parser = {.options = options, .next = argv[0] ? argv + 1 : argv};
+    bool separated = has_separator(parser.next);
+    while (*parser.next && strcmp(*parser.next, "--") != 0) {
+        const char *argument = *parser.next++;
+        /* Stop here, before the command's own options are mistaken for ours. */
+        if (!separated && *argument != '-' && !strchr(argument, '=') && !has_key(argument, "wait"))
+            return explain_missing_separator(argument);
+        int result =
+            *argument == '-' ? take_option(&parser, argument) : take_words(&parser, argument);
+        if (result < 0 || options->action != ACTION_RUN)
+            return result;
+    }
+    return finish(&parser);
+}
