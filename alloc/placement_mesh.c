@@ -3,7 +3,7 @@
 
 enum {
     /* How many candidates search_locally() may weigh before it starts no further attempt. */
-    LOCAL_EFFORT = 100000,
+    LOCAL_EFFORT = 40000,
     SWAP_ROUNDS_MAX = 4,
 };
 

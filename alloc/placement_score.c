@@ -27,10 +27,11 @@ static inline bool run_next(struct run *run)
     const struct link *row = run->row;
     unsigned limit = start < run->gpu ? run->gpu : run->count;
     unsigned end = start + 1;
-    while (end + STRIDE <= limit && memcmp(&row[end - 1], &row[end], STRIDE * sizeof(*row)) == 0)
-        end += STRIDE;
-    while (end < limit && memcmp(&row[start], &row[end], sizeof(*row)) == 0)
-        end++;
+    while (end < limit && memcmp(&row[start], &row[end], sizeof(*row)) == 0) {
+        bool leap =
+            end + STRIDE <= limit && memcmp(&row[end - 1], &row[end], STRIDE * sizeof(*row)) == 0;
+        end += leap ? STRIDE : 1;
+    }
     run->start = start;
     run->end = end;
     return true;
@@ -41,37 +42,54 @@ static uint32_t run_key(const struct scale *scale, const struct run *run)
     return link_key(run->row[run->start]) & scale->precision;
 }
 
-/* The rank that the key has, or would have once added. */
+/* The bucket that holds the key, or the empty one where it belongs. */
+static inline unsigned find_bucket(const struct scale *scale, uint32_t key)
+{
+    const uint32_t golden_ratio = 0x9e3779b1;
+    unsigned bucket = key * golden_ratio >> (32 - BUCKET_BITS);
+    while (scale->buckets[bucket] != NO_RANK && scale->keys[scale->buckets[bucket]] != key)
+        bucket = (bucket + 1) % BUCKETS;
+    return bucket;
+}
+
 static unsigned scale_find(const struct scale *scale, uint32_t key)
 {
-    const uint32_t *low = scale->keys;
-    unsigned left = scale->ranks;
-    for (; left > 1; left -= left / 2)
-        low += low[left / 2 - 1] < key ? left / 2 : 0;
-    return (unsigned)(low - scale->keys) + (left && *low < key);
+    return scale->buckets[find_bucket(scale, key)];
 }
 
-static bool scale_add(struct scale *scale, uint32_t key)
-{
-    unsigned rank = scale_find(scale, key);
-    if (rank < scale->ranks && scale->keys[rank] == key)
-        return true;
-    if (scale->ranks == RANKS_MAX)
-        return false;
-    memmove(&scale->keys[rank + 1], &scale->keys[rank], (scale->ranks - rank) * sizeof(key));
-    scale->keys[rank] = key;
-    scale->ranks++;
-    return true;
-}
-
+/* Gathers the keys in no order. Returns false if there are too many. */
 static bool scale_collect(struct scale *scale, const struct topology *topology)
 {
     scale->ranks = 0;
-    for (unsigned gpu = 0; gpu < topology->count; gpu++)
-        for (struct run run = runs_of(topology, gpu, gpu); run_next(&run);)
-            if (!scale_add(scale, run_key(scale, &run)))
+    memset(scale->buckets, NO_RANK, sizeof(scale->buckets));
+    for (unsigned gpu = 0; gpu < topology->count; gpu++) {
+        for (struct run run = runs_of(topology, gpu, gpu); run_next(&run);) {
+            uint32_t key = run_key(scale, &run);
+            unsigned bucket = find_bucket(scale, key);
+            if (scale->buckets[bucket] != NO_RANK)
+                continue;
+            if (scale->ranks == RANKS_MAX)
                 return false;
+            scale->buckets[bucket] = (uint8_t)scale->ranks;
+            scale->keys[scale->ranks++] = key;
+        }
+    }
     return true;
+}
+
+static void scale_sort(struct scale *scale)
+{
+    uint32_t *keys = scale->keys;
+    for (unsigned sorted = 1; sorted < scale->ranks; sorted++) {
+        uint32_t key = keys[sorted];
+        unsigned rank = sorted;
+        for (; rank > 0 && keys[rank - 1] > key; rank--)
+            keys[rank] = keys[rank - 1];
+        keys[rank] = key;
+    }
+    memset(scale->buckets, NO_RANK, sizeof(scale->buckets));
+    for (unsigned rank = 0; rank < scale->ranks; rank++)
+        scale->buckets[find_bucket(scale, keys[rank])] = (uint8_t)rank;
 }
 
 void scale_init(struct scale *scale, const struct topology *topology)
@@ -79,11 +97,12 @@ void scale_init(struct scale *scale, const struct topology *topology)
     scale->precision = UINT32_MAX;
     while (!scale_collect(scale, topology))
         scale->precision <<= 1;
+    scale_sort(scale);
     scale->words = howmany(2 * (LINK_TYPES + scale->ranks), COUNTERS_PER_WORD);
 }
 
-static void score_member_links(const struct scale *scale, struct score *score, unsigned rank,
-                               unsigned links)
+static inline void score_member_links(const struct scale *scale, struct score *score, unsigned rank,
+                                      unsigned links)
 {
     unsigned second_half = LINK_TYPES + scale->ranks;
     score_count(score, second_half + rank_type(scale, rank), (int)links);

@@ -13,6 +13,9 @@ enum {
     LINK_TYPES = LINK_SYSTEM + 1,
     EXHAUSTIVE_MAX = 16,
     RANKS_MAX = EXHAUSTIVE_MAX * (EXHAUSTIVE_MAX - 1) / 2,
+    NO_RANK = UINT8_MAX,
+    BUCKET_BITS = 10,
+    BUCKETS = 1 << BUCKET_BITS,
     /* No counter passes GPU_MAX * (GPU_MAX - 1), so four add and compare as one word. */
     COUNTER_BITS = 16,
     COUNTERS_PER_WORD = 4,
@@ -27,6 +30,7 @@ struct scale {
     unsigned words;     /* of a score; the others are never touched */
     uint32_t precision; /* masks weights' low bits if there would be more than RANKS_MAX ranks */
     uint32_t keys[RANKS_MAX];
+    uint8_t buckets[BUCKETS]; /* a hash table from key to rank */
 };
 
 struct score {
@@ -90,6 +94,7 @@ static inline void score_sum(const struct scale *scale, struct score *sum, const
                              const struct score *b)
 {
     for (unsigned i = 0; i < scale->words; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): it cannot tell which scores are set */
         sum->words[i] = a->words[i] + b->words[i];
 }
 
