@@ -3,7 +3,9 @@
 
 #include "inventory.h"
 
-enum { GPU_SET_WORDS = GPU_MAX / 64 };
+#include <stdio.h>
+
+enum { GPU_SET_WORDS = GPU_MAX / 64, GPU_LIST_SIZE = GPU_MAX * 4 };
 
 struct gpu_set {
     uint64_t words[GPU_SET_WORDS];
@@ -71,4 +73,15 @@ static inline struct gpu_set gpu_set_minus(struct gpu_set a, struct gpu_set b)
     for (unsigned i = 0; i < GPU_SET_WORDS; i++)
         a.words[i] &= ~b.words[i];
     return a;
+}
+
+/* Returns `text`. */
+static inline const char *gpu_set_format(struct gpu_set set, char separator,
+                                         char text[GPU_LIST_SIZE])
+{
+    size_t used = 0;
+    FOR_EACH_GPU(number, set)
+        used += (size_t)snprintf(text + used, GPU_LIST_SIZE - used, "%u%c", number, separator);
+    text[used ? used - 1 : 0] = '\0';
+    return text;
 }

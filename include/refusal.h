@@ -3,6 +3,7 @@
 
 #include "basics.h"
 
+#include <errno.h>
 #include <stdarg.h>
 
 struct refusal {
@@ -19,3 +20,4 @@ PRINTF_LIKE(2, 3) static inline void refusal_set(struct refusal *why, const char
 
 /* Sets the sentence and yields the negative of `error`. */
 #define REFUSE(why, error, ...) (refusal_set(why, __VA_ARGS__), -(error))
+#define REFUSE_NO_MEMORY(why) REFUSE(why, ENOMEM, "gpufs is out of memory; try again")

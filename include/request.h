@@ -51,8 +51,8 @@ struct request {
 int request_parse(char *line, struct request *request, struct refusal *why);
 int request_parse_slot(char *line, struct request *request, struct refusal *why);
 
-/* The demand, lease and wait as words. Requests that mean the same give the same text, and
- * request_parse() reads it back after an id. */
+/* The demand, lease, pid number and wait as words. Requests that mean the same give the same text,
+ * and request_parse() reads it back after an id. */
 void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE]);
 
 int session_id_check(const char *id, struct refusal *why);

@@ -1,0 +1,87 @@
+#include "admission.h"
+
+#include "gpus.h"
+#include "queue.h"
+#include "rules.h"
+#include "sessions.h"
+
+int admit_change(const struct session *session, const struct asker *asker, struct refusal *why)
+{
+    if (asker->who.admin || asker->who.uid == session->owner.uid)
+        return 0;
+    return REFUSE(why, EPERM,
+                  "session %s belongs to another user; only they or an admin may change it",
+                  session->id);
+}
+
+static int admit_new_session(const struct alloc *alloc, uid_t uid, struct refusal *why)
+{
+    const struct account *account = account_find(alloc, uid);
+    if (account && account->sessions >= SESSIONS_PER_USER_MAX)
+        return REFUSE(why, EDQUOT, "a user can have at most %d sessions; release some",
+                      SESSIONS_PER_USER_MAX);
+    if (alloc->session_count >= SESSIONS_MAX)
+        return REFUSE(why, EDQUOT, "the host can have at most %d sessions; try again later",
+                      SESSIONS_MAX);
+    return 0;
+}
+
+int admit_request(const struct alloc *alloc, const struct session *session,
+                  const struct asker *asker, const struct request *request, struct refusal *why)
+{
+    if (session && request->must_be_new)
+        return REFUSE(why, EEXIST, "session %s exists and the request says new; pick another id",
+                      session->id);
+    if (session && *request->user && asker->who.uid != session->owner.uid)
+        return REFUSE(why, EPERM, "session %s belongs to another user than %.40s", session->id,
+                      request->user);
+    return session ? admit_change(session, asker, why)
+                   : admit_new_session(alloc, asker->who.uid, why);
+}
+
+int refuse_over_quota(const struct alloc *alloc, uid_t uid, uint64_t cost, struct refusal *why)
+{
+    const struct account *account = account_find(alloc, uid);
+    uint64_t quota = rules_quota(alloc->config, uid);
+    return REFUSE(why, EDQUOT,
+                  "this needs %.4g GPUs on top of %.4g held, and the quota is %.4g; %s",
+                  (double)cost / WHOLE_GPU, (double)(account ? account->used : 0) / WHOLE_GPU,
+                  (double)quota / WHOLE_GPU,
+                  cost > quota ? "ask for less" : "release a session, or use allocate with wait");
+}
+
+int admit_named_gpu(const struct alloc *alloc, unsigned number, const struct identity *who,
+                    struct refusal *why)
+{
+    const struct gpu *gpu = alloc->gpus[number];
+    if (!gpu)
+        return REFUSE(why, ENODEV, "this host has no GPU %u; see status", number);
+    if (gpu->masked)
+        return REFUSE(why, ENODEV, "GPU %u is masked by the configuration; take another", number);
+    if (!gpu_is_present(gpu))
+        return REFUSE(why, ENODEV, "GPU %u is missing; take another", number);
+    if (!rules_allow_gpu(gpu, who, true))
+        return REFUSE(why, EPERM, "GPU %u is reserved for other users; take another", number);
+    return 0;
+}
+
+int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, struct refusal *why)
+{
+    if (gpu->drained)
+        return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; take another", gpu->number,
+                      *gpu->drain_reason ? ": " : "", gpu->drain_reason);
+    if (gpu_set_has(alloc->suspended, gpu->number))
+        return REFUSE(why, EBUSY,
+                      "GPU %u is on the card of GPU %u, which is missing but still held; take "
+                      "another",
+                      gpu->number, gpu_missing_sibling(alloc, gpu)->number);
+    struct gpu_set just_this = {0};
+    gpu_set_add(&just_this, gpu->number);
+    const struct session *waiter = queue_holder(alloc, just_this);
+    if (waiter)
+        return REFUSE(why, EBUSY,
+                      "GPU %u is held back for the earlier waiter %s; use allocate with wait to "
+                      "join the queue",
+                      gpu->number, waiter->id);
+    return 0;
+}

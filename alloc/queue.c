@@ -1,0 +1,195 @@
+#include "queue.h"
+
+#include "change.h"
+#include "rules.h"
+#include "sessions.h"
+
+#define HOLD_MAX (3650 * DAY)
+
+enum obstacle { OBSTACLE_GPUS, OBSTACLE_WAITER, OBSTACLE_QUOTA, OBSTACLE_DRAIN, OBSTACLE_ERROR };
+
+struct waiter {
+    TAILQ_ENTRY(waiter) link;
+    struct session *session;
+    struct plan plan;
+    enum obstacle obstacle;
+    enum { NOT_HOLDING, HOLDING, YIELDING } stance;
+    unsigned times_yielded;
+    int64_t hold_until;
+    uint64_t yield_stamp; /* the last slot granted before it began to yield */
+    struct demand demand;
+};
+
+int waiter_attach(struct session *session, const struct demand *demand)
+{
+    session->waiter = calloc(1, sizeof(*session->waiter));
+    if (!session->waiter)
+        return -ENOMEM;
+    session->waiter->session = session;
+    session->waiter->demand = *demand;
+    return 0;
+}
+
+void queue_join(struct alloc *alloc, struct waiter *waiter)
+{
+    TAILQ_INSERT_TAIL(&alloc->queue, waiter, link);
+    waiter->session->account->waiters++;
+}
+
+void queue_leave(struct alloc *alloc, struct session *session)
+{
+    TAILQ_REMOVE(&alloc->queue, session->waiter, link);
+    session->account->waiters--;
+    free(session->waiter);
+    session->waiter = NULL;
+}
+
+static void start_holding(const struct alloc *alloc, struct waiter *waiter, struct moment now)
+{
+    int64_t length = alloc->config->hold_back;
+    for (unsigned i = 0; i < waiter->times_yielded && length < HOLD_MAX; i++)
+        length *= 2;
+    waiter->stance = HOLDING;
+    waiter->hold_until = now.boot + length;
+}
+
+/* A waiter yields until it would fit beside what is left of the sessions that it yielded to. To
+ * wait for every one of them would let one endless job, on a GPU it can do without, starve it. */
+static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct moment now)
+{
+    struct gpu_set gpus = waiter->plan.serviceable;
+    struct gpu_set first_in_line_for = gpu_set_minus(gpus, alloc->held_back);
+    waiter->obstacle = gpu_set_empty(first_in_line_for) ? OBSTACLE_WAITER : OBSTACLE_GPUS;
+    if (waiter->stance == NOT_HOLDING)
+        start_holding(alloc, waiter, now);
+    if (waiter->stance == HOLDING && waiter->hold_until <= now.boot) {
+        waiter->stance = YIELDING;
+        waiter->times_yielded++;
+        waiter->yield_stamp = alloc->last_stamp;
+    }
+    if (waiter->stance == YIELDING && waiter->obstacle == OBSTACLE_GPUS &&
+        fit_exists(alloc, &waiter->demand, gpus, waiter->yield_stamp))
+        start_holding(alloc, waiter, now);
+    if (waiter->stance == HOLDING) {
+        alloc->held_back = gpu_set_or(alloc->held_back, gpus);
+        alloc->queue_due = MIN(alloc->queue_due, waiter->hold_until);
+    }
+}
+
+static uint64_t budget_of(const struct alloc *alloc, const struct waiter *waiter)
+{
+    return account_budget(alloc, waiter->session->owner.uid, waiter->session->account);
+}
+
+/* A waiter that free GPUs would not help holds none back. */
+static bool waits_for_gpus(struct alloc *alloc, struct waiter *waiter)
+{
+    alloc->awaited = gpu_set_or(alloc->awaited, waiter->plan.serviceable);
+    if (gpu_set_empty(waiter->plan.serviceable))
+        waiter->obstacle = OBSTACLE_DRAIN;
+    else if (waiter->plan.least_cost > budget_of(alloc, waiter))
+        waiter->obstacle = OBSTACLE_QUOTA;
+    else
+        return true;
+    waiter->stance = NOT_HOLDING;
+    return false;
+}
+
+void queue_place_last(struct alloc *alloc, struct waiter *waiter, struct moment now)
+{
+    waiter->plan = fit_plan(alloc, &waiter->demand, &waiter->session->owner);
+    if (waits_for_gpus(alloc, waiter))
+        hold_or_yield(alloc, waiter, now);
+}
+
+static bool is_hopeless(const struct alloc *alloc, const struct waiter *waiter)
+{
+    const struct identity *owner = &waiter->session->owner;
+    struct refusal unused;
+    return gpu_set_empty(waiter->plan.possible) ||
+           waiter->plan.least_cost > rules_quota(alloc->config, owner->uid) ||
+           rules_check_user(alloc->config, owner, &unused) < 0;
+}
+
+static int grant_waiter(struct alloc *alloc, struct session *session, const struct grant *grant,
+                        struct moment now, struct refusal *why)
+{
+    struct session next = *session;
+    int error = session_take_grant(alloc, &next, grant, now, why);
+    return error ? error : change_update(alloc, session, &next, now, why);
+}
+
+static int serve_waiter(struct alloc *alloc, struct waiter *waiter, bool replan, struct moment now,
+                        struct refusal *why)
+{
+    struct session *session = waiter->session;
+    if (replan) {
+        waiter->plan = fit_plan(alloc, &waiter->demand, &session->owner);
+        if (!session->end_reason && is_hopeless(alloc, waiter))
+            session->end_reason = END_UNSATISFIABLE;
+    }
+    if (session->end_reason)
+        return change_end(alloc, session, session->end_reason, now, why);
+    if (!waits_for_gpus(alloc, waiter))
+        return 0;
+
+    struct grant grant;
+    struct gpu_set open =
+        gpu_set_and(gpu_set_minus(waiter->plan.serviceable, alloc->held_back), alloc->with_room);
+    bool fits = !gpu_set_empty(open) &&
+                fit_choose(alloc, &waiter->demand, open, budget_of(alloc, waiter), &grant);
+    int error = fits ? grant_waiter(alloc, session, &grant, now, why) : 0;
+    if (!fits || error)
+        hold_or_yield(alloc, waiter, now);
+    if (error)
+        waiter->obstacle = OBSTACLE_ERROR;
+    return error;
+}
+
+int queue_serve(struct alloc *alloc, struct moment now, struct refusal *why)
+{
+    int first_error = 0;
+    struct refusal later;
+    /* A grant can use up the quota of an earlier waiter, which then must let go. */
+    do {
+        bool replan = alloc->must_replan;
+        alloc->must_serve = alloc->must_replan = false;
+        alloc->held_back = alloc->awaited = (struct gpu_set){0};
+        alloc->queue_due = NEVER;
+        for (struct waiter *waiter = TAILQ_FIRST(&alloc->queue), *next; waiter; waiter = next) {
+            next = TAILQ_NEXT(waiter, link);
+            int error = serve_waiter(alloc, waiter, replan, now, first_error ? &later : why);
+            first_error = first_error ? first_error : error;
+        }
+    } while (alloc->must_serve);
+    if (first_error)
+        alloc->queue_due = MIN(alloc->queue_due, now.boot + RETRY_PAUSE);
+    return first_error;
+}
+
+const struct session *queue_holder(const struct alloc *alloc, struct gpu_set gpus)
+{
+    const struct waiter *waiter;
+    if (gpu_set_empty(gpu_set_and(gpus, alloc->held_back)))
+        return NULL;
+    TAILQ_FOREACH(waiter, &alloc->queue, link)
+        if (waiter->stance == HOLDING &&
+            !gpu_set_empty(gpu_set_and(gpus, waiter->plan.serviceable)))
+            return waiter->session;
+    return NULL;
+}
+
+const char *alloc_waits_for(const struct session *session)
+{
+    static const char *const obstacles[] = {
+        [OBSTACLE_GPUS] = "GPUs to come free",
+        [OBSTACLE_WAITER] = "GPUs, behind an earlier waiter",
+        [OBSTACLE_QUOTA] = "room in its user's quota",
+        [OBSTACLE_DRAIN] = "a drained GPU to be resumed",
+        [OBSTACLE_ERROR] = "the daemon to be able to record its grant",
+    };
+    const struct waiter *waiter = session->waiter;
+    if (waiter->obstacle == OBSTACLE_GPUS && waiter->stance == YIELDING)
+        return "running sessions to end; others may pass meanwhile";
+    return obstacles[waiter->obstacle];
+}

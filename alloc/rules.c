@@ -1,0 +1,90 @@
+#include "rules.h"
+
+bool principals_include(const struct principals *principals, const struct identity *who)
+{
+    for (size_t i = 0; i < principals->count; i++) {
+        const struct principal *member = &principals->members[i];
+        if (member->kind == PRINCIPAL_EVERYONE ||
+            (member->kind == PRINCIPAL_USER && member->id == who->uid))
+            return true;
+        for (size_t g = 0; member->kind == PRINCIPAL_GROUP && g < who->group_count; g++)
+            if (who->groups[g] == member->id)
+                return true;
+    }
+    return false;
+}
+
+enum rule_match gpu_rule_match(const struct gpu_rule *rule, unsigned number,
+                               const struct device *device)
+{
+    char digits[12];
+    (void)snprintf(digits, sizeof(digits), "%u", number);
+    if (strcmp(rule->selector, "*") == 0)
+        return MATCH_ALL;
+    if (strcasecmp(rule->selector, device->pci) == 0)
+        return MATCH_CARD;
+    if (strcmp(rule->selector, digits) == 0 || strcasecmp(rule->selector, device->id) == 0)
+        return MATCH_GPU;
+    return strcasecmp(rule->selector, device->card) == 0 ? MATCH_CARD : MATCH_NONE;
+}
+
+static void apply_rule(const struct gpu_rule *rule, struct gpu *gpu)
+{
+    if (rule->slots)
+        gpu->configured_slots = rule->slots;
+    if (rule->mask != SETTING_UNSET)
+        gpu->masked = rule->mask == SETTING_ON;
+    if (rule->users.count)
+        gpu->users = &rule->users;
+    if (*rule->hsa_override)
+        gpu->hsa_override = strcmp(rule->hsa_override, "none") == 0 ? "" : rule->hsa_override;
+}
+
+void rules_apply(const struct config *config, struct gpu *gpu)
+{
+    gpu->configured_slots = config->slots;
+    gpu->masked = false;
+    gpu->users = NULL;
+    gpu->hsa_override = gpu->device.gfx_override;
+    for (enum rule_match match = MATCH_ALL; match <= MATCH_GPU; match++)
+        for (size_t i = 0; i < config->gpu_rule_count; i++)
+            if (gpu_rule_match(&config->gpu_rules[i], gpu->number, &gpu->device) == match)
+                apply_rule(&config->gpu_rules[i], gpu);
+}
+
+uint64_t rules_quota(const struct config *config, uid_t uid)
+{
+    uint64_t quota = NO_QUOTA;
+    for (size_t i = 0; i < config->quota_count; i++) {
+        const struct quota_rule *rule = &config->quotas[i];
+        if (!rule->is_set)
+            continue;
+        if (rule->user.kind == PRINCIPAL_EVERYONE)
+            quota = rule->gpus;
+        else if (rule->user.id == uid)
+            return rule->gpus;
+    }
+    return quota;
+}
+
+int rules_check_user(const struct config *config, const struct identity *who, struct refusal *why)
+{
+    if (who->admin || config->users.count == 0 || principals_include(&config->users, who))
+        return 0;
+    return REFUSE(why, EPERM, "you are not among the users who may allocate here; ask an admin");
+}
+
+int rules_check_lease(const struct config *config, int64_t lease, struct refusal *why)
+{
+    char limit[QUANTITY_TEXT_SIZE];
+    if (config->max_lease == 0 || lease <= config->max_lease)
+        return 0;
+    return REFUSE(why, EINVAL,
+                  "the longest lease here is %s (max_lease); ask for that and renew it",
+                  format_duration(config->max_lease, limit));
+}
+
+bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool named)
+{
+    return !gpu->users || (who->admin && named) || principals_include(gpu->users, who);
+}

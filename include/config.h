@@ -1,0 +1,69 @@
+/* The site's rules as plain data: fs/ reads them from the configuration file, alloc/ obeys them. */
+#pragma once
+
+#include "inventory.h"
+
+#include <sys/types.h>
+
+#define NO_QUOTA UINT64_MAX
+
+/* A user with all their groups, the primary one included. */
+struct identity {
+    uid_t uid;
+    bool admin; /* an admin acts, for themselves or for this user */
+    size_t group_count;
+    gid_t *groups;
+};
+
+struct principal {
+    enum { PRINCIPAL_USER, PRINCIPAL_GROUP, PRINCIPAL_EVERYONE } kind;
+    id_t id;
+};
+
+/* Empty where the key was not given. */
+struct principals {
+    size_t count;
+    struct principal *members;
+};
+
+struct variable {
+    char name[64], value[200];
+};
+
+enum setting { SETTING_UNSET, SETTING_OFF, SETTING_ON };
+
+/* One [gpu ...] section. Zero, NULL and empty stand for keys that it does not have. */
+struct gpu_rule {
+    char selector[GPU_ID_SIZE]; /* "*", a number, a GPU's id, or a card's id or PCI address */
+    unsigned line;
+    unsigned slots;
+    enum setting mask;
+    struct principals users;
+    char hsa_override[GFX_VERSION_SIZE]; /* a version, or "none" */
+    size_t variable_count;
+    struct variable *variables;
+};
+
+struct quota_rule {
+    struct principal user;
+    bool is_set;
+    uint64_t gpus; /* billionths, or NO_QUOTA */
+};
+
+struct config {
+    struct principals users, admins;
+    unsigned slots;
+    int64_t max_lease; /* 0 for none */
+    int64_t hold_back;
+    bool nvidia_indices;
+    size_t gpu_rule_count, quota_count;
+    struct gpu_rule *gpu_rules;
+    struct quota_rule *quotas;
+};
+
+bool principals_include(const struct principals *principals, const struct identity *who);
+
+/* How narrowly a rule selects a GPU. Where rules disagree, the narrower one wins. */
+enum rule_match { MATCH_NONE, MATCH_ALL, MATCH_CARD, MATCH_GPU };
+enum rule_match gpu_rule_match(const struct gpu_rule *rule, unsigned number,
+                               const struct device *device);
