@@ -22,7 +22,7 @@ library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wundef -Wwrite-strings -Wpointer-arith -Wno-format-truncation
+	-Wundef -Wwrite-strings -Wpointer-arith -Wno-format-truncation -Wno-unused-parameter
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION='"$(VERSION)"' \
 	-Iinclude $(call library_cflags,$(LIBRARIES))
 ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \

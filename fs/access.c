@@ -1,0 +1,68 @@
+#include "access.h"
+
+int access_init(struct access *access, const struct daemon *daemon, const struct session *session,
+                const struct gpu *gpu, struct refusal *why)
+{
+    *access = (struct access){.daemon = daemon, .session = session};
+    if (session && session->state == SESSION_QUEUED)
+        return REFUSE(why, ENODATA, "the session is still queued; first: cat sessions/%s/wait",
+                      session->id);
+    if (session)
+        access->gpus = session_gpus(session);
+    else
+        gpu_set_add(&access->gpus, gpu->number);
+    FOR_EACH_GPU(number, access->gpus)
+        if (!gpu_is_present(alloc_gpu(daemon->alloc, number)))
+            return REFUSE(why, ENODEV, "GPU %u is missing; release it and take another", number);
+    return 0;
+}
+
+unsigned access_slots(const struct access *access, const struct gpu *gpu)
+{
+    const struct session *session = access->session;
+    unsigned slots = session ? 0 : gpu->slot_count;
+    for (size_t i = 0; session && i < session->claim_count; i++)
+        slots += session->claims[i].gpu == gpu->number;
+    return slots;
+}
+
+static bool has_node(const struct node_list *nodes, const char *path)
+{
+    for (unsigned i = 0; i < nodes->count; i++)
+        if (strcmp(nodes->paths[i], path) == 0)
+            return true;
+    return false;
+}
+
+/* Partitions of one card may have a node in common. */
+static bool is_listed_before(const struct access *access, const struct gpu *gpu, const char *path)
+{
+    if (gpu->device.partition < 0)
+        return false;
+    FOR_EACH_GPU(number, access->gpus)
+        if (number < gpu->number &&
+            has_node(&alloc_gpu(access->daemon->alloc, number)->device.nodes, path))
+            return true;
+    return false;
+}
+
+int access_each_node(const struct access *access, node_fn *take, void *context)
+{
+    const struct daemon *daemon = access->daemon;
+    bool has_vendor[VENDOR_COUNT] = {0};
+    FOR_EACH_GPU(number, access->gpus)
+        has_vendor[alloc_gpu(daemon->alloc, number)->device.vendor] = true;
+    int error = 0;
+    for (unsigned vendor = 0; vendor < VENDOR_COUNT; vendor++) {
+        const struct node_list *shared = &daemon->inventory->shared_nodes[vendor];
+        for (unsigned i = 0; has_vendor[vendor] && i < shared->count && !error; i++)
+            error = take(context, shared->paths[i]);
+    }
+    FOR_EACH_GPU(number, access->gpus) {
+        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        for (unsigned i = 0; i < gpu->device.nodes.count && !error; i++)
+            if (!is_listed_before(access, gpu, gpu->device.nodes.paths[i]))
+                error = take(context, gpu->device.nodes.paths[i]);
+    }
+    return error;
+}

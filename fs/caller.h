@@ -1,0 +1,23 @@
+/* Who is calling, as the kernel reports it. */
+#pragma once
+
+#include "alloc.h"
+#include "libfuse.h"
+
+/* Taken at open, so that a descriptor handed to a privileged writer gains nothing. */
+struct caller {
+    struct identity identity; /* `admin` is not set: the configuration may change */
+    pid_t pid;                /* 0 unless the caller is a process's main thread */
+};
+
+/* Returns 0 or -ENOMEM. A caller that /proc does not show has its primary group alone. */
+int caller_init(struct caller *caller, const struct fuse_ctx *context);
+void caller_done(struct caller *caller);
+
+/* The result borrows the caller's groups. */
+struct identity caller_identity(const struct caller *caller, const struct config *config);
+
+/* Turns the value of pid= into a process that the caller may bind. `writer` made the write.
+ * Returns 0, -EINVAL, -EPERM, -ESRCH or -ENOMEM. */
+int caller_find_process(const struct caller *caller, bool admin, const struct fuse_ctx *writer,
+                        pid_t pid, struct process_id *process, struct refusal *why);

@@ -1,0 +1,224 @@
+#include "daemon.h"
+
+#include "config_file.h"
+#include "handle.h"
+#include "log.h"
+#include "mount.h"
+#include "paths.h"
+#include "probe.h"
+#include "refusals.h"
+#include "tracker.h"
+#include "users.h"
+
+#include <signal.h>
+#include <systemd/sd-daemon.h>
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec / 1000;
+}
+
+struct moment moment_now(void)
+{
+    return (struct moment){.boot = read_clock(CLOCK_BOOTTIME), .wall = read_clock(CLOCK_REALTIME)};
+}
+
+void daemon_catch_up(struct daemon *daemon)
+{
+    struct moment now = moment_now();
+    if (alloc_next_due(daemon->alloc) <= now.boot) {
+        struct refusal why;
+        int error = alloc_run(daemon->alloc, now, &why);
+        if (error && error != daemon->last_error)
+            log_line(LOG_ERR, "%s; trying again every second", why.sentence);
+        daemon->last_error = error;
+    }
+    /* A timer that fires early does no harm, so it is only ever brought forward. */
+    int64_t due = alloc_next_due(daemon->alloc);
+    if (due < daemon->timer_due) {
+        daemon->timer_due = due;
+        sd_event_source_set_time(daemon->timer, (uint64_t)due);
+        sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
+    }
+}
+
+void daemon_catch_up_soon(struct daemon *daemon)
+{
+    sd_event_source_set_enabled(daemon->overdue, SD_EVENT_ONESHOT);
+}
+
+static int on_overdue(sd_event_source *source, void *daemon)
+{
+    daemon_catch_up(daemon);
+    return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t time, void *context)
+{
+    struct daemon *daemon = context;
+    daemon->timer_due = NEVER;
+    daemon_catch_up(daemon);
+    return 0;
+}
+
+static void log_probe_warning(const char *sentence)
+{
+    log_line(LOG_WARNING, "%s", sentence);
+}
+
+static void warn_of_idle_rules(const struct daemon *daemon)
+{
+    for (size_t i = 0; i < daemon->config->gpu_rule_count; i++) {
+        const struct gpu_rule *rule = &daemon->config->gpu_rules[i];
+        bool used = strcmp(rule->selector, "*") == 0;
+        for (unsigned number = 0; number < GPU_MAX && !used; number++) {
+            const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+            used = gpu && gpu_rule_match(rule, number, &gpu->device) != MATCH_NONE;
+        }
+        if (!used)
+            log_line(LOG_WARNING, "%s:%u: [gpu %s] names no GPU of this host",
+                     daemon->options->config_path, rule->line, rule->selector);
+    }
+}
+
+/* Looks at the hardware again. Takes `config`, which may be the one in force. */
+static int adopt(struct daemon *daemon, struct config *config, struct refusal *why)
+{
+    struct inventory *inventory = NULL;
+    int error = daemon->options->simulate ? probe_simulate(daemon->options->simulate, &inventory)
+                                          : probe_host(log_probe_warning, &inventory);
+    error = error ? REFUSE_NO_MEMORY(why)
+                  : alloc_configure(daemon->alloc, inventory, config, moment_now(), why);
+    if (config != daemon->config)
+        config_free(error ? config : daemon->config);
+    inventory_free(error ? inventory : daemon->inventory);
+    if (error)
+        return error;
+    daemon->config = config;
+    daemon->inventory = inventory;
+    warn_of_idle_rules(daemon);
+    return 0;
+}
+
+static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+    struct daemon *daemon = context;
+    struct config *config = daemon->config;
+    struct refusal mistake, why;
+    users_forget_names();
+    int config_error = config_load(daemon->options, &config, &mistake);
+    int error = adopt(daemon, config, &why);
+    daemon_catch_up(daemon);
+    if (config_error || error)
+        log_line(LOG_ERR, "%s; not reloaded, the old configuration stays in force",
+                 config_error ? mistake.sentence : why.sentence);
+    else
+        log_line(LOG_INFO, "reloaded the configuration");
+    return 0;
+}
+
+static int start_loop(struct daemon *daemon)
+{
+    int error = sd_event_new(&daemon->loop);
+    if (error >= 0)
+        error = sd_event_add_signal(daemon->loop, NULL, SIGTERM, NULL, NULL);
+    if (error >= 0)
+        error = sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
+    if (error >= 0)
+        error = sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_hangup, daemon);
+    if (error >= 0)
+        error = sd_event_add_time(daemon->loop, &daemon->timer, CLOCK_BOOTTIME, 0, 5 * MILLISECOND,
+                                  on_timer, daemon);
+    if (error >= 0)
+        error = sd_event_add_defer(daemon->loop, &daemon->overdue, on_overdue, daemon);
+    if (error >= 0)
+        error = sd_event_source_set_priority(daemon->timer, PRIORITY_DUE);
+    if (error >= 0)
+        error = sd_event_source_set_priority(daemon->overdue, PRIORITY_DUE);
+    daemon->handles = handles_new();
+    daemon->refusals = refusals_new();
+    if (error >= 0 && (!daemon->handles || !daemon->refusals))
+        error = -ENOMEM;
+    return MIN(error, 0);
+}
+
+static int open_state(struct daemon *daemon, struct refusal *why)
+{
+    const char *path = daemon->options->state_path;
+    char boot_id[BOOT_ID_SIZE];
+    int error = boot_id_read(boot_id);
+    if (error)
+        return REFUSE(why, -error, "cannot read the boot id from /proc: %s", strerror(-error));
+    error = path_make_parents(path);
+    if (error)
+        return REFUSE(why, -error, "cannot create the folder of %s: %s", path, strerror(-error));
+
+    struct refusal cause;
+    struct alloc_setup setup = {path, boot_id, daemon->options->simulate > 0};
+    error = alloc_open(&setup, moment_now(), &daemon->alloc, &cause);
+    return error ? REFUSE(why, -error, "state file %s: %s", path, cause.sentence) : 0;
+}
+
+static int start(struct daemon *daemon, struct refusal *why)
+{
+    const struct options *options = daemon->options;
+    int error = start_loop(daemon);
+    if (error)
+        return REFUSE(why, -error, "cannot start the event loop: %s", strerror(-error));
+    error = config_load(options, &daemon->config, why);
+    if (error)
+        return error;
+    if (path_is_under(options->state_path, options->mount_point) ||
+        (!options->config_is_default && path_is_under(options->config_path, options->mount_point)))
+        return REFUSE(why, EINVAL, "the state and configuration files cannot be inside the mount");
+    /* The state's lock comes first: it is what keeps two daemons from clearing each other's mount.
+     */
+    error = open_state(daemon, why);
+    if (!error)
+        error = adopt(daemon, daemon->config, why);
+    if (!error)
+        error = trackers_start(daemon, why);
+    if (!error)
+        error = mount_start(daemon, why);
+    if (!error && daemon->inventory->count == 0)
+        log_line(LOG_WARNING, "found no GPU; to try gpufs without one, add --simulate 4");
+    return error;
+}
+
+static void stop(struct daemon *daemon)
+{
+    sd_notify(0, "STOPPING=1");
+    handles_free(daemon->handles);
+    mount_stop(daemon);
+    if (daemon->alloc)
+        trackers_stop(daemon);
+    alloc_close(daemon->alloc, moment_now());
+    inventory_free(daemon->inventory);
+    config_free(daemon->config);
+    refusals_free(daemon->refusals);
+    sd_event_source_unref(daemon->timer);
+    sd_event_source_unref(daemon->overdue);
+    sd_event_unref(daemon->loop);
+}
+
+int daemon_run(const struct options *options)
+{
+    struct daemon daemon = {.options = options, .started = moment_now()};
+    struct refusal why;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    int error = chdir("/") == 0 ? start(&daemon, &why) : REFUSE(&why, EIO, "cannot change to /");
+    if (!error && (error = sd_event_loop(daemon.loop)) < 0)
+        refusal_set(&why, "the event loop failed: %s", strerror(-error));
+    if (error)
+        log_line(LOG_ERR, "%s", why.sentence);
+    stop(&daemon);
+    return error;
+}

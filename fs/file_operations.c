@@ -1,0 +1,151 @@
+/* Open files. There is no flush: shells ignore its error, so every refusal comes from write. */
+#include "node.h"
+#include "operations.h"
+#include "reading.h"
+#include "refusals.h"
+#include "tracker.h"
+
+static int open_handle(fuse_req_t request, const struct node *node, int access,
+                       struct handle **handle, struct refusal *why)
+{
+    struct daemon *daemon = fuse_req_userdata(request);
+    const struct file *file = &files[node->kind];
+    /* The kernel lets root past the permissions. */
+    if (access != O_RDONLY && !file->write)
+        return REFUSE(why, EACCES, "%s can only be read; see README", file->name);
+    int error = handle_open(daemon->handles, node_id(node), fuse_req_ctx(request),
+                            access != O_RDONLY, handle, why);
+    if (error)
+        return error;
+    if (file->flags & FILE_BLOCKS && node->session)
+        tracker_watch(node->session, *handle);
+    if (access == O_RDONLY && !(file->flags & FILE_BLOCKS))
+        error = reading_load(daemon, *handle, why);
+    if (error)
+        handle_close(daemon->handles, *handle);
+    return error;
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct daemon *daemon = fuse_req_userdata(request);
+    int access = info->flags & O_ACCMODE;
+    struct node node;
+    struct refusal why;
+    struct handle *handle = NULL;
+    if (!node_find(daemon->alloc, id, &node)) {
+        fuse_reply_err(request, ENOENT);
+        return;
+    }
+    if (access != O_WRONLY && !files[node.kind].show) {
+        fuse_reply_err(request, EACCES);
+        return;
+    }
+    int error = open_handle(request, &node, access, &handle, &why);
+    if (error) {
+        refusals_add(daemon->refusals, fuse_req_ctx(request)->uid,
+                     node.session ? node.session->id : "", why.sentence);
+        fuse_reply_err(request, -error);
+        return;
+    }
+    info->fh = handle->number;
+    info->direct_io = 1;
+    if (fuse_reply_open(request, info) < 0)
+        handle_close(daemon->handles, handle);
+}
+
+/* Answers the request if there is no such handle. */
+static struct handle *find_or_refuse(fuse_req_t request, const struct fuse_file_info *info)
+{
+    const struct daemon *daemon = fuse_req_userdata(request);
+    struct handle *handle = handle_find(daemon->handles, info->fh);
+    if (!handle)
+        fuse_reply_err(request, ESTALE);
+    return handle;
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *info)
+{
+    /* A read without an owner fills the page cache for sendfile(), where handles would share one
+     * content. Callers fall back to read(). */
+    if (info->lock_owner == 0) {
+        fuse_reply_err(request, EINVAL);
+        return;
+    }
+    struct handle *handle = find_or_refuse(request, info);
+    if (handle)
+        reading_serve(handle, request, size, offset, !(info->flags & O_NONBLOCK));
+}
+
+/* Sets what a read through the descriptor that wrote to `allocate` will give. */
+static void set_answer(struct daemon *daemon, struct handle *handle, const struct refusal *why)
+{
+    const struct session *session =
+        why ? NULL : alloc_session(daemon->alloc, handle->undo.outcome.session);
+    struct refusal unused;
+    char safe[1024], *sentence = NULL;
+    handle->session = 0;
+    handle_watch(handle, NULL);
+    if (session)
+        tracker_watch(session, handle);
+    else if (!why)
+        handle->session_error = -ENODEV;
+    else if (asprintf(&sentence, "%s\n", ESCAPED(why->sentence, safe)) < 0)
+        handle->session_error = -ENOMEM;
+    else
+        handle->session_error = handle_set_content(handle, sentence, strlen(sentence), &unused);
+    reading_wake(handle);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *info)
+{
+    struct daemon *daemon = fuse_req_userdata(request);
+    struct handle *handle = find_or_refuse(request, info);
+    if (!handle)
+        return;
+    struct refusal why;
+    struct command command = {.daemon = daemon, .handle = handle, .writer = fuse_req_ctx(request)};
+    int error = commands_write(&command, data, size, &why);
+
+    handle->start = offset + (error ? 0 : (off_t)size);
+    handle->session_error = handle_set_content(handle, NULL, 0, &why);
+    if (id == KIND_ALLOCATE)
+        set_answer(daemon, handle, error ? &why : NULL);
+    daemon_catch_up(daemon);
+    if (error) {
+        refusals_add(daemon->refusals, handle->caller.identity.uid, command.id, why.sentence);
+        fuse_reply_err(request, -error);
+    } else {
+        fuse_reply_write(request, size);
+    }
+}
+
+static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
+                    struct fuse_pollhandle *poll)
+{
+    struct handle *handle = find_or_refuse(request, info);
+    if (handle)
+        reading_poll(handle, request, poll);
+    else if (poll)
+        fuse_pollhandle_destroy(poll);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct daemon *daemon = fuse_req_userdata(request);
+    struct handle *handle = handle_find(daemon->handles, info->fh);
+    if (handle)
+        handle_close(daemon->handles, handle);
+    fuse_reply_err(request, 0);
+}
+
+void file_operations_add(struct fuse_lowlevel_ops *operations)
+{
+    operations->open = on_open;
+    operations->read = on_read;
+    operations->write = on_write;
+    operations->poll = on_poll;
+    operations->release = on_release;
+}

@@ -1,0 +1,92 @@
+/* The tree: one row for each kind of file or folder. */
+#pragma once
+
+#include "daemon.h"
+
+/* These are part of node ids, which outlive the daemon: add at the end, and never reorder. */
+enum kind {
+    KIND_NONE,
+    KIND_ROOT,
+    KIND_README,
+    KIND_STATUS,
+    KIND_ALLOCATE,
+    KIND_RELEASE,
+    KIND_ERRORS,
+    KIND_QUEUE,
+    KIND_GPUS,
+    KIND_BY_ID,
+    KIND_SESSIONS,
+    KIND_GPU_LINK,
+    KIND_GPU,
+    KIND_GPU_ID,
+    KIND_GPU_PCI,
+    KIND_GPU_VENDOR,
+    KIND_GPU_MODEL,
+    KIND_GPU_DRIVER,
+    KIND_GPU_ARCH,
+    KIND_GPU_MEMORY,
+    KIND_GPU_COMPUTE_UNITS,
+    KIND_GPU_NUMA,
+    KIND_GPU_PARTITION,
+    KIND_GPU_STATE,
+    KIND_GPU_NODES,
+    KIND_GPU_ENV,
+    KIND_GPU_ENV_SH,
+    KIND_GPU_LINKS,
+    KIND_GPU_CTL,
+    KIND_SLOTS,
+    KIND_SLOT,
+    KIND_SESSION,
+    KIND_SESSION_STATE,
+    KIND_SESSION_OWNER,
+    KIND_SESSION_GPUS,
+    KIND_SESSION_SLOTS,
+    KIND_SESSION_NODES,
+    KIND_SESSION_ENV,
+    KIND_SESSION_ENV_SH,
+    KIND_SESSION_ENV_CONTAINER,
+    KIND_SESSION_WAIT,
+    KIND_SESSION_LEASE,
+    KIND_SESSION_PID,
+    KIND_COUNT,
+};
+
+/* A file or folder that exists now. Its pointers last until the allocator changes. */
+struct node {
+    enum kind kind;
+    const struct gpu *gpu;         /* under gpus/N and by-id */
+    unsigned slot;                 /* in slots/ */
+    const struct session *session; /* under sessions/ID */
+};
+
+/* What a file is shown for. */
+struct view {
+    const struct daemon *daemon;
+    struct node node;
+    uid_t reader;
+    const struct handle *handle; /* NULL when only the size is wanted */
+    struct refusal *why;         /* set with an error */
+};
+
+/* Returns 0 or a negative errno; in a file that blocks, -EAGAIN means not yet. */
+typedef int show_fn(const struct view *view, FILE *out);
+
+struct command;
+/* Gets one trimmed line. Returns 0 or a refusal. */
+typedef int write_fn(struct command *command, char *line, struct refusal *why);
+
+enum file_flag {
+    FILE_BLOCKS = 1,  /* its content is taken at the first read that does not have to wait */
+    FILE_PRIVATE = 2, /* its content depends on the reader */
+};
+
+struct file {
+    enum kind parent;
+    const char *name; /* NULL where GPUs, slots or sessions give the names */
+    mode_t type;      /* 0 for a regular file, whose permissions follow from its handlers */
+    show_fn *show;
+    write_fn *write;
+    unsigned flags;
+};
+
+extern const struct file files[KIND_COUNT];

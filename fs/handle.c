@@ -1,0 +1,147 @@
+#include "handle.h"
+
+#include "reading.h"
+
+#include <search.h>
+
+/* Both are tsearch() trees. */
+struct handles {
+    void *by_number, *by_user;
+    uint64_t last_number;
+};
+
+static int compare_handles(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static int compare_holdings(const void *a, const void *b)
+{
+    uid_t first = *(const uid_t *)a, second = *(const uid_t *)b;
+    return (first > second) - (first < second);
+}
+
+_Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct holdings, uid) == 0,
+               "the trees compare first members");
+
+struct handles *handles_new(void)
+{
+    return calloc(1, sizeof(struct handles));
+}
+
+void handles_free(struct handles *handles)
+{
+    while (handles && handles->by_number)
+        handle_close(handles, *(struct handle **)handles->by_number);
+    free(handles);
+}
+
+static struct holdings *holdings_get(struct handles *handles, uid_t uid)
+{
+    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
+    if (found)
+        return *found;
+    struct holdings *holdings = calloc(1, sizeof(*holdings));
+    if (!holdings)
+        return NULL;
+    holdings->uid = uid;
+    if (tsearch(holdings, &handles->by_user, compare_holdings))
+        return holdings;
+    free(holdings);
+    return NULL;
+}
+
+static size_t bytes_of(const struct handle *handle)
+{
+    return handle->size + handle->caller.identity.group_count * sizeof(gid_t);
+}
+
+static int refuse_bytes(struct refusal *why)
+{
+    return REFUSE(why, EMFILE, "your open files here hold more than %d MiB; close some",
+                  CONTENT_PER_USER_MAX >> 20);
+}
+
+static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
+                  bool writes, struct refusal *why)
+{
+    handle->holdings = holdings_get(handles, opener->uid);
+    if (!handle->holdings)
+        return REFUSE_NO_MEMORY(why);
+    if (++handle->holdings->handles > HANDLES_PER_USER_MAX)
+        return REFUSE(why, EMFILE, "a user can have at most %d files open here; close some",
+                      HANDLES_PER_USER_MAX);
+    if (handle->holdings->bytes > CONTENT_PER_USER_MAX)
+        return refuse_bytes(why);
+    if (writes && caller_init(&handle->caller, opener) < 0)
+        return REFUSE_NO_MEMORY(why);
+    handle->holdings->bytes += bytes_of(handle);
+    return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
+}
+
+int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
+                struct handle **handle, struct refusal *why)
+{
+    struct handle *opened = calloc(1, sizeof(*opened));
+    if (!opened)
+        return REFUSE_NO_MEMORY(why);
+    opened->number = ++handles->last_number;
+    opened->node = node;
+    opened->caller.identity.uid = opener->uid;
+    TAILQ_INIT(&opened->blocked_reads);
+    int error = set_up(handles, opened, opener, writes, why);
+    if (error)
+        handle_close(handles, opened);
+    else
+        *handle = opened;
+    return error;
+}
+
+void handle_close(struct handles *handles, struct handle *handle)
+{
+    struct holdings *holdings = handle->holdings;
+    reading_abandon(handle);
+    handle_watch(handle, NULL);
+    tdelete(handle, &handles->by_number, compare_handles);
+    if (holdings)
+        holdings->bytes -= bytes_of(handle);
+    if (holdings && --holdings->handles == 0) {
+        tdelete(holdings, &handles->by_user, compare_holdings);
+        free(holdings);
+    }
+    caller_done(&handle->caller);
+    free(handle->content);
+    free(handle);
+}
+
+struct handle *handle_find(const struct handles *handles, uint64_t number)
+{
+    struct handle **found = tfind(&number, &handles->by_number, compare_handles);
+    return found ? *found : NULL;
+}
+
+int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why)
+{
+    struct holdings *holdings = handle->holdings;
+    holdings->bytes -= handle->size;
+    free(handle->content);
+    /* What is already held counts, so that one file of any size can always be read. */
+    bool fits = !content || holdings->bytes <= CONTENT_PER_USER_MAX;
+    handle->content = fits ? content : NULL;
+    handle->size = fits ? size : 0;
+    holdings->bytes += handle->size;
+    if (fits)
+        return 0;
+    free(content);
+    return refuse_bytes(why);
+}
+
+void handle_watch(struct handle *handle, struct handle_list *list)
+{
+    if (handle->watched_in)
+        LIST_REMOVE(handle, watch_link);
+    if (list)
+        LIST_INSERT_HEAD(list, handle, watch_link);
+    handle->watched_in = list;
+}

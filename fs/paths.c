@@ -1,0 +1,37 @@
+#include "paths.h"
+
+#include "basics.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+int path_make_parents(const char *path)
+{
+    char folder[PATH_MAX];
+    SET_TEXT(folder, path);
+    for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(folder, 0755) < 0 && errno != EEXIST)
+            return -errno;
+        *slash = '/';
+    }
+    return 0;
+}
+
+bool path_is_under(const char *path, const char *folder)
+{
+    char existing[PATH_MAX], real[PATH_MAX], real_folder[PATH_MAX];
+    SET_TEXT(existing, path);
+    while (!realpath(existing, real)) {
+        char *slash = strrchr(existing, '/');
+        if (!slash)
+            return false;
+        *slash = '\0';
+    }
+    if (!realpath(folder, real_folder))
+        return false;
+    size_t length = strlen(real_folder);
+    return length == 1 ||
+           (strncmp(real, real_folder, length) == 0 && (!real[length] || real[length] == '/'));
+}

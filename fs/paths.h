@@ -1,0 +1,10 @@
+/* The folders that the daemon works in. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Creates the missing folders that lead to `path`, not `path` itself. Returns 0 or -errno. */
+int path_make_parents(const char *path);
+
+/* Whether `path`, which need not exist, would be hidden by a mount on `folder`. */
+bool path_is_under(const char *path, const char *folder);

@@ -1,0 +1,46 @@
+/* The files that tell a job how to reach its GPUs. */
+#include "environment.h"
+#include "show.h"
+
+static int access_of(const struct view *view, struct access *access)
+{
+    return access_init(access, view->daemon, view->node.session, view->node.gpu, view->why);
+}
+
+static int print_path(void *out, const char *path)
+{
+    (void)fprintf(out, "%s\n", path);
+    return 0;
+}
+
+int show_nodes(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : access_each_node(&access, print_path, out);
+}
+
+static int show_variables(const struct view *view, enum vantage vantage, const char *prefix,
+                          FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    if (!error)
+        environment_print(&access, vantage, prefix, out);
+    return error;
+}
+
+int show_env(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_HOST, "", out);
+}
+
+int show_env_sh(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_HOST, "export ", out);
+}
+
+int show_env_container(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_CONTAINER, "", out);
+}

@@ -1,0 +1,10 @@
+/* Aligned columns for people. */
+#pragma once
+
+#include <stdio.h>
+
+enum { TABLE_COLUMNS_MAX = 16 };
+
+/* `rows` has a line for each row, and a tab after each cell but the last, which may be any width.
+ */
+void table_print(const char *rows, FILE *out);

@@ -1,0 +1,98 @@
+#include "text.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <time.h>
+#include <wchar.h>
+#include <wctype.h>
+
+/* Zero-width and direction marks count as printable, but change how their line reads. */
+static bool is_invisible(wchar_t c)
+{
+    return (c >= 0x200b && c <= 0x200f) || (c >= 0x202a && c <= 0x202e) ||
+           (c >= 0x2060 && c <= 0x2069) || c == 0x061c || c == 0xfeff || c == 0xa0;
+}
+
+/* The length of the printable character at `text`, or 0. */
+static size_t printable_length(const char *text)
+{
+    if (*text >= ' ' && *text <= '~')
+        return 1;
+    wchar_t c;
+    size_t length = mbrtowc(&c, text, strnlen(text, 4), &(mbstate_t){0});
+    return length <= 4 && iswprint((wint_t)c) && !is_invisible(c) ? length : 0;
+}
+
+const char *text_escape(const char *text, char *safe, size_t size)
+{
+    size_t used = 0;
+    while (*text && used + 4 < size) {
+        size_t length = printable_length(text);
+        memcpy(safe + used, text, length);
+        used += length ? length : (size_t)snprintf(safe + used, 5, "\\x%02x", (unsigned char)*text);
+        text += MAX(length, 1);
+    }
+    safe[used] = '\0';
+    return safe;
+}
+
+const char *format_time(int64_t wall, char text[TIME_TEXT_SIZE])
+{
+    time_t seconds = wall / SECOND;
+    struct tm date;
+    (void)strftime(text, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &date));
+    return text;
+}
+
+char *text_trim(char *text)
+{
+    static const char blanks[] = " \t\r\n";
+    text += strspn(text, blanks);
+    size_t length = strlen(text);
+    while (length > 0 && strchr(blanks, text[length - 1]))
+        text[--length] = '\0';
+    return text;
+}
+
+char *text_skip_bom(char *text)
+{
+    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+}
+
+/* open_memstream() drops text without telling when it cannot grow, hence a stream of our own. */
+static ssize_t append(void *cookie, const char *bytes, size_t size)
+{
+    struct text *text = cookie;
+    char *grown = realloc(text->bytes, text->size + size + 1);
+    if (!grown)
+        return 0;
+    memcpy(grown + text->size, bytes, size);
+    text->bytes = grown;
+    text->size += size;
+    grown[text->size] = '\0';
+    return (ssize_t)size;
+}
+
+int text_start(struct text *text)
+{
+    *text = (struct text){.bytes = calloc(1, 1)};
+    if (text->bytes)
+        text->stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append});
+    if (text->stream)
+        return 0;
+    free(text->bytes);
+    return -ENOMEM;
+}
+
+int text_finish(struct text *text, int error)
+{
+    bool incomplete = ferror(text->stream);
+    if (fclose(text->stream) != 0 || incomplete)
+        error = error ? error : -ENOMEM;
+    text->stream = NULL;
+    if (error) {
+        free(text->bytes);
+        *text = (struct text){0};
+    }
+    return error;
+}

@@ -1,0 +1,13 @@
+/* What follows a session outside the allocator: its process, and the readers who wait for it. */
+#pragma once
+
+#include "handle.h"
+
+/* Installs the allocator's hooks and takes up the sessions that it loaded.
+ * Returns 0 or a negative errno. */
+int trackers_start(struct daemon *daemon, struct refusal *why);
+/* After the handles are closed. */
+void trackers_stop(struct daemon *daemon);
+
+/* Wakes the handle when the session is granted or ends. */
+void tracker_watch(const struct session *session, struct handle *handle);
