@@ -100,14 +100,14 @@ static void add_libdrm_devices(struct sysfs *sysfs, struct render_nodes *list)
     drmFreeDevices(devices, count);
 }
 
-/* libdrm reports no error when it drops a node: past its 256th, in a domain of five digits, or
- * when memory runs out. */
-static void add_nodes_that_libdrm_dropped(struct sysfs *sysfs, struct render_nodes *list)
+/* libdrm reports no error when it drops a node: one in a domain of five digits, or for want of
+ * memory. */
+static void add_unlisted(struct sysfs *sysfs, struct render_nodes *list,
+                         const struct listing *names)
 {
-    AUTO_LISTING struct listing names = sysfs_list(sysfs, DRM_DIR_NAME);
-    for (size_t i = 0; i < names.count; i++) {
+    for (size_t i = 0; i < names->count; i++) {
         char path[NODE_PATH_SIZE];
-        unsigned minor = render_minor_parse(names.entries[i]->d_name);
+        unsigned minor = render_minor_parse(names->entries[i]->d_name);
         if (minor != 0 && sysfs_is_device_node(sysfs, render_node_path(minor, path)))
             add_node(sysfs, list, (struct render_node){minor, render_node_address(sysfs, minor)});
     }
@@ -122,8 +122,11 @@ static int compare_addresses(const void *left, const void *right)
 struct render_nodes render_nodes_list(struct sysfs *sysfs)
 {
     struct render_nodes list = {0};
-    add_libdrm_devices(sysfs, &list);
-    add_nodes_that_libdrm_dropped(sysfs, &list);
+    AUTO_LISTING struct listing names = sysfs_list(sysfs, DRM_DIR_NAME);
+    /* Past its limit libdrm drops the rest, complains on stderr and leaks a device. */
+    if (names.count <= LIBDRM_NODES_MAX)
+        add_libdrm_devices(sysfs, &list);
+    add_unlisted(sysfs, &list, &names);
     if (list.count > 0)
         qsort(list.nodes, list.count, sizeof(*list.nodes), compare_addresses);
     return list;
