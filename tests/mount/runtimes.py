@@ -1,0 +1,108 @@
+"""A model of how GPU runtimes choose devices, on the host that `on_host` shows.
+
+A device is named by its node. `allowed` is the nodes that the process may open; None is all.
+"""
+
+import os
+import re
+from collections import namedtuple
+from pathlib import Path
+
+Agent = namedtuple("Agent", "node uuid target")
+
+# What a careless profile or an outer job may have left in the environment.
+HOSTILE = {
+    "ROCR_VISIBLE_DEVICES": "1",
+    "HIP_VISIBLE_DEVICES": "5",
+    "GPU_DEVICE_ORDINAL": "5",
+    "CUDA_VISIBLE_DEVICES": "1",
+    "CUDA_DEVICE_ORDER": "FASTEST_FIRST",
+    "NVIDIA_VISIBLE_DEVICES": "all",
+    "ZE_AFFINITY_MASK": "",
+    "ZE_ENABLE_PCI_ID_DEVICE_ORDER": "0",
+    "ZE_FLAT_DEVICE_HIERARCHY": "FLAT",
+}
+
+
+def _opens(node, allowed):
+    return os.path.exists(node) and (allowed is None or node in allowed)
+
+
+def _select(value, devices, uuid_of=lambda device: None):
+    """The common rule: an entry that selects no new device, or several, ends the list."""
+    if value is None:
+        return devices
+    chosen = []
+    for entry in value.split(","):
+        matches = [d for i, d in enumerate(devices) if entry in (str(i), uuid_of(d))]
+        if len(matches) != 1 or matches[0] in chosen:
+            break
+        chosen += matches
+    return chosen
+
+
+def rocr(env, allowed=None):
+    """ROCr's GPU agents. Both indices and node numbers close up over what cannot be opened."""
+    folders = Path("/sys/class/kfd/kfd/topology/nodes").glob("*")
+    agents, number = [], 0
+    for folder in sorted(folders, key=lambda path: int(path.name)):
+        facts = dict(line.split() for line in (folder / "properties").read_text().splitlines())
+        if facts["simd_count"] != "0":
+            node = f"/dev/dri/renderD{facts['drm_render_minor']}"
+            if not _opens(node, allowed):
+                continue
+            unique_id, gfx = int(facts.get("unique_id", 0)), int(facts.get("gfx_target_version", 0))
+            own = f"{gfx // 10000}.{gfx // 100 % 100}.{gfx % 100}"
+            target = env.get("HSA_OVERRIDE_GFX_VERSION", own)
+            target = env.get(f"HSA_OVERRIDE_GFX_VERSION_{number}", target)
+            assert re.fullmatch(r"\d+\.\d+\.\d+", target), "hsa_init would fail"
+            agents.append(Agent(node, f"GPU-{unique_id:016x}" if unique_id else None, target))
+        number += 1
+    if not _opens("/dev/kfd", allowed):
+        return []
+    return _select(env.get("ROCR_VISIBLE_DEVICES"), agents, lambda agent: agent.uuid)
+
+
+def hip(env, allowed=None):
+    value = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
+    return [agent.node for agent in _select(value, rocr(env, allowed))]
+
+
+def amd_opencl(env, allowed=None):
+    return [agent.node for agent in _select(env.get("GPU_DEVICE_ORDINAL"), rocr(env, allowed))]
+
+
+def cuda(env, allowed=None):
+    uuids = {}
+    for path in sorted(Path("/proc/driver/nvidia/gpus").glob("*/information")):
+        facts = dict(re.findall(r"^(.+?):\s+(.*)$", path.read_text(), re.M))
+        node = f"/dev/nvidia{facts['Device Minor']}"
+        if facts["GPU Excluded"] == "No" and _opens(node, allowed):
+            uuids[node] = facts.get("GPU UUID")
+    # The fastest GPU may be any; here it is the last.
+    nodes = list(uuids)[:: 1 if env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" else -1]
+    return _select(env.get("CUDA_VISIBLE_DEVICES"), nodes, uuids.get)
+
+
+def level_zero(env, allowed=None):
+    """Every card has two tiles here, and a card counts as seen if one of them is."""
+    cards = []
+    for link in Path("/sys/class/drm").glob("renderD*"):
+        device, node = (link / "device").resolve(), f"/dev/dri/{link.name}"
+        if (device / "driver").resolve().name in ("i915", "xe") and _opens(node, allowed):
+            integrated = device.name.startswith("0000:00:")
+            last = integrated and env.get("ZE_ENABLE_PCI_ID_DEVICE_ORDER") != "1"
+            cards.append((last, device.name, node))
+    nodes = [node for *_, node in sorted(cards)]
+    if not env.get("ZE_AFFINITY_MASK"):
+        return nodes
+    per_card = 1 if env.get("ZE_FLAT_DEVICE_HIERARCHY") == "COMPOSITE" else 2
+    chosen = {int(entry) // per_card for entry in env["ZE_AFFINITY_MASK"].split(",")}
+    return [node for index, node in enumerate(nodes) if index in chosen]
+
+
+def visible(env, allowed=None):
+    """Every device that some runtime offers. AMD's three must agree."""
+    amd = hip(env, allowed)
+    assert amd == amd_opencl(env, allowed) == [agent.node for agent in rocr(env, allowed)]
+    return sorted(amd + cuda(env, allowed) + level_zero(env, allowed))
