@@ -17,16 +17,6 @@ import sandbox
 from harness import BUILD, PATIENCE, Gpufs
 
 
-def pytest_collection_modifyitems(items):
-    """A test over an empty list, such as no captured hosts, is no test rather than a skip."""
-
-    def has_no_cases(item):
-        reasons = (mark.kwargs.get("reason", "") for mark in item.iter_markers("skip"))
-        return any(reason.startswith("got empty parameter set") for reason in reasons)
-
-    items[:] = [item for item in items if not has_no_cases(item)]
-
-
 def pytest_runtest_setup(item):
     if not item.get_closest_marker("no_mount") and (obstacle := sandbox.obstacle_to_mounting()):
         pytest.skip(obstacle)
