@@ -64,6 +64,7 @@ class Gpufs:
         self.log = folder / "log"
         self.root.mkdir()
         self.config.touch()
+        self.log.touch()
         self.arguments = []
         self.daemon = None
         self.detached = None  # a pidfd
