@@ -62,8 +62,8 @@ def test_plain_folder_never_runs_the_command(gpufs, content):
 def test_command_replaces_it_and_gets_the_sessions_environment(gpufs):
     gpufs.start("--simulate", 4)
     inherited = {"GPUFS_GPUS": "9", "KEPT": "yes"}
-    script = "echo PID=$$; env; echo; exec cat"
-    job = gpufs.spawn("gpufs-run", "gpus=2", "--session=job", "--", "sh", "-c", script, env=inherited)
+    command = ("sh", "-c", "echo PID=$$; env; echo; exec cat")
+    job = gpufs.spawn("gpufs-run", "gpus=2", "--session=job", "--", *command, env=inherited)
     seen = set(iter(job.stdout.readline, "\n"))
     expected = {**gpufs.env("sessions/job/env"), "KEPT": "yes", "PID": job.pid}
     assert expected["GPUFS_GPU_COUNT"] == "2"
@@ -72,6 +72,14 @@ def test_command_replaces_it_and_gets_the_sessions_environment(gpufs):
     assert gpufs.value("sessions/job/pid") == str(job.pid)
     assert job.communicate() == ("", "")
     eventually(lambda: not gpufs.sessions(), "the release")
+
+
+def test_environment_longer_than_one_read_arrives_whole(gpufs):
+    extra = {f"EXTRA_{number}": "x" * 150 for number in range(30)}
+    lines = [f"[gpu {i % 4}]\nenv = {name}={extra[name]}\n" for i, name in enumerate(extra)]
+    gpufs.start("--simulate", 4, config="".join(lines))
+    result = run(gpufs, "gpus=4", "--", "printenv", *extra)
+    assert (result.stdout.split(), result.stderr) == (list(extra.values()), "")
 
 
 def test_exit_status_is_the_commands_or_a_shells(gpufs):

@@ -59,6 +59,14 @@ def test_released_waiter_says_why(full):
     assert finish(waiter) == (125, "", f"gpufs-run: {dict(full.errors())['job']}\n")
 
 
+def test_waiter_fails_once_the_host_can_never_satisfy_it(gpufs):
+    gpufs.start("--simulate", 2)
+    assert gpufs.write("allocate", "holder on=0") == "ok"
+    waiter = enqueue(gpufs, "job", "gpus=2")
+    gpufs.reload("[gpu 1]\nmask = true\n")
+    assert finish(waiter) == (125, "", f"gpufs-run: {dict(gpufs.errors())['job']}\n")
+
+
 def test_stopped_and_continued_waiter_keeps_its_place(full):
     waiter = enqueue(full, "job")
     enqueue(full, "later")
