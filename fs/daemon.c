@@ -89,7 +89,7 @@ static int adopt(struct daemon *daemon, struct config *config, struct refusal *w
     struct inventory *inventory = NULL;
     int error = daemon->options->simulate ? probe_simulate(daemon->options->simulate, &inventory)
                                           : probe_host(log_probe_warning, &inventory);
-    error = error ? REFUSE_NO_MEMORY(why)
+    error = error ? REFUSE(why, -error, "cannot look for GPUs: %s", strerror(-error))
                   : alloc_configure(daemon->alloc, inventory, config, moment_now(), why);
     if (config != daemon->config)
         config_free(error ? config : daemon->config);

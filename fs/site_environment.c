@@ -60,7 +60,8 @@ void site_environment_print(const struct access *access, const char *prefix, FIL
     for (size_t r = 0; r < config->gpu_rule_count; r++) {
         for (size_t v = 0; v < config->gpu_rules[r].variable_count; v++) {
             const struct variable *variable = &config->gpu_rules[r].variables[v];
-            if (first_variable(access, variable->name) != variable)
+            const struct variable *first = first_variable(access, variable->name);
+            if (!first || first != variable)
                 continue;
             (void)fprintf(out, "%s%s=", prefix, variable->name);
             print_values(access, variable->name, out);

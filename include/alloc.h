@@ -186,7 +186,7 @@ struct outcome {
 int alloc_request(struct alloc *alloc, const struct asker *asker, const struct request *request,
                   struct outcome *outcome, struct refusal *why);
 int alloc_claim_slot(struct alloc *alloc, const struct asker *asker, const struct request *request,
-                     unsigned gpu, unsigned slot, struct outcome *outcome, struct refusal *why);
+                     unsigned number, unsigned slot, struct outcome *outcome, struct refusal *why);
 int alloc_release_slot(struct alloc *alloc, const struct asker *asker, const char *id, unsigned gpu,
                        unsigned slot, struct refusal *why);
 int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id,
@@ -204,9 +204,9 @@ int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment
 void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now);
 
 /* For admins; the caller checks that. A NULL reason resumes. */
-int alloc_drain(struct alloc *alloc, unsigned gpu, const char *reason, struct moment now,
+int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct moment now,
                 struct refusal *why);
-int alloc_forget(struct alloc *alloc, unsigned gpu, struct moment now, struct refusal *why);
+int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct refusal *why);
 
 /* Looking. Those that return a pointer give NULL for what does not exist. */
 
