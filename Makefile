@@ -17,7 +17,7 @@ SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
 CFLAGS ?= $(RELEASE_CFLAGS)
 
-LIBRARIES := fuse3 libdrm sqlite3 libsystemd inih libpci
+LIBRARIES := fuse3 libdrm sqlite3 libsystemd inih libpci jansson
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 

@@ -146,6 +146,15 @@ static int parse_pid_word(char *value, struct request *request, struct refusal *
     return parse_pid(value, &request->pid, why);
 }
 
+static int parse_ancestor(char *value, struct request *request, struct refusal *why)
+{
+    uint64_t pid = 0;
+    int error = parse_count("ancestor", value, 1, INT32_MAX, &pid, why);
+    request->pid = (pid_t)pid;
+    request->pid_is_ancestor = true;
+    return error;
+}
+
 static int parse_wait(char *value, struct request *request, struct refusal *why)
 {
     request->wait = NEVER;
@@ -174,6 +183,8 @@ static const struct word {
 } words[] = {
     {"gpus", parse_gpus, "2", false},
     {"slots", parse_slots, "4", false},
+    {"pid", parse_pid_word, "self", true},
+    {"ancestor", parse_ancestor, "$PPID", false},
     {"policy", parse_policy, "spread", false},
     {"memory", parse_memory, "24G", false},
     {"vendor", parse_vendor, "amd", false},
@@ -183,13 +194,12 @@ static const struct word {
     {"on", parse_on, "1,3", false},
     {"wait", parse_wait, NULL, false},
     {"lease", parse_lease, "90m", true},
-    {"pid", parse_pid_word, "self", true},
     {"new", parse_new, NULL, true},
     {"user", parse_user, "NAME", true},
 };
 
 /* Rows of `words`, as bits of the set of words seen. */
-enum { SEEN_GPUS = 1, SEEN_SLOTS = 2 };
+enum { SEEN_GPUS = 1, SEEN_SLOTS = 2, SEEN_PID = 4, SEEN_ANCESTOR = 8 };
 
 static bool means_the_same(const struct request *a, const struct request *b)
 {
@@ -216,7 +226,7 @@ static int parse_word(char *text, bool for_slot, unsigned *seen, struct request 
     if (row == COUNT_OF(words))
         return REFUSE(why, EINVAL,
                       "'%.40s' is no word of a request; they are gpus= slots= policy= memory= "
-                      "vendor= arch= model= numa= on= lease= pid= wait new user=",
+                      "vendor= arch= model= numa= on= lease= pid= ancestor= wait new user=",
                       name);
     const struct word *word = &words[row];
     if (word->example && (!value || !*value))
@@ -243,6 +253,8 @@ static int parse_words(const char *id, char *rest, bool for_slot, struct request
         error = *word ? parse_word(word, for_slot, &seen, request, why) : 0;
     if (!error && seen & SEEN_GPUS && seen & SEEN_SLOTS)
         return REFUSE(why, EINVAL, "ask for gpus= or for slots=, not both");
+    if (!error && seen & SEEN_PID && seen & SEEN_ANCESTOR)
+        return REFUSE(why, EINVAL, "a session has one process: give pid= or ancestor=, not both");
     if (!error && request->demand.kind == REQUEST_WHOLE && request->demand.policy != POLICY_PACK)
         return REFUSE(why, EINVAL,
                       "policy places slots=N or a share; whole GPUs go by their links");

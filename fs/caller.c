@@ -1,5 +1,7 @@
 #include "caller.h"
 
+enum { GENERATIONS_MAX = 64 };
+
 int caller_init(struct caller *caller, const struct fuse_ctx *context)
 {
     struct thread_status status = {0};
@@ -52,8 +54,8 @@ static int read_status(pid_t thread, struct thread_status *status, struct refusa
 }
 
 /* Returns the process's pid. */
-static pid_t check_process(const struct caller *caller, bool admin, const struct fuse_ctx *writer,
-                           pid_t pid, struct refusal *why)
+static pid_t check_process(const struct caller *caller, bool any_user,
+                           const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
 {
     struct thread_status status;
     uid_t uid = caller->identity.uid;
@@ -64,13 +66,13 @@ static pid_t check_process(const struct caller *caller, bool admin, const struct
                       pid);
     if (!error && pid != PID_SELF)
         error = read_status(pid, &status, why);
-    if (!error && !admin && status.real_uid != uid && status.effective_uid != uid)
+    if (!error && !any_user && status.real_uid != uid && status.effective_uid != uid)
         return REFUSE(why, EPERM, "process %d belongs to another user; name one of your own",
                       status.pid);
     return error ? error : status.pid;
 }
 
-int caller_find_process(const struct caller *caller, bool admin, const struct fuse_ctx *writer,
+int caller_find_process(const struct caller *caller, bool any_user, const struct fuse_ctx *writer,
                         pid_t pid, struct process_id *process, struct refusal *why)
 {
     if (writer->pid <= 0)
@@ -78,9 +80,21 @@ int caller_find_process(const struct caller *caller, bool admin, const struct fu
                       "the daemon cannot see processes in your pid namespace; use a lease");
     bool is_opener =
         pid == PID_SELF && writer->pid == caller->pid && writer->uid == caller->identity.uid;
-    pid = is_opener ? caller->pid : check_process(caller, admin, writer, pid, why);
+    pid = is_opener ? caller->pid : check_process(caller, any_user, writer, pid, why);
     if (pid < 0)
         return pid;
     int error = process_identify(pid, process);
     return error ? refuse_process(error, pid, why) : 0;
+}
+
+int writer_check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
+{
+    struct thread_status status = {.parent = writer->pid};
+    for (int generation = 0; generation < GENERATIONS_MAX && status.parent > 0; generation++) {
+        int error = read_status(status.parent, &status, why);
+        if (error || status.pid == pid)
+            return error;
+    }
+    return REFUSE(why, EPERM, "process %d is no ancestor of the writer; use pid= for your own",
+                  pid);
 }

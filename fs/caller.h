@@ -17,7 +17,10 @@ void caller_done(struct caller *caller);
 /* The result borrows the caller's groups. */
 struct identity caller_identity(const struct caller *caller, const struct config *config);
 
+/* Returns 0 if `pid` is the writer's process or one of its ancestors, else a refusal. */
+int writer_check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refusal *why);
+
 /* Turns the value of pid= into a process that the caller may bind. `writer` made the write.
  * Returns 0, -EINVAL, -EPERM, -ESRCH or -ENOMEM. */
-int caller_find_process(const struct caller *caller, bool admin, const struct fuse_ctx *writer,
+int caller_find_process(const struct caller *caller, bool any_user, const struct fuse_ctx *writer,
                         pid_t pid, struct process_id *process, struct refusal *why);

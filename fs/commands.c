@@ -15,10 +15,12 @@ void add_release_hint(const struct daemon *daemon, const struct node *node, stru
                    daemon->options->mount_point);
 }
 
-static int find_process(struct command *command, pid_t pid, struct refusal *why)
+static int find_process(struct command *command, pid_t pid, bool is_ancestor, struct refusal *why)
 {
-    return caller_find_process(&command->handle->caller, command->asker.who.admin, command->writer,
-                               pid, &command->asker.process, why);
+    int error =
+        caller_find_process(&command->handle->caller, command->asker.who.admin || is_ancestor,
+                            command->writer, pid, &command->asker.process, why);
+    return error || !is_ancestor ? error : writer_check_ancestor(command->writer, pid, why);
 }
 
 static int submit(struct command *command, const struct request *request, struct refusal *why)
@@ -27,7 +29,8 @@ static int submit(struct command *command, const struct request *request, struct
     struct identity other = {0};
     if (*request->user && !asker->who.admin)
         return REFUSE(why, EPERM, "only an admin may use user=; leave the word out");
-    int error = request->pid ? find_process(command, request->pid, why) : 0;
+    int error =
+        request->pid ? find_process(command, request->pid, request->pid_is_ancestor, why) : 0;
     if (!error && *request->user) {
         error = identity_find(request->user, &other, why);
         asker->who = other;
@@ -132,7 +135,7 @@ int write_pid(struct command *command, char *line, struct refusal *why)
     pid_t pid = 0;
     int error = strcasecmp(line, "none") == 0 ? 0 : parse_pid(line, &pid, why);
     if (!error && pid)
-        error = find_process(command, pid, why);
+        error = find_process(command, pid, false, why);
     if (error)
         return error;
     undo->kind = UNDO_OUTCOME;

@@ -64,9 +64,12 @@ static int take_principals(const struct assignment *a, struct principals *princi
         if (!*name)
             continue;
         struct principal *member = APPEND(principals->members, principals->count);
-        int error = member ? principal_find(name, member, a->why) : REFUSE_NO_MEMORY(a->why);
+        if (!member)
+            return REFUSE_NO_MEMORY(a->why);
+        int error = principal_find(name, member, a->why);
         if (error)
             return error;
+        SET_TEXT(member->name, name);
     }
     return principals->count > before ? 0 : REFUSE(a->why, EINVAL, "%s names nobody", a->name);
 }

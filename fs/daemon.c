@@ -1,5 +1,6 @@
 #include "daemon.h"
 
+#include "cdi.h"
 #include "config_file.h"
 #include "handle.h"
 #include "log.h"
@@ -110,6 +111,8 @@ static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *sig
     users_forget_names();
     int config_error = config_load(daemon->options, &config, &mistake);
     int error = adopt(daemon, config, &why);
+    if (!error && cdi_rebuild(daemon, &why) < 0)
+        log_line(LOG_ERR, "%s", why.sentence);
     daemon_catch_up(daemon);
     if (config_error || error)
         log_line(LOG_ERR, "%s; not reloaded, the old configuration stays in force",
@@ -171,8 +174,10 @@ static int start(struct daemon *daemon, struct refusal *why)
     if (error)
         return error;
     if (path_is_under(options->state_path, options->mount_point) ||
+        path_is_under(options->cdi_dir, options->mount_point) ||
         (!options->config_is_default && path_is_under(options->config_path, options->mount_point)))
-        return REFUSE(why, EINVAL, "the state and configuration files cannot be inside the mount");
+        return REFUSE(why, EINVAL,
+                      "the state, configuration and CDI files cannot be inside the mount");
     /* The state's lock comes first: it is what keeps two daemons from clearing each other's mount.
      */
     error = open_state(daemon, why);
@@ -182,6 +187,8 @@ static int start(struct daemon *daemon, struct refusal *why)
         error = trackers_start(daemon, why);
     if (!error)
         error = mount_start(daemon, why);
+    if (!error)
+        error = cdi_rebuild(daemon, why);
     if (!error && daemon->inventory->count == 0)
         log_line(LOG_WARNING, "found no GPU; to try gpufs without one, add --simulate 4");
     return error;

@@ -55,7 +55,13 @@ static bool unmount_dead(const char *path)
 {
     if (geteuid() == 0)
         return umount2(path, MNT_DETACH) == 0;
-    const char *const arguments[] = {"fusermount3", "-uz", "--", path, NULL};
+    /* fusermount3 follows no symlink, and realpath() fails on a dead mount. */
+    char link[32], real[PATH_MAX] = "";
+    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    if (readlink(link, real, sizeof(real) - 1) < 0)
+        return false;
+    const char *const arguments[] = {"fusermount3", "-uz", "--", real, NULL};
     pid_t child;
     int status;
     return posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) == 0 &&
@@ -86,12 +92,7 @@ static int prepare_mount_point(const char *path, struct refusal *why)
     if (is_gpufs(path))
         return REFUSE(why, EBUSY, "%s is in use: another gpufs is already mounted there", path);
 
-    struct stat status;
-    int error = path_make_parents(path);
-    if (!error && ((mkdir(path, 0755) < 0 && errno != EEXIST) || stat(path, &status) < 0))
-        error = -errno;
-    else if (!error && !S_ISDIR(status.st_mode))
-        error = -ENOTDIR;
+    int error = path_make_folder(path);
     return error ? REFUSE(why, -error, "cannot mount on %s: %s", path, strerror(-error)) : 0;
 }
 

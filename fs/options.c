@@ -15,10 +15,11 @@ static const char usage[] =
     "      --config FILE  the configuration (default: /etc/gpufs.conf, if it exists)\n"
     "      --slots N      slots per GPU, 1 to 256 (default: 1, which is exclusive use)\n"
     "      --simulate N   N made-up GPUs in place of the real ones\n"
+    "      --cdi-dir DIR  keep a CDI file for each session there, for container engines\n"
     "  -h, --help         show this text\n"
     "  -V, --version      show the version\n";
 
-enum { OPTION_STATE = 256, OPTION_CONFIG, OPTION_SLOTS, OPTION_SIMULATE };
+enum { OPTION_STATE = 256, OPTION_CONFIG, OPTION_SLOTS, OPTION_SIMULATE, OPTION_CDI_DIR };
 
 static const struct option long_options[] = {
     {"foreground", no_argument, NULL, 'f'},
@@ -26,6 +27,7 @@ static const struct option long_options[] = {
     {"config", required_argument, NULL, OPTION_CONFIG},
     {"slots", required_argument, NULL, OPTION_SLOTS},
     {"simulate", required_argument, NULL, OPTION_SIMULATE},
+    {"cdi-dir", required_argument, NULL, OPTION_CDI_DIR},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -94,6 +96,9 @@ static void take_option(int option, struct options *options)
         break;
     case OPTION_SIMULATE:
         options->simulate = take_count("--simulate", GPU_MAX);
+        break;
+    case OPTION_CDI_DIR:
+        take_path(optarg, options->cdi_dir);
         break;
     case 'h':
         (void)fputs(usage, stdout);

@@ -11,6 +11,7 @@ struct options {
     char mount_point[PATH_MAX];
     char state_path[PATH_MAX];
     char config_path[PATH_MAX];
+    char cdi_dir[PATH_MAX]; /* empty for none */
     bool config_is_default;
     bool foreground;
     unsigned slots;    /* 0 if not given */

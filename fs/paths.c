@@ -19,6 +19,17 @@ int path_make_parents(const char *path)
     return 0;
 }
 
+int path_make_folder(const char *path)
+{
+    struct stat status;
+    int error = path_make_parents(path);
+    if (error)
+        return error;
+    if ((mkdir(path, 0755) < 0 && errno != EEXIST) || stat(path, &status) < 0)
+        return -errno;
+    return S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
 bool path_is_under(const char *path, const char *folder)
 {
     char existing[PATH_MAX], real[PATH_MAX], real_folder[PATH_MAX];

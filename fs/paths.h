@@ -6,5 +6,8 @@
 /* Creates the missing folders that lead to `path`, not `path` itself. Returns 0 or -errno. */
 int path_make_parents(const char *path);
 
+/* The same for `path` too; -ENOTDIR if that is something else. */
+int path_make_folder(const char *path);
+
 /* Whether `path`, which need not exist, would be hidden by a mount on `folder`. */
 bool path_is_under(const char *path, const char *folder);

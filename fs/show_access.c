@@ -1,4 +1,5 @@
 /* The files that tell a job how to reach its GPUs. */
+#include "container.h"
 #include "environment.h"
 #include "show.h"
 
@@ -43,4 +44,25 @@ int show_env_sh(const struct view *view, FILE *out)
 int show_env_container(const struct view *view, FILE *out)
 {
     return show_variables(view, FROM_CONTAINER, "", out);
+}
+
+int show_devices(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_devices(&access, out, view->why);
+}
+
+int show_oci(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_oci(&access, out, view->why);
+}
+
+int show_docker_args(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_arguments(&access, out, view->why);
 }

@@ -1,5 +1,6 @@
 /* The facts and the state of one GPU. */
 #include "show.h"
+#include "text.h"
 
 #include <inttypes.h>
 
@@ -104,6 +105,15 @@ int show_gpu_links(const struct view *view, FILE *out)
         print_number(out, link.weight > 0, link.weight);
     }
     return 0;
+}
+
+int show_gpu_users(const struct view *view, FILE *out)
+{
+    const struct principals *users = view->node.gpu->users;
+    char safe[4 * sizeof(users->members->name)];
+    for (size_t i = 0; users && i < users->count; i++)
+        print_text(out, ESCAPED(users->members[i].name, safe));
+    return users ? 0 : print_text(out, "*");
 }
 
 int show_slot(const struct view *view, FILE *out)

@@ -1,5 +1,7 @@
 #include "tracker.h"
 
+#include "cdi.h"
+#include "log.h"
 #include "reading.h"
 #include "refusals.h"
 
@@ -59,13 +61,28 @@ static void tracker_free(struct tracker *tracker)
     free(tracker);
 }
 
-static void abandon(void *daemon, const struct session *current, const struct session *next)
+static bool changes_slots(const struct session *current, const struct session *next)
 {
-    struct tracker *tracker = next->attachment;
+    return next->claim_count != (current ? current->claim_count : 0);
+}
+
+static void drop_preparations(const struct session *current, struct tracker *tracker)
+{
     tracker->next_exit = sd_event_source_disable_unref(tracker->next_exit);
     tracker->is_rebinding = false;
     if (!current)
         tracker_free(tracker);
+}
+
+static void abandon(void *daemon, const struct session *current, const struct session *next)
+{
+    struct refusal why;
+    if (changes_slots(current, next)) {
+        cdi_withdraw(daemon, next->id);
+        if (current && cdi_publish(daemon, current, &why) < 0)
+            log_line(LOG_ERR, "session %s: %s", current->id, why.sentence);
+    }
+    drop_preparations(current, next->attachment);
 }
 
 static int prepare(void *daemon, const struct session *current, struct session *next,
@@ -79,8 +96,10 @@ static int prepare(void *daemon, const struct session *current, struct session *
     int error = 0;
     if (tracker->is_rebinding && process.pid)
         error = watch_process(tracker, process, &tracker->next_exit, why);
+    if (!error && changes_slots(current, next))
+        error = cdi_publish(daemon, next, why);
     if (error)
-        abandon(daemon, current, next);
+        drop_preparations(current, tracker);
     return error;
 }
 
@@ -107,6 +126,7 @@ static int report_end(const struct tracker *tracker, const struct session *sessi
 static void finish(struct tracker *tracker, const struct session *session)
 {
     int error = report_end(tracker, session);
+    cdi_withdraw(tracker->daemon, session->id);
     for (struct handle *handle; (handle = LIST_FIRST(&tracker->watchers));) {
         handle_watch(handle, NULL);
         handle->session_error = error;

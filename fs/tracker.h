@@ -1,4 +1,5 @@
-/* What follows a session outside the allocator: its process, and the readers who wait for it. */
+/* What follows a session outside the allocator: its process, its CDI file, and the readers who
+ * wait for it. */
 #pragma once
 
 #include "handle.h"

@@ -51,7 +51,8 @@ int principal_find(const char *name, struct principal *principal, struct refusal
     if (!group && !user && parse_count("id", name, 0, UINT32_MAX - 1, &id, why) < 0)
         return REFUSE(why, EINVAL, "there is no %s named '%.60s'", is_group ? "group" : "user",
                       name);
-    *principal = (struct principal){is_group ? PRINCIPAL_GROUP : PRINCIPAL_USER, (id_t)id};
+    *principal =
+        (struct principal){.kind = is_group ? PRINCIPAL_GROUP : PRINCIPAL_USER, .id = (id_t)id};
     return 0;
 }
 

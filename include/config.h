@@ -18,6 +18,7 @@ struct identity {
 struct principal {
     enum { PRINCIPAL_USER, PRINCIPAL_GROUP, PRINCIPAL_EVERYONE } kind;
     id_t id;
+    char name[64]; /* as the configuration has it */
 };
 
 /* Empty where the key was not given. */

@@ -38,9 +38,10 @@ struct demand {
 struct request {
     char id[SESSION_ID_SIZE];
     struct demand demand;
-    int64_t lease; /* 0 if none is named */
-    int64_t wait;  /* 0 to fail at once, NEVER to wait without limit */
-    pid_t pid;     /* 0, PID_SELF, or a number as the writer knows it */
+    int64_t lease;        /* 0 if none is named */
+    int64_t wait;         /* 0 to fail at once, NEVER to wait without limit */
+    pid_t pid;            /* 0, PID_SELF, or a number as the writer knows it */
+    bool pid_is_ancestor; /* of the writer, and then it may be any user's */
     char user[USER_NAME_SIZE];
     bool must_be_new;
     bool release; /* `release ID`, written to a slot */

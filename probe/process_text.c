@@ -56,6 +56,7 @@ int thread_status_parse(const char *text, struct thread_status *status)
         !take_id(&uids, &status->effective_uid))
         return -EBADMSG;
     status->pid = (pid_t)pid;
+    status->parent = (pid_t)MIN(text_field_number(text, "PPid:", 0), INT_MAX);
     /* A number per namespace from ours down; no line on a kernel without pid namespaces. */
     status->in_our_pid_namespace = count_numbers(text_field(groups, "NSpid:")) <= 1;
     return parse_groups(groups, status);
