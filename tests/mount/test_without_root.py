@@ -23,8 +23,8 @@ class Personal:
         gpufs.environment.pop("XDG_STATE_HOME", None)
         gpufs.environment["HOME"] = str(self.home)
 
-    def start(self, *arguments):
-        command = ["gpufs", "--config", self.gpufs.config, *arguments, self.gpufs.root]
+    def start(self, *arguments, at="mnt"):
+        command = ["gpufs", "--config", self.gpufs.config, *arguments, self.gpufs.folder / at]
         self.gpufs.start_detached(command=command, user="user1")
 
     def output(self, script):
@@ -46,11 +46,13 @@ def test_a_user_mounts_claims_and_unmounts(gpufs, personal):
     gpufs.stop_detached(how=None)
 
 
-def test_a_user_starts_again_on_the_dead_mount(gpufs, personal):
-    personal.start("--simulate", "2")
+@pytest.mark.parametrize("name", ["mnt", "link"])
+def test_a_user_starts_again_on_the_dead_mount(gpufs, personal, name):
+    (gpufs.folder / "link").symlink_to("mnt")
+    personal.start("--simulate", "2", at=name)
     personal.output("echo job1 > gpus/1/slots/0")
     gpufs.stop_detached(signal.SIGKILL)
-    personal.start("--simulate", "2")
+    personal.start("--simulate", "2", at=name)
     assert personal.output("cat gpus/1/slots/0") == "job1\n"
     gpufs.stop_detached()
     assert not is_mounted(gpufs.root)
