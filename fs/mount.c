@@ -51,17 +51,24 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *co
     return 0;
 }
 
+/* fusermount3 follows no symlink, and realpath() fails on a dead mount. */
+static void follow_links(const char *given, char real[PATH_MAX])
+{
+    char link[32];
+    AUTO_CLOSE int fd = open(given, O_PATH | O_CLOEXEC);
+    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, real, PATH_MAX - 1);
+    if (length < 0)
+        (void)snprintf(real, PATH_MAX, "%s", given);
+    else
+        real[length] = '\0';
+}
+
 static bool unmount_dead(const char *path)
 {
     if (geteuid() == 0)
         return umount2(path, MNT_DETACH) == 0;
-    /* fusermount3 follows no symlink, and realpath() fails on a dead mount. */
-    char link[32], real[PATH_MAX] = "";
-    AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
-    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    if (readlink(link, real, sizeof(real) - 1) < 0)
-        return false;
-    const char *const arguments[] = {"fusermount3", "-uz", "--", real, NULL};
+    const char *const arguments[] = {"fusermount3", "-uz", "--", path, NULL};
     pid_t child;
     int status;
     return posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) == 0 &&
@@ -70,13 +77,12 @@ static bool unmount_dead(const char *path)
 
 static bool is_gpufs(const char *path)
 {
-    char real[PATH_MAX];
     bool found = false;
-    FILE *mounts = realpath(path, real) ? setmntent("/proc/self/mounts", "re") : NULL;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
     if (!mounts)
         return false;
     for (const struct mntent *entry; !found && (entry = getmntent(mounts));)
-        found = strcmp(entry->mnt_type, "fuse.gpufs") == 0 && strcmp(entry->mnt_dir, real) == 0;
+        found = strcmp(entry->mnt_type, "fuse.gpufs") == 0 && strcmp(entry->mnt_dir, path) == 0;
     endmntent(mounts);
     return found;
 }
@@ -113,7 +119,8 @@ static struct fuse_session *new_session(struct daemon *daemon)
 
 int mount_start(struct daemon *daemon, struct refusal *why)
 {
-    const char *path = daemon->options->mount_point;
+    char path[PATH_MAX];
+    follow_links(daemon->options->mount_point, path);
     fuse_set_log_func(log_from_libfuse);
     int error = prepare_mount_point(path, why);
     if (error)
