@@ -1,0 +1,68 @@
+/* What the GPUs are doing now.
+ *
+ * These calls can be slow, and can hang with their GPU, so they belong on a worker thread. Several
+ * may run at once, also beside probe_host(). None wakes a sleeping GPU. */
+#pragma once
+
+#include "inventory.h"
+
+#include <sys/types.h>
+
+enum reading {
+    READING_UTILIZATION,  /* percent */
+    READING_MEMORY_USED,  /* bytes */
+    READING_TEMPERATURE,  /* degrees Celsius */
+    READING_POWER,        /* watts */
+    READING_CLOCK,        /* MHz */
+    READING_MEMORY_CLOCK, /* MHz */
+    READING_COUNT,
+};
+
+struct readings {
+    double values[READING_COUNT]; /* NAN where unknown */
+    bool asleep;
+};
+
+/* Fills readings[0..count) for the devices of one card. A partition without a sensor of its own
+ * gets its card's value, except for memory. What cannot be read is unknown. */
+void probe_readings(const struct device *devices, size_t count, struct readings *readings);
+
+#define UNKNOWN_UID ((uid_t)-1)
+#define UNKNOWN_MEMORY UINT64_MAX
+
+/* A process that has memory or a queue on a device. Both texts are the process's own bytes. */
+struct gpu_process {
+    pid_t pid;
+    uid_t uid;         /* real, or UNKNOWN_UID if /proc does not show the process */
+    uint64_t memory;   /* bytes on this device, or UNKNOWN_MEMORY */
+    char name[16];     /* its comm; empty if unknown */
+    char session[129]; /* GPUFS_SESSION in its environment; empty if it has none */
+};
+
+struct process_list {
+    bool is_known; /* false if nothing can tell who uses the device */
+    size_t count;
+    struct gpu_process *processes; /* by pid; the caller frees it */
+};
+
+/* Devices with equal groups are looked at in one call, and one group's hang stalls no other. The
+ * result points into the device or is a constant. */
+const char *probe_process_group(const struct device *device);
+
+enum look {
+    /* Fast enough to precede every grant. It may miss a process that only a search of all of /proc
+     * would find, but it always notices that a known one is gone. */
+    LOOK_QUICK,
+    /* Also searches /proc, if that was not done lately: its cost stays under 0.2% of a core. */
+    LOOK_ROUTINE,
+    /* Also searches /proc, since someone is reading the result. */
+    LOOK_THOROUGH,
+};
+
+/* Fills lists[0..count) for all the devices of one group; only one call per group runs at a time.
+ * Returns 0, or a negative errno and no lists. */
+int probe_processes(const struct device *devices, size_t count, enum look look,
+                    struct process_list *lists);
+
+/* Changes when a driver rearranges its devices, which not every driver announces. Never slow. */
+uint64_t probe_generation(void);
