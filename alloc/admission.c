@@ -14,6 +14,16 @@ int admit_change(const struct session *session, const struct asker *asker, struc
                   session->id);
 }
 
+int admit_continuation(const struct session *session, const struct asker *asker,
+                       struct refusal *why)
+{
+    int error = admit_change(session, asker, why);
+    if (!error && session->end_reason)
+        return REFUSE(why, EIO, "session %s is over, but that could not be written yet; try again",
+                      session->id);
+    return error;
+}
+
 static int admit_new_session(const struct alloc *alloc, uid_t uid, struct refusal *why)
 {
     const struct account *account = account_find(alloc, uid);
@@ -35,7 +45,7 @@ int admit_request(const struct alloc *alloc, const struct session *session,
     if (session && *request->user && asker->who.uid != session->owner.uid)
         return REFUSE(why, EPERM, "session %s belongs to another user than %.40s", session->id,
                       request->user);
-    return session ? admit_change(session, asker, why)
+    return session ? admit_continuation(session, asker, why)
                    : admit_new_session(alloc, asker->who.uid, why);
 }
 

@@ -6,6 +6,10 @@
 /* Whether the asker may change this session. */
 int admit_change(const struct session *session, const struct asker *asker, struct refusal *why);
 
+/* The same for a change that goes on with the session, which must then not be over already. */
+int admit_continuation(const struct session *session, const struct asker *asker,
+                       struct refusal *why);
+
 /* Whether the request may be made at all; `session` is the one that has its id, or NULL. */
 int admit_request(const struct alloc *alloc, const struct session *session,
                   const struct asker *asker, const struct request *request, struct refusal *why);

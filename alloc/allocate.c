@@ -48,7 +48,7 @@ static int refuse_not_now(const struct alloc *alloc, const struct demand *demand
         free_gpus += alloc->gpus[number]->used == 0;
         free_slots += alloc->gpus[number]->slot_count - alloc->gpus[number]->used;
     }
-    if (fit_exists(alloc, demand, plan->possible, UINT64_MAX)) {
+    if (!gpu_set_empty(fit_usable(alloc, demand, plan->possible, AS_IT_IS, NO_QUOTA))) {
         FOR_EACH_GPU(number, gpu_set_and(plan->possible, alloc->with_room)) {
             int error = admit_gpu_now(alloc, alloc->gpus[number], why);
             if (error)
@@ -66,16 +66,25 @@ static int refuse_not_now(const struct alloc *alloc, const struct demand *demand
                   free_slots);
 }
 
-static int prepare_to_wait(struct session *session, const struct asker *asker,
-                           const struct request *request, struct refusal *why)
+/* The groups that the rules name come first, in case there are too many to keep. */
+static void keep_groups(const struct config *config, const struct identity *who,
+                        struct identity *owner)
 {
-    size_t count = MIN(asker->who.group_count, WAITER_GROUPS_MAX);
-    session->owner.groups = calloc(count + 1, sizeof(gid_t));
+    for (int named = 1; named >= 0; named--)
+        for (size_t i = 0; i < who->group_count && owner->group_count < WAITER_GROUPS_MAX; i++)
+            if (rules_name_group(config, who->groups[i]) == named)
+                owner->groups[owner->group_count++] = who->groups[i];
+}
+
+static int prepare_to_wait(const struct alloc *alloc, struct session *session,
+                           const struct asker *asker, const struct request *request,
+                           struct refusal *why)
+{
+    session->owner.groups =
+        calloc(MIN(asker->who.group_count, WAITER_GROUPS_MAX) + 1, sizeof(gid_t));
     if (!session->owner.groups || waiter_attach(session, &request->demand) < 0)
         return REFUSE_NO_MEMORY(why);
-    for (; session->owner.group_count < count; session->owner.group_count++)
-        session->owner.groups[session->owner.group_count] =
-            asker->who.groups[session->owner.group_count];
+    keep_groups(alloc->config, &asker->who, &session->owner);
     session->terms.deadline = request->wait == NEVER ? NEVER : asker->now.boot + request->wait;
     return 0;
 }
@@ -92,7 +101,7 @@ static int create(struct alloc *alloc, const struct asker *asker, const struct r
     session->terms.lease = request->lease;
     session->terms.process = asker->process;
     int error = grant ? session_take_grant(alloc, session, grant, asker->now, why)
-                      : prepare_to_wait(session, asker, request, why);
+                      : prepare_to_wait(alloc, session, asker, request, why);
     if (error) {
         session_free(alloc, session);
         return error;

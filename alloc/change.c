@@ -154,7 +154,8 @@ void change_discard(struct alloc *alloc, struct session *session, enum end_reaso
 int change_end(struct alloc *alloc, struct session *session, enum end_reason reason,
                struct moment now, struct refusal *why)
 {
-    store_begin(alloc, !is_bound(session));
+    /* An end that no write asked for would come about again after a power cut. */
+    store_begin(alloc, !is_bound(session) && (reason == END_RELEASED || reason == END_UNDONE));
     change_write_end(alloc, session, reason, now);
     int error = store_commit(alloc, now, why);
     if (!error)

@@ -6,9 +6,6 @@
 
 #include <ctype.h>
 
-#define EMPTY_HOST UINT64_C(0)
-#define AS_IT_IS UINT64_MAX
-
 static void keep_letters_and_digits(const char *text, char *kept)
 {
     for (; *text; text++)
@@ -109,19 +106,71 @@ static bool divide_slots(const struct alloc *alloc, const struct demand *demand,
     return true;
 }
 
-/* Those of `gpus` that could be part of a grant; empty if there can be none. */
-static struct gpu_set usable(const struct alloc *alloc, const struct demand *demand,
-                             struct gpu_set gpus, uint64_t stamp)
+/* What whole GPUs or a share cost on GPUs like this one. */
+static uint64_t cost_on(const struct demand *demand, const struct gpu *gpu)
 {
+    uint64_t gpus = demand->kind == REQUEST_WHOLE ? demand->amount : 1;
+    return gpus * least_slots(demand, gpu) * gpu_slot_weight(gpu);
+}
+
+static uint64_t cost_of(const struct alloc *alloc, const struct grant *grant)
+{
+    uint64_t cost = 0;
+    FOR_EACH_GPU(number, alloc->offered)
+        cost += (uint64_t)grant->slots[number] * gpu_slot_weight(alloc->gpus[number]);
+    return cost;
+}
+
+static const struct gpu *with_lightest_slots(const struct alloc *alloc, struct gpu_set gpus)
+{
+    const struct gpu *best = alloc->gpus[gpu_set_next(gpus, 0)];
     FOR_EACH_GPU(number, gpus)
-        if (room_of(alloc->gpus[number], stamp) < least_slots(demand, alloc->gpus[number]))
+        if (gpu_slot_weight(alloc->gpus[number]) < gpu_slot_weight(best))
+            best = alloc->gpus[number];
+    return best;
+}
+
+/* For when the policy's division is more than the quota allows. */
+static bool divide_cheaply(const struct alloc *alloc, const struct demand *demand,
+                           struct gpu_set gpus, uint64_t stamp, struct grant *grant)
+{
+    uint64_t left = demand->amount;
+    *grant = (struct grant){0};
+    while (left > 0 && !gpu_set_empty(gpus)) {
+        const struct gpu *gpu = with_lightest_slots(alloc, gpus);
+        uint64_t taken = MIN(left, room_of(gpu, stamp));
+        grant->slots[gpu->number] = taken >= least_slots(demand, gpu) ? (unsigned)taken : 0;
+        left -= grant->slots[gpu->number];
+        gpu_set_remove(&gpus, gpu->number);
+    }
+    return left == 0;
+}
+
+static bool divide_within(const struct alloc *alloc, const struct demand *demand,
+                          struct gpu_set gpus, uint64_t stamp, uint64_t budget, struct grant *grant)
+{
+    return divide_slots(alloc, demand, gpus, stamp, grant) &&
+           (cost_of(alloc, grant) <= budget ||
+            (divide_cheaply(alloc, demand, gpus, stamp, grant) && cost_of(alloc, grant) <= budget));
+}
+
+struct gpu_set fit_usable(const struct alloc *alloc, const struct demand *demand,
+                          struct gpu_set gpus, uint64_t stamp, uint64_t budget)
+{
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = alloc->gpus[number];
+        if (room_of(gpu, stamp) < least_slots(demand, gpu) ||
+            (demand->kind != REQUEST_SLOTS && cost_on(demand, gpu) > budget))
             gpu_set_remove(&gpus, number);
+    }
     if (demand->kind == REQUEST_SLOTS) {
-        /* Every policy finds a division if there is one, and this one finds it fastest. */
-        struct demand any_way = *demand;
-        any_way.policy = POLICY_FILL;
+        /* Where cost is no object, any policy tells whether there is a way, and this one fastest.
+         */
+        struct demand tried = *demand;
+        tried.policy = budget == NO_QUOTA ? POLICY_FILL : demand->policy;
         struct grant unused;
-        return divide_slots(alloc, &any_way, gpus, stamp, &unused) ? gpus : (struct gpu_set){0};
+        return divide_within(alloc, &tried, gpus, stamp, budget, &unused) ? gpus
+                                                                          : (struct gpu_set){0};
     }
     if (demand->kind == REQUEST_WHOLE && demand->amount > 1)
         FOR_EACH_GPU(number, gpus)
@@ -130,57 +179,46 @@ static struct gpu_set usable(const struct alloc *alloc, const struct demand *dem
     return gpus;
 }
 
-bool fit_exists(const struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
-                uint64_t stamp)
-{
-    return !gpu_set_empty(usable(alloc, demand, gpus, stamp));
-}
-
-/* What whole GPUs or a share cost on GPUs like this one. */
-static uint64_t cost_on(const struct demand *demand, const struct gpu *gpu)
-{
-    uint64_t gpus = demand->kind == REQUEST_WHOLE ? demand->amount : 1;
-    return gpus * least_slots(demand, gpu) * gpu_slot_weight(gpu);
-}
-
-static unsigned by_slot_weight(const struct alloc *alloc, struct gpu_set gpus, bool heaviest)
-{
-    unsigned best = gpu_set_next(gpus, 0);
-    FOR_EACH_GPU(number, gpus) {
-        uint32_t weight = gpu_slot_weight(alloc->gpus[number]);
-        uint32_t best_weight = gpu_slot_weight(alloc->gpus[best]);
-        if (heaviest ? weight >= best_weight : weight < best_weight)
-            best = number;
-    }
-    return best;
-}
-
 static uint64_t least_cost(const struct alloc *alloc, const struct demand *demand,
                            struct gpu_set gpus)
 {
+    uint64_t least = UINT64_MAX;
+    struct grant grant;
     if (demand->kind != REQUEST_SLOTS) {
-        uint64_t least = UINT64_MAX;
         FOR_EACH_GPU(number, gpus)
             least = MIN(least, cost_on(demand, alloc->gpus[number]));
         return least;
     }
-    uint64_t cost = 0;
-    for (uint64_t left = demand->amount; left > 0 && !gpu_set_empty(gpus);) {
-        const struct gpu *gpu = alloc->gpus[by_slot_weight(alloc, gpus, false)];
-        cost += MIN(left, gpu->slot_count) * gpu_slot_weight(gpu);
-        left -= MIN(left, gpu->slot_count);
-        gpu_set_remove(&gpus, gpu->number);
+    if (divide_cheaply(alloc, demand, gpus, EMPTY_HOST, &grant))
+        least = cost_of(alloc, &grant);
+    /* Only a least number of slots for each GPU can lead the cheap way astray. */
+    if (demand->memory && divide_slots(alloc, demand, gpus, EMPTY_HOST, &grant))
+        least = MIN(least, cost_of(alloc, &grant));
+    return least;
+}
+
+/* A larger slot count applies once its GPU is empty, and the plan is then made anew. */
+static bool has_slots_to_come(const struct alloc *alloc, const struct demand *demand,
+                              struct gpu_set gpus)
+{
+    uint64_t now = 0, to_come = 0;
+    FOR_EACH_GPU(number, gpus) {
+        now += alloc->gpus[number]->slot_count;
+        to_come += alloc->gpus[number]->configured_slots;
     }
-    return cost;
+    return demand->kind == REQUEST_SLOTS && now < demand->amount && demand->amount <= to_come;
 }
 
 struct plan fit_plan(const struct alloc *alloc, const struct demand *demand,
                      const struct identity *who)
 {
+    struct gpu_set matching = fit_matching(alloc, demand, who);
+    if (has_slots_to_come(alloc, demand, matching))
+        return (struct plan){matching, gpu_set_minus(matching, alloc->suspended), 0};
     struct plan plan;
-    plan.possible = usable(alloc, demand, fit_matching(alloc, demand, who), EMPTY_HOST);
-    plan.serviceable =
-        usable(alloc, demand, gpu_set_minus(plan.possible, alloc->suspended), EMPTY_HOST);
+    plan.possible = fit_usable(alloc, demand, matching, EMPTY_HOST, NO_QUOTA);
+    plan.serviceable = fit_usable(alloc, demand, gpu_set_minus(plan.possible, alloc->suspended),
+                                  EMPTY_HOST, NO_QUOTA);
     plan.least_cost = least_cost(alloc, demand, plan.possible);
     return plan;
 }
@@ -258,31 +296,13 @@ static void choose_share(const struct alloc *alloc, const struct demand *demand,
         grant->slots[best] = (unsigned)least_slots(demand, alloc->gpus[best]);
 }
 
-static bool choose_slots(const struct alloc *alloc, const struct demand *demand,
-                         struct gpu_set gpus, uint64_t budget, struct grant *grant)
-{
-    while (divide_slots(alloc, demand, gpus, AS_IT_IS, grant)) {
-        uint64_t cost = 0;
-        FOR_EACH_GPU(number, gpus)
-            cost += (uint64_t)grant->slots[number] * gpu_slot_weight(alloc->gpus[number]);
-        if (cost <= budget)
-            return true;
-        gpu_set_remove(&gpus, by_slot_weight(alloc, gpus, true));
-    }
-    return false;
-}
-
 bool fit_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
                 uint64_t budget, struct grant *grant)
 {
-    gpus = gpu_set_and(gpus, alloc->with_room);
     if (demand->kind == REQUEST_SLOTS)
-        return choose_slots(alloc, demand, gpus, budget, grant);
-
-    FOR_EACH_GPU(number, gpus)
-        if (cost_on(demand, alloc->gpus[number]) > budget)
-            gpu_set_remove(&gpus, number);
-    gpus = usable(alloc, demand, gpus, AS_IT_IS);
+        return divide_within(alloc, demand, gpu_set_and(gpus, alloc->with_room), AS_IT_IS, budget,
+                             grant);
+    gpus = fit_usable(alloc, demand, gpu_set_and(gpus, alloc->with_room), AS_IT_IS, budget);
     if (gpu_set_empty(gpus))
         return false;
     *grant = (struct grant){0};

@@ -21,9 +21,13 @@ struct gpu_set fit_matching(const struct alloc *alloc, const struct demand *dema
 struct plan fit_plan(const struct alloc *alloc, const struct demand *demand,
                      const struct identity *who);
 
-/* Whether the demand would fit on `gpus` if only the slots granted up to `stamp` were held. */
-bool fit_exists(const struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
-                uint64_t stamp);
+#define EMPTY_HOST UINT64_C(0)
+#define AS_IT_IS UINT64_MAX
+
+/* Those of `gpus` that could be part of a grant for at most `budget`, if only the slots granted up
+ * to `stamp` were held. Empty if there could be none. */
+struct gpu_set fit_usable(const struct alloc *alloc, const struct demand *demand,
+                          struct gpu_set gpus, uint64_t stamp, uint64_t budget);
 
 /* Chooses among the slots of `gpus` that are free now, for at most `budget`. */
 bool fit_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,

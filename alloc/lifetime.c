@@ -27,7 +27,7 @@ static int find_own(const struct alloc *alloc, const struct asker *asker, uint64
     *session = session_by_key(alloc, key);
     if (!*session)
         return REFUSE(why, ENODEV, "the session has ended");
-    return admit_change(*session, asker, why);
+    return admit_continuation(*session, asker, why);
 }
 
 static int set_terms(struct alloc *alloc, struct session *session, struct terms terms,

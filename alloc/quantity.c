@@ -37,7 +37,8 @@ struct decimal {
     uint64_t whole, billionths;
 };
 
-/* Digits past the ninth decimal round up, so that a share is never smaller than asked. */
+/* Digits past the ninth decimal are cut, so that a third, as programs print it, is one slot of
+ * three. What is above 0 stays so. */
 static bool take_decimal(const char **text, struct decimal *number)
 {
     const char *at = *text;
@@ -52,7 +53,7 @@ static bool take_decimal(const char **text, struct decimal *number)
             number->billionths += place * (uint64_t)(*at - '0');
             finer |= place == 0 && *at != '0';
         }
-        number->billionths += finer;
+        number->billionths += finer && number->billionths == 0;
     }
     *text = at;
     return digits > 0;

@@ -6,12 +6,20 @@
 
 #define HOLD_MAX (3650 * DAY)
 
-enum obstacle { OBSTACLE_GPUS, OBSTACLE_WAITER, OBSTACLE_QUOTA, OBSTACLE_DRAIN, OBSTACLE_ERROR };
+enum obstacle {
+    OBSTACLE_GPUS,
+    OBSTACLE_WAITER,
+    OBSTACLE_QUOTA,
+    OBSTACLE_DRAIN,
+    OBSTACLE_CARD,
+    OBSTACLE_ERROR
+};
 
 struct waiter {
     TAILQ_ENTRY(waiter) link;
     struct session *session;
     struct plan plan;
+    struct gpu_set wanted; /* the serviceable GPUs that its quota can pay for now */
     enum obstacle obstacle;
     enum { NOT_HOLDING, HOLDING, YIELDING } stance;
     unsigned times_yielded;
@@ -44,6 +52,11 @@ void queue_leave(struct alloc *alloc, struct session *session)
     session->waiter = NULL;
 }
 
+static uint64_t budget_of(const struct alloc *alloc, const struct waiter *waiter)
+{
+    return account_budget(alloc, waiter->session->owner.uid, waiter->session->account);
+}
+
 static void start_holding(const struct alloc *alloc, struct waiter *waiter, struct moment now)
 {
     int64_t length = alloc->config->hold_back;
@@ -57,7 +70,7 @@ static void start_holding(const struct alloc *alloc, struct waiter *waiter, stru
  * wait for every one of them would let one endless job, on a GPU it can do without, starve it. */
 static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct moment now)
 {
-    struct gpu_set gpus = waiter->plan.serviceable;
+    struct gpu_set gpus = waiter->wanted;
     struct gpu_set first_in_line_for = gpu_set_minus(gpus, alloc->held_back);
     waiter->obstacle = gpu_set_empty(first_in_line_for) ? OBSTACLE_WAITER : OBSTACLE_GPUS;
     if (waiter->stance == NOT_HOLDING)
@@ -68,7 +81,8 @@ static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct mom
         waiter->yield_stamp = alloc->last_stamp;
     }
     if (waiter->stance == YIELDING && waiter->obstacle == OBSTACLE_GPUS &&
-        fit_exists(alloc, &waiter->demand, gpus, waiter->yield_stamp))
+        !gpu_set_empty(fit_usable(alloc, &waiter->demand, gpus, waiter->yield_stamp,
+                                  budget_of(alloc, waiter))))
         start_holding(alloc, waiter, now);
     if (waiter->stance == HOLDING) {
         alloc->held_back = gpu_set_or(alloc->held_back, gpus);
@@ -76,21 +90,27 @@ static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct mom
     }
 }
 
-static uint64_t budget_of(const struct alloc *alloc, const struct waiter *waiter)
+static enum obstacle cause_of_suspension(const struct alloc *alloc, struct gpu_set gpus)
 {
-    return account_budget(alloc, waiter->session->owner.uid, waiter->session->account);
+    FOR_EACH_GPU(number, gpu_set_and(gpus, alloc->suspended))
+        if (alloc->gpus[number]->drained)
+            return OBSTACLE_DRAIN;
+    return OBSTACLE_CARD;
 }
 
 /* A waiter that free GPUs would not help holds none back. */
 static bool waits_for_gpus(struct alloc *alloc, struct waiter *waiter)
 {
-    alloc->awaited = gpu_set_or(alloc->awaited, waiter->plan.serviceable);
-    if (gpu_set_empty(waiter->plan.serviceable))
-        waiter->obstacle = OBSTACLE_DRAIN;
-    else if (waiter->plan.least_cost > budget_of(alloc, waiter))
-        waiter->obstacle = OBSTACLE_QUOTA;
-    else
+    const struct plan *plan = &waiter->plan;
+    uint64_t budget = budget_of(alloc, waiter);
+    alloc->awaited = gpu_set_or(alloc->awaited, plan->serviceable);
+    waiter->wanted = plan->least_cost <= budget ? plan->serviceable : (struct gpu_set){0};
+    if (budget != NO_QUOTA && !gpu_set_empty(waiter->wanted))
+        waiter->wanted = fit_usable(alloc, &waiter->demand, waiter->wanted, EMPTY_HOST, budget);
+    if (!gpu_set_empty(waiter->wanted))
         return true;
+    waiter->obstacle = gpu_set_empty(plan->serviceable) ? cause_of_suspension(alloc, plan->possible)
+                                                        : OBSTACLE_QUOTA;
     waiter->stance = NOT_HOLDING;
     return false;
 }
@@ -135,7 +155,7 @@ static int serve_waiter(struct alloc *alloc, struct waiter *waiter, bool replan,
 
     struct grant grant;
     struct gpu_set open =
-        gpu_set_and(gpu_set_minus(waiter->plan.serviceable, alloc->held_back), alloc->with_room);
+        gpu_set_and(gpu_set_minus(waiter->wanted, alloc->held_back), alloc->with_room);
     bool fits = !gpu_set_empty(open) &&
                 fit_choose(alloc, &waiter->demand, open, budget_of(alloc, waiter), &grant);
     int error = fits ? grant_waiter(alloc, session, &grant, now, why) : 0;
@@ -173,8 +193,7 @@ const struct session *queue_holder(const struct alloc *alloc, struct gpu_set gpu
     if (gpu_set_empty(gpu_set_and(gpus, alloc->held_back)))
         return NULL;
     TAILQ_FOREACH(waiter, &alloc->queue, link)
-        if (waiter->stance == HOLDING &&
-            !gpu_set_empty(gpu_set_and(gpus, waiter->plan.serviceable)))
+        if (waiter->stance == HOLDING && !gpu_set_empty(gpu_set_and(gpus, waiter->wanted)))
             return waiter->session;
     return NULL;
 }
@@ -186,6 +205,7 @@ const char *alloc_waits_for(const struct session *session)
         [OBSTACLE_WAITER] = "GPUs, behind an earlier waiter",
         [OBSTACLE_QUOTA] = "room in its user's quota",
         [OBSTACLE_DRAIN] = "a drained GPU to be resumed",
+        [OBSTACLE_CARD] = "the holder of a missing GPU on the same card to end",
         [OBSTACLE_ERROR] = "the daemon to be able to record its grant",
     };
     const struct waiter *waiter = session->waiter;

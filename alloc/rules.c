@@ -88,3 +88,19 @@ bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool nam
 {
     return !gpu->users || (who->admin && named) || principals_include(gpu->users, who);
 }
+
+static bool names_group(const struct principals *principals, gid_t group)
+{
+    for (size_t i = 0; i < principals->count; i++)
+        if (principals->members[i].kind == PRINCIPAL_GROUP && principals->members[i].id == group)
+            return true;
+    return false;
+}
+
+bool rules_name_group(const struct config *config, gid_t group)
+{
+    for (size_t i = 0; i < config->gpu_rule_count; i++)
+        if (names_group(&config->gpu_rules[i].users, group))
+            return true;
+    return names_group(&config->users, group);
+}

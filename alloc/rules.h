@@ -15,3 +15,6 @@ int rules_check_lease(const struct config *config, int64_t lease, struct refusal
 
 /* An admin may take a reserved GPU by naming it, but is not placed on one. */
 bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool named);
+
+/* Whether membership of this group decides who may allocate, on the host or on any GPU. */
+bool rules_name_group(const struct config *config, gid_t group);

@@ -35,7 +35,7 @@ static struct account *account_get(struct alloc *alloc, uid_t uid)
 uint64_t account_budget(const struct alloc *alloc, uid_t uid, const struct account *account)
 {
     uint64_t quota = rules_quota(alloc->config, uid);
-    return quota - MIN(quota, account ? account->used : 0);
+    return quota == NO_QUOTA ? quota : quota - MIN(quota, account ? account->used : 0);
 }
 
 /* The two functions below give the place of the first session that is not before the one sought. */

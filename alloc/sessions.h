@@ -17,5 +17,5 @@ void session_remove(struct alloc *alloc, struct session *session);
 
 /* NULL for a user without sessions. */
 struct account *account_find(const struct alloc *alloc, uid_t uid);
-/* What the user's quota still allows, in billionths of a card. */
+/* What the user's quota still allows, in billionths of a card, or NO_QUOTA. */
 uint64_t account_budget(const struct alloc *alloc, uid_t uid, const struct account *account);

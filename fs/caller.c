@@ -66,7 +66,8 @@ static pid_t check_process(const struct caller *caller, bool any_user,
                       pid);
     if (!error && pid != PID_SELF)
         error = read_status(pid, &status, why);
-    if (!error && !any_user && status.real_uid != uid && status.effective_uid != uid)
+    if (!error && !any_user && status.real_uid != uid && status.effective_uid != uid &&
+        !process_is_in_namespace_of(status.pid, uid))
         return REFUSE(why, EPERM, "process %d belongs to another user; name one of your own",
                       status.pid);
     return error ? error : status.pid;

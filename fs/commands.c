@@ -161,6 +161,7 @@ static int take_line(void *context, char *line, struct refusal *why)
     struct command *command = context;
     struct undo *undo = &command->handle->undo;
     *undo = (struct undo){.kind = UNDO_IMPOSSIBLE};
+    command->took_line = true;
     int error = begin_line(command, why);
     if (!error && !*line) {
         error = REFUSE(why, EINVAL, "the write is blank (is a variable unset?), and did nothing");

@@ -110,9 +110,11 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     int error = commands_write(&command, data, size, &why);
 
     handle->start = offset + (error ? 0 : (off_t)size);
-    handle->session_error = handle_set_content(handle, NULL, 0, &why);
-    if (id == KIND_ALLOCATE)
-        set_answer(daemon, handle, error ? &why : NULL);
+    if (error || command.took_line) {
+        handle->session_error = handle_set_content(handle, NULL, 0, &why);
+        if (id == KIND_ALLOCATE)
+            set_answer(daemon, handle, error ? &why : NULL);
+    }
     daemon_catch_up(daemon);
     if (error) {
         refusals_add(daemon->refusals, handle->caller.identity.uid, command.id, why.sentence);

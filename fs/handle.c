@@ -8,6 +8,7 @@
 struct handles {
     void *by_number, *by_user;
     uint64_t last_number;
+    struct holdings of_all;
 };
 
 static int compare_handles(const void *a, const void *b)
@@ -46,6 +47,7 @@ static struct holdings *holdings_get(struct handles *handles, uid_t uid)
     if (!holdings)
         return NULL;
     holdings->uid = uid;
+    holdings->of_all = &handles->of_all;
     if (tsearch(holdings, &handles->by_user, compare_holdings))
         return holdings;
     free(holdings);
@@ -57,10 +59,25 @@ static size_t bytes_of(const struct handle *handle)
     return handle->size + handle->caller.identity.group_count * sizeof(gid_t);
 }
 
-static int refuse_bytes(struct refusal *why)
+static void charge(struct holdings *holdings, ssize_t bytes)
 {
-    return REFUSE(why, EMFILE, "your open files here hold more than %d MiB; close some",
-                  CONTENT_PER_USER_MAX >> 20);
+    holdings->bytes += (size_t)bytes;
+    holdings->of_all->bytes += (size_t)bytes;
+}
+
+/* Only what is already held counts, so that one file of any size can always be read. */
+static int check_limits(const struct holdings *holdings, struct refusal *why)
+{
+    const struct holdings *all = holdings->of_all;
+    if (holdings->handles > HANDLES_PER_USER_MAX)
+        return REFUSE(why, EMFILE, "a user can have at most %d files open here; close some",
+                      HANDLES_PER_USER_MAX);
+    if (holdings->bytes > CONTENT_PER_USER_MAX)
+        return REFUSE(why, EMFILE, "your open files here hold more than %d MiB; close some",
+                      CONTENT_PER_USER_MAX >> 20);
+    if (holdings->uid != 0 && (all->handles > HANDLES_MAX || all->bytes > CONTENT_MAX))
+        return REFUSE(why, EMFILE, "too many files are open here, by all users; tell an admin");
+    return 0;
 }
 
 static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
@@ -69,14 +86,14 @@ static int set_up(struct handles *handles, struct handle *handle, const struct f
     handle->holdings = holdings_get(handles, opener->uid);
     if (!handle->holdings)
         return REFUSE_NO_MEMORY(why);
-    if (++handle->holdings->handles > HANDLES_PER_USER_MAX)
-        return REFUSE(why, EMFILE, "a user can have at most %d files open here; close some",
-                      HANDLES_PER_USER_MAX);
-    if (handle->holdings->bytes > CONTENT_PER_USER_MAX)
-        return refuse_bytes(why);
+    handle->holdings->handles++;
+    handles->of_all.handles++;
+    int error = check_limits(handle->holdings, why);
+    if (error)
+        return error;
     if (writes && caller_init(&handle->caller, opener) < 0)
         return REFUSE_NO_MEMORY(why);
-    handle->holdings->bytes += bytes_of(handle);
+    charge(handle->holdings, (ssize_t)bytes_of(handle));
     return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
 }
 
@@ -104,8 +121,10 @@ void handle_close(struct handles *handles, struct handle *handle)
     reading_abandon(handle);
     handle_watch(handle, NULL);
     tdelete(handle, &handles->by_number, compare_handles);
-    if (holdings)
-        holdings->bytes -= bytes_of(handle);
+    if (holdings) {
+        charge(holdings, -(ssize_t)bytes_of(handle));
+        handles->of_all.handles--;
+    }
     if (holdings && --holdings->handles == 0) {
         tdelete(holdings, &handles->by_user, compare_holdings);
         free(holdings);
@@ -123,18 +142,15 @@ struct handle *handle_find(const struct handles *handles, uint64_t number)
 
 int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why)
 {
-    struct holdings *holdings = handle->holdings;
-    holdings->bytes -= handle->size;
+    charge(handle->holdings, -(ssize_t)handle->size);
     free(handle->content);
-    /* What is already held counts, so that one file of any size can always be read. */
-    bool fits = !content || holdings->bytes <= CONTENT_PER_USER_MAX;
-    handle->content = fits ? content : NULL;
-    handle->size = fits ? size : 0;
-    holdings->bytes += handle->size;
-    if (fits)
-        return 0;
-    free(content);
-    return refuse_bytes(why);
+    int error = content ? check_limits(handle->holdings, why) : 0;
+    if (error)
+        free(content);
+    handle->content = error ? NULL : content;
+    handle->size = error ? 0 : size;
+    charge(handle->holdings, (ssize_t)handle->size);
+    return error;
 }
 
 void handle_watch(struct handle *handle, struct handle_list *list)

@@ -11,12 +11,16 @@ enum {
     HANDLES_PER_USER_MAX = 20000,
     BLOCKED_READS_PER_USER_MAX = 20000,
     CONTENT_PER_USER_MAX = 32 << 20,
+    /* One person can have many uids. These do not bind root. */
+    HANDLES_MAX = 100000,
+    CONTENT_MAX = 256 << 20,
 };
 
 /* What one user's open files cost. */
 struct holdings {
     uid_t uid;
     size_t handles, blocked_reads, bytes;
+    struct holdings *of_all;
 };
 
 LIST_HEAD(handle_list, handle);

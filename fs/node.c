@@ -26,6 +26,22 @@ static const struct gpu *listed_gpu(const struct alloc *alloc, unsigned number)
     return gpu_set_has(alloc_listed_gpus(alloc), number) ? alloc_gpu(alloc, number) : NULL;
 }
 
+/* An address can be the id of a missing GPU and of the card in its place, which gets the link. */
+static struct gpu_set linked_gpus(const struct alloc *alloc)
+{
+    const struct gpu_set listed = alloc_listed_gpus(alloc);
+    struct gpu_set linked = listed;
+    FOR_EACH_GPU(number, listed) {
+        const struct gpu *gpu = alloc_gpu(alloc, number);
+        if (gpu_is_present(gpu))
+            continue;
+        FOR_EACH_GPU(other, linked)
+            if (other != number && strcmp(alloc_gpu(alloc, other)->device.id, gpu->device.id) == 0)
+                gpu_set_remove(&linked, number);
+    }
+    return linked;
+}
+
 bool node_find(const struct alloc *alloc, uint64_t id, struct node *node)
 {
     uint64_t subject = id >> KIND_BITS;
@@ -56,7 +72,9 @@ bool node_next_child(const struct alloc *alloc, const struct node *folder, uint6
     case KIND_GPUS:
     case KIND_BY_ID:
         child->kind = folder->kind == KIND_GPUS ? KIND_GPU : KIND_GPU_LINK;
-        *position = gpu_set_next(alloc_listed_gpus(alloc), (unsigned)MIN(*position, GPU_MAX));
+        *position =
+            gpu_set_next(folder->kind == KIND_GPUS ? alloc_listed_gpus(alloc) : linked_gpus(alloc),
+                         (unsigned)MIN(*position, GPU_MAX));
         child->gpu = alloc_gpu(alloc, (unsigned)(*position)++);
         return child->gpu != NULL;
     case KIND_SLOTS:

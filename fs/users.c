@@ -8,18 +8,24 @@
 
 #define NAME_LIFETIME (10 * MINUTE)
 
+enum { NAMES_PER_ROW = 8 };
+
 static struct cached_name {
     uid_t uid;
     int64_t good_until;
     char name[USER_NAME_SIZE];
-} names[251];
+} names[127][NAMES_PER_ROW];
 
 const char *user_name(uid_t uid)
 {
-    struct cached_name *cached = &names[uid % COUNT_OF(names)];
+    struct cached_name *row = names[uid % COUNT_OF(names)], *cached = row;
     int64_t now = moment_now().boot;
-    if (cached->uid == uid && now < cached->good_until)
-        return cached->name;
+    for (struct cached_name *entry = row; entry < row + NAMES_PER_ROW; entry++) {
+        if (entry->uid == uid && now < entry->good_until)
+            return entry->name;
+        if (entry->good_until < cached->good_until)
+            cached = entry;
+    }
     const struct passwd *user = getpwuid(uid);
     if (user)
         ESCAPED(user->pw_name, cached->name);

@@ -20,7 +20,7 @@ static inline bool process_id_equal(struct process_id a, struct process_id b)
 }
 
 struct thread_status {
-    pid_t pid; /* of the process that the thread is part of */
+    pid_t pid;    /* of the process that the thread is part of */
     pid_t parent; /* of that process; 0 if it has none that we can see */
     uid_t real_uid, effective_uid;
     bool in_our_pid_namespace;
@@ -37,6 +37,9 @@ int process_identify(pid_t pid, struct process_id *id);
 /* Returns a pidfd that the caller closes, -ESRCH if that very process is gone, or another negative
  * errno. The pidfd turns readable when the process exits. */
 int process_open(struct process_id id);
+
+/* Whether the process runs in a user namespace that `uid` made, as a rootless container does. */
+bool process_is_in_namespace_of(pid_t pid, uid_t uid);
 
 /* Returns 0 or a negative errno. */
 int boot_id_read(char id[BOOT_ID_SIZE]);
