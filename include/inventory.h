@@ -55,6 +55,7 @@ struct device {
     char gfx_version[GFX_VERSION_SIZE];  /* AMD: its own target, as "10.3.2" */
     char gfx_override[GFX_VERSION_SIZE]; /* AMD: the target known to work in its place */
     unsigned kfd_gpu_id;                 /* AMD: its key in KFD's process folders; 0 if unknown */
+    bool simulated;
 };
 
 /* Best first. */

@@ -1,6 +1,7 @@
 /* AMD: the GPU nodes of the KFD topology, joined to PCI through their render minors. */
 #include "amd_order.h"
 #include "amd_partitions.h"
+#include "amd_readings.h"
 #include "amd_target.h"
 #include "backend.h"
 
@@ -176,4 +177,10 @@ static struct reported_link amd_link(const struct candidate *a, const struct can
     return link;
 }
 
-const struct backend amd_backend = {.brand = "AMD", .discover = amd_discover, .link = amd_link};
+const struct backend amd_backend = {
+    .brand = "AMD",
+    .discover = amd_discover,
+    .link = amd_link,
+    .read = amd_read,
+    .find_users = amd_find_users,
+};

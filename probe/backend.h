@@ -1,6 +1,7 @@
 /* What differs between vendors. */
 #pragma once
 
+#include "readings.h"
 #include "scan.h"
 
 /* What a driver says about the way between two of its devices. */
@@ -15,6 +16,13 @@ struct backend {
     void (*discover)(struct scan *scan);
     /* NULL if the driver says nothing about links. */
     struct reported_link (*link)(const struct candidate *a, const struct candidate *b);
+
+    /* The next two get the devices of one card. */
+    /* Fills in what it can of readings that are all unknown but for `asleep`. */
+    void (*read)(const struct device *devices, size_t count, struct readings *readings);
+    /* Fills in `is_known` and the pid and memory of each process, in lists that are empty. */
+    void (*find_users)(struct sysfs *sysfs, const struct device *devices, size_t count,
+                       enum look look, struct process_list *lists);
 };
 
 extern const struct backend amd_backend, nvidia_backend, intel_backend;

@@ -46,6 +46,20 @@ struct pci_route pci_route_parse(const char *path)
     return route;
 }
 
+const char *pci_folder(const char *address, char folder[PCI_FOLDER_SIZE])
+{
+    (void)snprintf(folder, PCI_FOLDER_SIZE, DEVICES "/%s", address);
+    return folder;
+}
+
+bool pci_is_asleep(struct sysfs *sysfs, const char *address)
+{
+    char folder[PCI_FOLDER_SIZE], status[16];
+    sysfs_read_line(sysfs, pci_folder(address, folder), "power/runtime_status", status,
+                    sizeof(status));
+    return strcmp(status, "suspended") == 0 || strcmp(status, "suspending") == 0;
+}
+
 static unsigned read_id(struct sysfs *sysfs, const char *folder, const char *name)
 {
     uint64_t id = sysfs_read_number(sysfs, folder, name, 16, 0);
@@ -73,8 +87,7 @@ struct pci_function pci_function_read(struct sysfs *sysfs, pci_address address)
 {
     struct pci_function function = {.address = address};
     char name[PCI_ADDRESS_SIZE], target[SYSFS_PATH_SIZE];
-    pci_address_format(address, name);
-    (void)snprintf(function.folder, sizeof(function.folder), DEVICES "/%s", name);
+    pci_folder(pci_address_format(address, name), function.folder);
 
     function.vendor = read_id(sysfs, function.folder, "vendor");
     function.device = read_id(sysfs, function.folder, "device");

@@ -4,7 +4,8 @@
 #include "inventory.h"
 #include "sysfs.h"
 
-enum { PCI_AMD = 0x1002, PCI_NVIDIA = 0x10de, PCI_INTEL = 0x8086, PCI_BRIDGES_MAX = 16 };
+enum { PCI_AMD = 0x1002, PCI_NVIDIA = 0x10de, PCI_INTEL = 0x8086 };
+enum { PCI_BRIDGES_MAX = 16, PCI_FOLDER_SIZE = 48 };
 
 /* The domain above bit 16, then 8 bits of bus, 5 of device and 3 of function, so that addresses
  * compare in PCI order. */
@@ -33,9 +34,15 @@ struct pci_route {
 /* `path` leads to the function's folder under /sys/devices. */
 struct pci_route pci_route_parse(const char *path);
 
+/* The folder in sysfs of the function with that formatted address. Returns `folder`. */
+const char *pci_folder(const char *address, char folder[PCI_FOLDER_SIZE]);
+
+/* Whether the function with that formatted address is suspended, or about to be. */
+bool pci_is_asleep(struct sysfs *sysfs, const char *address);
+
 struct pci_function {
     pci_address address;
-    char folder[48];
+    char folder[PCI_FOLDER_SIZE];
     unsigned vendor, device; /* 0 if unknown */
     int revision, numa;      /* -1 if unknown */
     char driver[32];

@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include <limits.h>
 #include <string.h>
 
 static const char *skip_blanks(const char *text)
@@ -72,6 +73,12 @@ uint64_t text_field_number(const char *text, const char *key, uint64_t otherwise
     const char *value = text_field(text, key);
     uint64_t number;
     return text_take_number(&value, 10, &number) ? number : otherwise;
+}
+
+int text_to_int(const char *text)
+{
+    uint64_t number;
+    return text_take_digits(&text, 10, &number) && !*text && number <= INT_MAX ? (int)number : -1;
 }
 
 void text_copy_line(char *line, size_t size, const char *text)

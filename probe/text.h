@@ -20,6 +20,9 @@ bool text_take_number(const char **cursor, unsigned base, uint64_t *number);
 /* The decimal number in a field, or `otherwise`. */
 uint64_t text_field_number(const char *text, const char *key, uint64_t otherwise);
 
+/* A process id or descriptor number that is all of `text`, or -1. */
+int text_to_int(const char *text);
+
 /* Copies the first line of `text`, trimmed, cut to fit, and with '?' for what is not printable
  * ASCII. NULL gives an empty string. */
 void text_copy_line(char *line, size_t size, const char *text);

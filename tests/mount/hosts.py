@@ -4,9 +4,17 @@
     on_host(hosts.write(folder, cards))
     on_host(hosts.write(folder, cards[::-1]))         # other minors and another KFD order
     on_host(hosts.write(folder, cards, without=["dev/dri/renderD130"]))
+
+A host that is shown can be changed through its folder:
+
+    host = hosts.write(folder, [hosts.instinct(0x10, files=hosts.amd_sensors(busy=40))])
+    hosts.set_files(host, "0000:10:00.0", {"gpu_busy_percent": 90, **hosts.ASLEEP})
+    hosts.add_kfd_process(host, pid, {0: 8 * hosts.GIB})     # memory on GPU 0
+    hosts.remove_kfd_process(host, pid)
 """
 
 import os
+import shutil
 import tempfile
 from dataclasses import dataclass, field
 from itertools import count
@@ -17,6 +25,9 @@ AMD, NVIDIA, INTEL, BROADCOM = 0x1002, 0x10DE, 0x8086, 0x1000
 DRM_MAJOR, KFD_MAJOR, NVIDIA_MAJOR, UVM_MAJOR = 226, 240, 195, 509
 KFD = "sys/devices/virtual/kfd/kfd"
 KFD_NODES = f"{KFD}/topology/nodes"
+KFD_PROCESSES = f"{KFD}/proc"
+HWMON = "hwmon/hwmon3"
+ASLEEP, AWAKE = ({"power/runtime_status": status} for status in ("suspended", "active"))
 NVIDIA_VERSION = "550.54.15"
 
 
@@ -101,6 +112,23 @@ def nvidia(bus, **changes):
     return Nvidia(address(bus), **{"uuid": uuid, **changes})
 
 
+def amd_sensors(busy=0, used=0, celsius=40, watts=50, mhz=800, memory_mhz=1600):
+    """The `files` of an AMD card that has every sensor."""
+    hwmon = {
+        "name": "amdgpu",
+        "temp1_label": "edge",
+        "temp1_input": round(celsius * 1000),
+        "power1_label": "PPT",
+        "power1_average": round(watts * 10**6),
+        "freq1_label": "sclk",
+        "freq1_input": mhz * 10**6,
+        "freq2_label": "mclk",
+        "freq2_input": memory_mhz * 10**6,
+    }
+    files = {f"{HWMON}/{name}": value for name, value in hwmon.items()}
+    return {"gpu_busy_percent": busy, "mem_info_vram_used": used, **files}
+
+
 def behind_switch(bus, port, vendor=BROADCOM):
     """The bridges down to one port of the PCIe switch whose upstream port is on `bus`."""
     root_port = (f"0000:00:{bus // 8:02x}.{bus % 8}", INTEL)
@@ -158,6 +186,52 @@ def write(parent, cards, cpu_nodes=2, without=(), xcp_name="amdgpu_xcp_{}"):
     nodes = [f"{path} {major} {minor}\n" for path, (major, minor) in tree.nodes.items()]
     (tree.root / "nodes").write_text("".join(nodes))
     return tree.root
+
+
+def pci_folder(host, pci):
+    return Path(host, "sys/bus/pci/devices", pci)
+
+
+def set_files(host, pci, files):
+    """Replaces files of a card's PCI folder, each in one step; None removes one."""
+    for name, text in files.items():
+        path = pci_folder(host, pci) / name
+        if text is None:
+            path.unlink()
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Path(host, "draft").write_text(f"{text}\n")
+        Path(host, "draft").replace(path)
+
+
+def kfd_gpu_ids(host):
+    """KFD's id of each AMD GPU, in PCI and partition order."""
+    gpus = []
+    for node in Path(host, KFD_NODES).iterdir():
+        facts = dict(line.split() for line in (node / "properties").read_text().splitlines())
+        if int(facts["simd_count"]):
+            place = int(facts.get("domain", 0)), int(facts["location_id"])
+            gpus.append((place, int((node / "gpu_id").read_text())))
+    return [gpu_id for _, gpu_id in sorted(gpus)]
+
+
+def add_kfd_process(host, pid, memory=None, queues=()):
+    """Gives a process its folder in one step. As under ROCm, that lists every GPU.
+
+    `memory` maps GPUs to bytes and `queues` lists GPUs, both by position in kfd_gpu_ids().
+    """
+    ids, draft = kfd_gpu_ids(host), Path(host, "draft-process")
+    (draft / "queues").mkdir(parents=True)
+    for gpu, gpu_id in enumerate(ids):
+        (draft / f"vram_{gpu_id}").write_text(f"{(memory or {}).get(gpu, 0)}\n")
+    for number, gpu in enumerate(queues):
+        (draft / f"queues/{number}").mkdir()
+        (draft / f"queues/{number}/gpuid").write_text(str(ids[gpu]))
+    draft.rename(Path(host, KFD_PROCESSES, str(pid)))
+
+
+def remove_kfd_process(host, pid):
+    shutil.rmtree(Path(host, KFD_PROCESSES, str(pid)).rename(Path(host, "draft-process")))
 
 
 def _lines(values, separator=" "):
@@ -240,6 +314,7 @@ def _pci_files(card):
         "subsystem_device": "0x0001",
         "revision": f"{card.revision:#04x}",
         "numa_node": card.numa,
+        **AWAKE,
     }
     if isinstance(card, Amd):
         files["mem_info_vram_total"] = card.memory
@@ -280,6 +355,8 @@ def _kfd_link(card, other):
 def _write_kfd(tree, cpu_nodes):
     tree.nodes["dev/kfd"] = (KFD_MAJOR, 0)
     tree.link("sys/class/kfd/kfd", KFD)
+    (tree.root / KFD_PROCESSES).mkdir()
+    tree.put(f"{KFD}/topology/generation_id", 1)
     for number in range(cpu_nodes):
         tree.put(f"{KFD_NODES}/{number}/properties", "cpu_cores_count 16\nsimd_count 0")
         tree.put(f"{KFD_NODES}/{number}/gpu_id", 0)

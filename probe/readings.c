@@ -1,0 +1,45 @@
+/* The part of live readings that all vendors share. */
+#include "backend.h"
+#include "users.h"
+
+#include <math.h>
+
+void probe_readings(const struct device *devices, size_t count, struct readings *readings)
+{
+    bool is_real = count > 0 && !devices->simulated;
+    bool asleep = is_real && pci_is_asleep(&(struct sysfs){0}, devices->pci);
+    for (size_t i = 0; i < count; i++) {
+        readings[i].asleep = asleep;
+        for (size_t kind = 0; kind < READING_COUNT; kind++)
+            readings[i].values[kind] = NAN;
+    }
+    if (is_real && backends[devices->vendor]->read)
+        backends[devices->vendor]->read(devices, count, readings);
+}
+
+/* Every source but KFD can hang with its card. */
+const char *probe_process_group(const struct device *device)
+{
+    return device->simulated ? "simulated" : device->pci;
+}
+
+int probe_processes(const struct device *devices, size_t count, enum look look,
+                    struct process_list *lists)
+{
+    for (size_t i = 0; i < count; i++)
+        lists[i] = (struct process_list){0};
+    if (count == 0 || devices->simulated || !backends[devices->vendor]->find_users)
+        return 0;
+    struct sysfs sysfs = {0};
+    backends[devices->vendor]->find_users(&sysfs, devices, count, look, lists);
+    users_describe(&sysfs, lists, count);
+    if (sysfs.shortage)
+        users_clear(lists, count);
+    return sysfs.shortage;
+}
+
+uint64_t probe_generation(void)
+{
+    return sysfs_read_number(&(struct sysfs){0}, "/sys/class/kfd/kfd/topology", "generation_id", 10,
+                             0);
+}
