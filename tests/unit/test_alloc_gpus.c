@@ -152,6 +152,17 @@ static void a_new_slot_count_applies_once_the_gpu_is_empty(void **state)
     assert_int_equal(session_named(host, "share")->claim_count, 2);
 }
 
+static void a_request_may_wait_for_slots_that_are_still_to_come(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "job"));
+    fixture_configure(host, "[gpufs]\nslots = 4");
+    assert_refused(ask(host, BOB, "next slots=5 wait"), ENODEV);
+    assert_ok(ask(host, BOB, "next slots=2 wait"));
+    assert_ok(release(host, ALICE, "job"));
+    assert_session(host, "next", "active 0");
+}
+
 static void a_masked_gpu_keeps_its_holder_and_takes_no_other(void **state)
 {
     struct fixture *host = fixture_start(state, 1, "[gpufs]\nslots = 2");
@@ -191,6 +202,7 @@ int main(void)
         FIXTURE_TEST(a_card_is_the_same_whether_or_not_it_tells_its_id),
         FIXTURE_TEST(only_a_missing_gpu_that_nobody_holds_is_forgotten),
         FIXTURE_TEST(a_new_slot_count_applies_once_the_gpu_is_empty),
+        FIXTURE_TEST(a_request_may_wait_for_slots_that_are_still_to_come),
         FIXTURE_TEST(a_masked_gpu_keeps_its_holder_and_takes_no_other),
         FIXTURE_TEST(a_drain_lasts_through_a_reboot_and_a_move),
     };
