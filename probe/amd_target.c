@@ -1,6 +1,8 @@
 #include "amd_target.h"
 
 #include "basics.h"
+#include "rocm_targets.h"
+#include "text.h"
 
 static const struct {
     uint16_t first, last; /* PCI device ids */
@@ -38,13 +40,6 @@ uint64_t amd_target_of_chip(uint64_t device_id)
     return 0;
 }
 
-/* The discrete RDNA2 chips run gfx1030's code. The overrides that are passed around for other
- * chips are known to crash or hang some programs. */
-static bool runs_gfx1030(uint64_t target)
-{
-    return target == 100301 || target == 100302 || target == 100304;
-}
-
 void amd_target_describe(uint64_t target, struct device *device)
 {
     if (target < 10000 || target >= 1000000)
@@ -55,6 +50,16 @@ void amd_target_describe(uint64_t target, struct device *device)
     (void)snprintf(device->arch, sizeof(device->arch), "gfx%u%x%x", major, minor, stepping);
     (void)snprintf(device->gfx_version, sizeof(device->gfx_version), "%u.%u.%u", major, minor,
                    stepping);
-    if (runs_gfx1030(target))
-        SET_TEXT(device->gfx_override, "10.3.0");
+    struct rocm_target known = rocm_target_find(target);
+    if (known.support == SUPPORT_OVERRIDE)
+        SET_TEXT(device->gfx_override, known.override);
+}
+
+uint64_t amd_target_of_device(const struct device *device)
+{
+    const char *cursor = device->gfx_version;
+    uint64_t target = 0;
+    for (uint64_t part; text_take_digits(&cursor, 10, &part); cursor += *cursor == '.')
+        target = target * 100 + part;
+    return target;
 }

@@ -8,3 +8,6 @@ uint64_t amd_target_of_chip(uint64_t device_id);
 
 /* Fills in `arch`, `gfx_version` and `gfx_override`, unless the target is 0 or malformed. */
 void amd_target_describe(uint64_t target, struct device *device);
+
+/* The target that amd_target_describe() was given; 0 if it filled in nothing. */
+uint64_t amd_target_of_device(const struct device *device);
