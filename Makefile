@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DOCDIR ?= $(PREFIX)/share/doc/gpufs
 UNITDIR ?= $(PREFIX)/lib/systemd/system
+HOOKDIR ?= $(PREFIX)/share/containers/oci/hooks.d
 
 PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
@@ -40,7 +41,8 @@ UNIT_OBJECTS := $(call objects,tests/unit/test_%)
 UNIT_SUPPORT := $(filter-out $(UNIT_OBJECTS),$(call objects,tests/unit/%))
 UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
-PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run
+PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
+COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
 
 ifeq ($(V),1)
 Q :=
@@ -58,7 +60,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=targ
 .PHONY: all programs test-programs demo test test-all bench run-benches lint lint-sources format \
 	install uninstall clean help build-packages
 
-all: programs ## build gpufs and gpufs-run
+all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
 	$(Q)$(PACKAGES) check run || true
 
 demo: ## install what is missing, then show gpufs at work
@@ -88,14 +90,17 @@ format: ## reformat the C sources
 	$(Q)$(CLANG_FORMAT) -i $(SOURCES) $(HEADERS)
 
 install: programs ## install under PREFIX (/usr/local) and DESTDIR
-	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(PROGRAMS)
+	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(COMMANDS)
 	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' contrib/gpufs.conf.example
 	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/systemd/gpufs.service | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/gpufs.service'
+	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/oci/gpufs.json | \
+		install -D -m 644 /dev/stdin '$(DESTDIR)$(HOOKDIR)/gpufs.json'
 
 uninstall: ## remove what install made; the state and the configuration stay
-	rm -f $(foreach name,$(notdir $(PROGRAMS)),'$(DESTDIR)$(BINDIR)/$(name)')
-	rm -f '$(DESTDIR)$(UNITDIR)/gpufs.service' '$(DESTDIR)$(DOCDIR)/gpufs.conf.example'
+	rm -f $(foreach name,$(notdir $(COMMANDS)),'$(DESTDIR)$(BINDIR)/$(name)')
+	rm -f '$(DESTDIR)$(UNITDIR)/gpufs.service' '$(DESTDIR)$(HOOKDIR)/gpufs.json'
+	rm -f '$(DESTDIR)$(DOCDIR)/gpufs.conf.example'
 	[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
 
 clean: ## remove the build folder
@@ -121,6 +126,9 @@ $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 
 $(BUILD)/gpufs-run: $(call objects,contrib/run/%)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^
+
+$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/run/client%)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,jansson)
 
 $(BUILD)/daemon.a: $(filter-out $(BUILD)/fs/main.o,$(DAEMON_OBJECTS))
 	$(call say,AR,$@)rm -f $@ && $(AR) rcs $@ $^

@@ -1,0 +1,96 @@
+#include "keeper.h"
+
+#include "../run/client.h"
+#include "basics.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+enum { LOOKS_PER_SECOND = 4 };
+
+/* Returns the pid, 0 for none, or a negative errno. */
+static pid_t bound_process(const char *root, const char *id)
+{
+    AUTO_FREE char *text = NULL;
+    int error = client_read_session(root, id, "pid", &text);
+    return error ? error : (pid_t)strtol(text, NULL, 10);
+}
+
+static bool await_confirmation(int engine, int line)
+{
+    char byte;
+    struct pollfd events[] = {{.fd = engine, .events = POLLIN}, {.fd = line, .events = POLLIN}};
+    return TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), -1)) > 0 && !events[0].revents &&
+           read(line, &byte, 1) == 1;
+}
+
+static void await_handover(int engine, const char *root, const char *id, unsigned limit_seconds)
+{
+    struct pollfd exit = {.fd = engine, .events = POLLIN};
+    for (unsigned look = 0; look < limit_seconds * LOOKS_PER_SECOND; look++) {
+        if (TEMP_FAILURE_RETRY(poll(&exit, 1, 1000 / LOOKS_PER_SECOND)) != 0)
+            return;
+        pid_t bound = bound_process(root, id);
+        if (bound != getpid() && bound != -ENOTCONN)
+            return;
+    }
+}
+
+static int open_parent(void)
+{
+    pid_t parent = getppid();
+    int fd = (int)syscall(SYS_pidfd_open, parent, 0);
+    if (fd < 0)
+        return -errno;
+    if (getppid() == parent)
+        return fd;
+    close(fd);
+    return -ESRCH;
+}
+
+int keeper_start(struct keeper *keeper, const char *root, const char *id, unsigned limit_seconds)
+{
+    int ends[2];
+    AUTO_CLOSE int engine = open_parent();
+    if (engine < 0)
+        return engine;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    AUTO_CLOSE int far_end = ends[1];
+    keeper->line = ends[0];
+    keeper->pid = fork();
+    if (keeper->pid != 0)
+        return keeper->pid < 0 ? -errno : 0;
+
+    /* The engine reads the hook's output to its end. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    close(keeper->line);
+    if (await_confirmation(engine, far_end))
+        await_handover(engine, root, id, limit_seconds);
+    _exit(0);
+}
+
+int keeper_confirm(const struct keeper *keeper)
+{
+    return send(keeper->line, "", 1, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+static bool runs_this_program(pid_t pid)
+{
+    char path[32];
+    struct stat theirs, ours;
+    (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+    return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+pid_t keeper_of_session(const char *root, const char *id)
+{
+    pid_t pid = bound_process(root, id);
+    return pid > 0 && runs_this_program(pid) ? pid : 0;
+}
