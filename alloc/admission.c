@@ -1,5 +1,6 @@
 #include "admission.h"
 
+#include "busy.h"
 #include "gpus.h"
 #include "queue.h"
 #include "rules.h"
@@ -75,7 +76,8 @@ int admit_named_gpu(const struct alloc *alloc, unsigned number, const struct ide
     return 0;
 }
 
-int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, struct refusal *why)
+int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, const struct identity *claimant,
+                  struct refusal *why)
 {
     if (gpu->drained)
         return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; take another", gpu->number,
@@ -85,6 +87,15 @@ int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, struct refus
                       "GPU %u is on the card of GPU %u, which is missing but still held; take "
                       "another",
                       gpu->number, gpu_missing_sibling(alloc, gpu)->number);
+    /* No waiter could have the GPU that the claimant's own process is on. */
+    if (claimant && busy_is_caused_by(alloc, gpu, claimant->uid))
+        return 0;
+    const struct gpu_process *stranger = alloc_first_stranger(alloc, gpu);
+    if (stranger)
+        return REFUSE(why, EBUSY,
+                      "GPU %u is busy with process %d (%s), which is in no session; take another, "
+                      "or if the process is yours, write to one of this GPU's slots",
+                      gpu->number, stranger->pid, *stranger->name ? stranger->name : "unknown");
     struct gpu_set just_this = {0};
     gpu_set_add(&just_this, gpu->number);
     const struct session *waiter = queue_holder(alloc, just_this);

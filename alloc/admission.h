@@ -21,5 +21,7 @@ int refuse_over_quota(const struct alloc *alloc, uid_t uid, uint64_t cost, struc
 int admit_named_gpu(const struct alloc *alloc, unsigned number, const struct identity *who,
                     struct refusal *why);
 
-/* Whether something other than its holders keeps the GPU from a newcomer now. */
-int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, struct refusal *why);
+/* Whether something other than its holders keeps the GPU from a newcomer now. `claimant` is
+ * the user who names one of its slots, or NULL. */
+int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, const struct identity *claimant,
+                  struct refusal *why);

@@ -12,7 +12,7 @@ static void alloc_free(struct alloc *alloc)
     for (size_t i = 0; i < alloc->session_count; i++)
         session_free(alloc, alloc->by_key[i]);
     FOR_EACH_GPU(number, alloc->known)
-        free(alloc->gpus[number]);
+        gpu_free(alloc->gpus[number]);
     free(alloc->by_key);
     free(alloc->by_id);
     database_close(alloc->database);

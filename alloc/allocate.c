@@ -1,5 +1,6 @@
 /* A request written to `allocate`: granted whole, queued, or refused with its reason. */
 #include "admission.h"
+#include "busy.h"
 #include "change.h"
 #include "queue.h"
 #include "rules.h"
@@ -42,7 +43,8 @@ static int refuse_never(const struct alloc *alloc, const struct demand *demand,
 static int refuse_not_now(const struct alloc *alloc, const struct demand *demand,
                           const struct plan *plan, struct refusal *why)
 {
-    struct gpu_set unavailable = gpu_set_or(alloc->suspended, alloc->held_back);
+    struct gpu_set unavailable =
+        gpu_set_or(gpu_set_or(alloc->suspended, alloc->busy), alloc->held_back);
     unsigned free_gpus = 0, free_slots = 0;
     FOR_EACH_GPU(number, gpu_set_minus(plan->possible, unavailable)) {
         free_gpus += alloc->gpus[number]->used == 0;
@@ -50,7 +52,7 @@ static int refuse_not_now(const struct alloc *alloc, const struct demand *demand
     }
     if (!gpu_set_empty(fit_usable(alloc, demand, plan->possible, AS_IT_IS, NO_QUOTA))) {
         FOR_EACH_GPU(number, gpu_set_and(plan->possible, alloc->with_room)) {
-            int error = admit_gpu_now(alloc, alloc->gpus[number], why);
+            int error = admit_gpu_now(alloc, alloc->gpus[number], NULL, why);
             if (error)
                 return error;
         }
@@ -127,6 +129,8 @@ static int grant_or_queue(struct alloc *alloc, const struct asker *asker,
 
     struct grant grant;
     struct gpu_set open = gpu_set_minus(plan.serviceable, alloc->held_back);
+    if (!gpu_set_empty(gpu_set_and(open, alloc->with_room)))
+        busy_look_again(alloc);
     uint64_t budget = account_budget(alloc, uid, account_find(alloc, uid));
     if (fit_choose(alloc, demand, open, budget, &grant))
         return create(alloc, asker, request, words, &grant, outcome, why);

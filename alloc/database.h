@@ -54,3 +54,4 @@ int database_read(struct database *database, const char *sql, const struct value
 
 /* Copies a text column, or "" for NULL. Returns 0 or -ENOMEM. */
 int column_text(sqlite3_stmt *row, int column, char *text, size_t size);
+#define READ_TEXT(array, row, column) column_text(row, column, array, sizeof(array))

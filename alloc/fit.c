@@ -214,7 +214,7 @@ struct plan fit_plan(const struct alloc *alloc, const struct demand *demand,
 {
     struct gpu_set matching = fit_matching(alloc, demand, who);
     if (has_slots_to_come(alloc, demand, matching))
-        return (struct plan){matching, gpu_set_minus(matching, alloc->suspended), 0};
+        return (struct plan){.possible = matching};
     struct plan plan;
     plan.possible = fit_usable(alloc, demand, matching, EMPTY_HOST, NO_QUOTA);
     plan.serviceable = fit_usable(alloc, demand, gpu_set_minus(plan.possible, alloc->suspended),
@@ -299,10 +299,10 @@ static void choose_share(const struct alloc *alloc, const struct demand *demand,
 bool fit_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
                 uint64_t budget, struct grant *grant)
 {
+    gpus = gpu_set_minus(gpu_set_and(gpus, alloc->with_room), alloc->busy);
     if (demand->kind == REQUEST_SLOTS)
-        return divide_within(alloc, demand, gpu_set_and(gpus, alloc->with_room), AS_IT_IS, budget,
-                             grant);
-    gpus = fit_usable(alloc, demand, gpu_set_and(gpus, alloc->with_room), AS_IT_IS, budget);
+        return divide_within(alloc, demand, gpus, AS_IT_IS, budget, grant);
+    gpus = fit_usable(alloc, demand, gpus, AS_IT_IS, budget);
     if (gpu_set_empty(gpus))
         return false;
     *grant = (struct grant){0};

@@ -1,5 +1,6 @@
 #include "gpus.h"
 
+#include "busy.h"
 #include "rules.h"
 #include "store.h"
 
@@ -15,6 +16,12 @@ struct gpu *gpu_new(unsigned number)
     gpu->hsa_override = "";
     gpu->slot_count = gpu->configured_slots = 1;
     return gpu;
+}
+
+void gpu_free(struct gpu *gpu)
+{
+    free(gpu->seen.processes);
+    free(gpu);
 }
 
 void gpu_insert(struct alloc *alloc, struct gpu *gpu)
@@ -60,7 +67,7 @@ const struct gpu *gpu_missing_sibling(const struct alloc *alloc, const struct gp
 
 void gpus_refresh(struct alloc *alloc)
 {
-    alloc->offered = alloc->suspended = alloc->with_room = (struct gpu_set){0};
+    alloc->offered = alloc->suspended = alloc->with_room = alloc->busy = (struct gpu_set){0};
     FOR_EACH_GPU(number, alloc->known) {
         struct gpu *gpu = alloc->gpus[number];
         if (alloc->config)
@@ -73,6 +80,7 @@ void gpus_refresh(struct alloc *alloc)
             gpu_set_add(&alloc->offered, number);
         if (gpu->drained || gpu_missing_sibling(alloc, gpu))
             gpu_set_add(&alloc->suspended, number);
+        busy_refresh(alloc, gpu);
     }
     group_by_model(alloc);
     alloc->must_replan = alloc->must_serve = true;
@@ -104,10 +112,12 @@ void gpu_occupy(struct alloc *alloc, struct session *session, const struct claim
 {
     struct gpu *gpu = alloc->gpus[claim->gpu];
     gpu->slot_count = claim->slot_count;
+    gpu->held_since = gpu->used ? MIN(gpu->held_since, claim->since) : claim->since;
     gpu->holders[claim->slot] = session;
     gpu->stamps[claim->slot] = ++alloc->last_stamp;
     if (++gpu->used == gpu->slot_count)
         gpu_set_remove(&alloc->with_room, gpu->number);
+    busy_refresh(alloc, gpu);
     session->account->used += claim->weight;
     note_use_changed(alloc, session->account);
 }
@@ -118,6 +128,7 @@ void gpu_vacate(struct alloc *alloc, struct session *session, const struct claim
     gpu->holders[claim->slot] = NULL;
     gpu->used--;
     gpu_set_add(&alloc->with_room, gpu->number);
+    busy_refresh(alloc, gpu);
     session->account->used -= claim->weight;
     note_use_changed(alloc, session->account);
     if (gpu_set_has(alloc->awaited, gpu->number))
@@ -155,7 +166,7 @@ int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct
     int error = store_commit(alloc, now, why);
     if (error)
         return error;
-    free(gpu);
+    gpu_free(gpu);
     alloc->gpus[number] = NULL;
     gpu_set_remove(&alloc->known, number);
     gpus_refresh(alloc);
@@ -182,7 +193,7 @@ enum gpu_state alloc_gpu_state(const struct alloc *alloc, const struct gpu *gpu)
         return GPU_MISSING;
     if (gpu->drained)
         return GPU_DRAINED;
-    if (gpu_set_has(alloc->suspended, gpu->number))
+    if (gpu_set_has(gpu_set_or(alloc->suspended, alloc->busy), gpu->number))
         return GPU_BUSY;
     if (gpu->used == 0)
         return GPU_FREE;

@@ -5,6 +5,7 @@
 
 /* Makes a missing GPU that is not yet known to the allocator. NULL when out of memory. */
 struct gpu *gpu_new(unsigned number);
+void gpu_free(struct gpu *gpu);
 void gpu_insert(struct alloc *alloc, struct gpu *gpu);
 
 /* Derives the sets anew, after hardware, rules or a drain changed. */

@@ -5,8 +5,6 @@
 #include "queue.h"
 #include "sessions.h"
 
-#define READ_TEXT(array, row, column) column_text(row, column, array, sizeof(array))
-
 static int take_host(void *context, sqlite3_stmt *row)
 {
     struct host_record *host = context;

@@ -1,5 +1,6 @@
 #include "queue.h"
 
+#include "busy.h"
 #include "change.h"
 #include "rules.h"
 #include "sessions.h"
@@ -12,6 +13,7 @@ enum obstacle {
     OBSTACLE_QUOTA,
     OBSTACLE_DRAIN,
     OBSTACLE_CARD,
+    OBSTACLE_SLOT_COUNT,
     OBSTACLE_ERROR
 };
 
@@ -81,8 +83,8 @@ static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct mom
         waiter->yield_stamp = alloc->last_stamp;
     }
     if (waiter->stance == YIELDING && waiter->obstacle == OBSTACLE_GPUS &&
-        !gpu_set_empty(fit_usable(alloc, &waiter->demand, gpus, waiter->yield_stamp,
-                                  budget_of(alloc, waiter))))
+        !gpu_set_empty(fit_usable(alloc, &waiter->demand, gpu_set_minus(gpus, alloc->busy),
+                                  waiter->yield_stamp, budget_of(alloc, waiter))))
         start_holding(alloc, waiter, now);
     if (waiter->stance == HOLDING) {
         alloc->held_back = gpu_set_or(alloc->held_back, gpus);
@@ -90,12 +92,12 @@ static void hold_or_yield(struct alloc *alloc, struct waiter *waiter, struct mom
     }
 }
 
-static enum obstacle cause_of_suspension(const struct alloc *alloc, struct gpu_set gpus)
+static enum obstacle why_none_can_serve(const struct alloc *alloc, struct gpu_set gpus)
 {
     FOR_EACH_GPU(number, gpu_set_and(gpus, alloc->suspended))
         if (alloc->gpus[number]->drained)
             return OBSTACLE_DRAIN;
-    return OBSTACLE_CARD;
+    return gpu_set_empty(gpu_set_and(gpus, alloc->suspended)) ? OBSTACLE_SLOT_COUNT : OBSTACLE_CARD;
 }
 
 /* A waiter that free GPUs would not help holds none back. */
@@ -109,7 +111,7 @@ static bool waits_for_gpus(struct alloc *alloc, struct waiter *waiter)
         waiter->wanted = fit_usable(alloc, &waiter->demand, waiter->wanted, EMPTY_HOST, budget);
     if (!gpu_set_empty(waiter->wanted))
         return true;
-    waiter->obstacle = gpu_set_empty(plan->serviceable) ? cause_of_suspension(alloc, plan->possible)
+    waiter->obstacle = gpu_set_empty(plan->serviceable) ? why_none_can_serve(alloc, plan->possible)
                                                         : OBSTACLE_QUOTA;
     waiter->stance = NOT_HOLDING;
     return false;
@@ -170,6 +172,8 @@ int queue_serve(struct alloc *alloc, struct moment now, struct refusal *why)
 {
     int first_error = 0;
     struct refusal later;
+    if (!TAILQ_EMPTY(&alloc->queue))
+        busy_look_again(alloc);
     /* A grant can use up the quota of an earlier waiter, which then must let go. */
     do {
         bool replan = alloc->must_replan;
@@ -206,6 +210,7 @@ const char *alloc_waits_for(const struct session *session)
         [OBSTACLE_QUOTA] = "room in its user's quota",
         [OBSTACLE_DRAIN] = "a drained GPU to be resumed",
         [OBSTACLE_CARD] = "the holder of a missing GPU on the same card to end",
+        [OBSTACLE_SLOT_COUNT] = "a GPU to empty and take its new slot count",
         [OBSTACLE_ERROR] = "the daemon to be able to record its grant",
     };
     const struct waiter *waiter = session->waiter;

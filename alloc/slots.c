@@ -1,6 +1,7 @@
 #include "slots.h"
 
 #include "admission.h"
+#include "busy.h"
 #include "change.h"
 #include "gpus.h"
 #include "rules.h"
@@ -39,7 +40,8 @@ static int admit_slot(const struct alloc *alloc, const struct identity *who, con
         return REFUSE(why, EBUSY,
                       "slot %u/%u is held by session %s; take a free one, or use allocate",
                       gpu->number, slot, gpu->holders[slot]->id);
-    error = admit_gpu_now(alloc, gpu, why);
+    busy_look_again(alloc);
+    error = admit_gpu_now(alloc, gpu, who, why);
     if (error)
         return error;
     uint32_t cost = gpu_slot_weight(gpu);

@@ -39,6 +39,7 @@ struct alloc {
     struct gpu_set offered;   /* present and not masked */
     struct gpu_set suspended; /* drained, or on the card of a held GPU that is missing */
     struct gpu_set with_room;
+    struct gpu_set busy; /* with a stranger on it */
     uint64_t last_stamp;
 
     size_t session_count, session_capacity;

@@ -130,14 +130,25 @@ static int take_key(void *context, const char *section, const char *name, const 
     return !parser->error;
 }
 
+static int ignore_display_servers(struct parser *parser)
+{
+    char names[] = "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland";
+    bool adds;
+    return config_set_key(parser->config, (struct section){.kind = SECTION_HOST},
+                          "ignore_processes", names, &adds, &parser->why);
+}
+
 int config_read(FILE *file, const char *name, struct config **config, struct refusal *why)
 {
     struct parser parser = {.file = file, .config = calloc(1, sizeof(struct config))};
     if (!parser.config)
         return REFUSE_NO_MEMORY(why);
-    *parser.config = (struct config){.slots = 1, .hold_back = 30 * MINUTE};
+    *parser.config =
+        (struct config){.slots = 1, .hold_back = 30 * MINUTE, .busy_memory = 256 * MIB};
     if (file && ini_parse_stream(next_key_line, &parser, take_key, &parser) != 0 && !parser.error)
         parser.error = REFUSE(&parser.why, EINVAL, "cannot be parsed");
+    if (!parser.error && parser.config->ignored_count == 0)
+        parser.error = ignore_display_servers(&parser);
     free(parser.given);
     if (parser.error) {
         config_free(parser.config);
@@ -169,6 +180,7 @@ void config_free(struct config *config)
     }
     free(config->gpu_rules);
     free(config->quotas);
+    free(config->ignored_processes);
     free(config->users.members);
     free(config->admins.members);
     free(config);

@@ -70,6 +70,10 @@ static int take_principals(const struct assignment *a, struct principals *princi
         if (error)
             return error;
         SET_TEXT(member->name, name);
+        if ((member->kind == PRINCIPAL_EVERYONE) !=
+            (principals->members[0].kind == PRINCIPAL_EVERYONE))
+            return REFUSE(a->why, EINVAL, "%s has both * (everyone) and names; keep one of them",
+                          a->name);
     }
     return principals->count > before ? 0 : REFUSE(a->why, EINVAL, "%s names nobody", a->name);
 }
@@ -105,6 +109,28 @@ static int set_hold_back(const struct assignment *a)
 static int set_nvidia_indices(const struct assignment *a)
 {
     return take_switch(a, &a->config->nvidia_indices);
+}
+
+static int set_busy_memory(const struct assignment *a)
+{
+    a->config->busy_memory = UINT64_MAX;
+    return is_unlimited(a->value) ? 0
+                                  : parse_size(a->name, a->value, &a->config->busy_memory, a->why);
+}
+
+/* "none" stays in the list, where it keeps the default away and matches no real program. */
+static int set_ignore_processes(const struct assignment *a)
+{
+    for (char *rest = a->value, *name; (name = strsep(&rest, ", \t"));) {
+        if (!*name)
+            continue;
+        struct ignored_process *process =
+            APPEND(a->config->ignored_processes, a->config->ignored_count);
+        if (!process)
+            return REFUSE_NO_MEMORY(a->why);
+        SET_TEXT(process->name, basename(name));
+    }
+    return 0;
 }
 
 static int set_mask(const struct assignment *a)
@@ -179,6 +205,8 @@ static const struct key {
     {"max_lease", set_max_lease, SECTION_HOST, false},
     {"hold_back", set_hold_back, SECTION_HOST, false},
     {"nvidia_indices", set_nvidia_indices, SECTION_HOST, false},
+    {"busy_memory", set_busy_memory, SECTION_HOST, false},
+    {"ignore_processes", set_ignore_processes, SECTION_HOST, true},
     {"slots", set_slots, SECTION_GPU, false},
     {"mask", set_mask, SECTION_GPU, false},
     {"users", set_users, SECTION_GPU, true},
@@ -234,7 +262,7 @@ static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], str
     }
     if (strcmp(given, "*") != 0 &&
         (given[strspn(given, LETTERS DIGITS "_.:-")] || strlen(given) >= GPU_ID_SIZE ||
-         !given[strspn(given, DIGITS "-")]))
+         (strchr(given, '-') && !given[strspn(given, DIGITS "-")])))
         return REFUSE(why, EINVAL, "[gpu %.40s] must name one number, id or PCI address, or *",
                       given);
     bool is_address = strchr(given, ':') == strrchr(given, ':')

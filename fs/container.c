@@ -1,6 +1,7 @@
 #include "container.h"
 
 #include "environment.h"
+#include "json.h"
 #include "text.h"
 
 #include <sys/stat.h>
@@ -84,15 +85,6 @@ int container_print_arguments(const struct access *access, FILE *out, struct ref
     return 0;
 }
 
-/* Takes both, and returns the array or, when either is NULL or memory runs out, NULL. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *environment_array(const struct access *access)
 {
     struct text lines;
@@ -103,7 +95,7 @@ static json_t *environment_array(const struct access *access)
         return NULL;
     json_t *array = json_array();
     for (char *rest = lines.bytes; *rest;)
-        array = append(array, json_string(strsep(&rest, "\n")));
+        array = json_append(array, json_string(strsep(&rest, "\n")));
     free(lines.bytes);
     return array;
 }
@@ -117,28 +109,28 @@ int container_print_oci(const struct access *access, FILE *out, struct refusal *
     json_t *devices = json_array(), *rules = json_array(), *groups = json_array();
     for (size_t i = 0; i < mapping.count; i++) {
         const struct mapped_node *node = &mapping.nodes[i];
-        devices =
-            append(devices, json_pack("{ss ss si si si si sI}", "path", node->path, "type", "c",
-                                      "major", node->major, "minor", node->minor, "fileMode",
-                                      node->mode, "uid", 0, "gid", (json_int_t)node->gid));
-        rules = append(rules, json_pack("{sb ss si si ss}", "allow", true, "type", "c", "major",
-                                        node->major, "minor", node->minor, "access", "rw"));
+        devices = json_append(devices,
+                              json_pack("{ss ss si si si si sI}", "path", node->path, "type", "c",
+                                        "major", node->major, "minor", node->minor, "fileMode",
+                                        node->mode, "uid", 0, "gid", (json_int_t)node->gid));
+        rules =
+            json_append(rules, json_pack("{sb ss si si ss}", "allow", true, "type", "c", "major",
+                                         node->major, "minor", node->minor, "access", "rw"));
         if (brings_new_group(&mapping, i))
-            groups = append(groups, json_integer(node->gid));
+            groups = json_append(groups, json_integer(node->gid));
     }
-    json_auto_t *fragment = json_pack("{s{so s{so}} s{so s{so}}}", "process", "env",
-                                      environment_array(access), "user", "additionalGids", groups,
-                                      "linux", "devices", devices, "resources", "devices", rules);
-    if (json_dumpf(fragment, out, JSON_INDENT(2)) < 0)
-        return -ENOMEM;
+    json_t *fragment = json_pack("{s{so s{so}} s{so s{so}}}", "process", "env",
+                                 environment_array(access), "user", "additionalGids", groups,
+                                 "linux", "devices", devices, "resources", "devices", rules);
+    error = json_print(fragment, JSON_INDENT(2), out);
     (void)fputc('\n', out);
-    return 0;
+    return error;
 }
 
 static int add_cdi_node(void *context, const char *path)
 {
     json_t **nodes = context;
-    *nodes = append(*nodes, json_pack("{ss}", "path", path));
+    *nodes = json_append(*nodes, json_pack("{ss}", "path", path));
     return 0;
 }
 

@@ -2,14 +2,16 @@
 
 #include "cdi.h"
 #include "config_file.h"
-#include "handle.h"
+#include "events.h"
+#include "hardware.h"
 #include "log.h"
+#include "monitor.h"
 #include "mount.h"
 #include "paths.h"
 #include "probe.h"
 #include "refusals.h"
 #include "tracker.h"
-#include "users.h"
+#include "worker.h"
 
 #include <signal.h>
 #include <systemd/sd-daemon.h>
@@ -36,6 +38,7 @@ void daemon_catch_up(struct daemon *daemon)
             log_line(LOG_ERR, "%s; trying again every second", why.sentence);
         daemon->last_error = error;
     }
+    events_add_gpus(daemon->events);
     /* A timer that fires early does no harm, so it is only ever brought forward. */
     int64_t due = alloc_next_due(daemon->alloc);
     if (due < daemon->timer_due) {
@@ -64,61 +67,9 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
     return 0;
 }
 
-static void log_probe_warning(const char *sentence)
+static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *signal, void *daemon)
 {
-    log_line(LOG_WARNING, "%s", sentence);
-}
-
-static void warn_of_idle_rules(const struct daemon *daemon)
-{
-    for (size_t i = 0; i < daemon->config->gpu_rule_count; i++) {
-        const struct gpu_rule *rule = &daemon->config->gpu_rules[i];
-        bool used = strcmp(rule->selector, "*") == 0;
-        for (unsigned number = 0; number < GPU_MAX && !used; number++) {
-            const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
-            used = gpu && gpu_rule_match(rule, number, &gpu->device) != MATCH_NONE;
-        }
-        if (!used)
-            log_line(LOG_WARNING, "%s:%u: [gpu %s] names no GPU of this host",
-                     daemon->options->config_path, rule->line, rule->selector);
-    }
-}
-
-/* Looks at the hardware again. Takes `config`, which may be the one in force. */
-static int adopt(struct daemon *daemon, struct config *config, struct refusal *why)
-{
-    struct inventory *inventory = NULL;
-    int error = daemon->options->simulate ? probe_simulate(daemon->options->simulate, &inventory)
-                                          : probe_host(log_probe_warning, &inventory);
-    error = error ? REFUSE(why, -error, "cannot look for GPUs: %s", strerror(-error))
-                  : alloc_configure(daemon->alloc, inventory, config, moment_now(), why);
-    if (config != daemon->config)
-        config_free(error ? config : daemon->config);
-    inventory_free(error ? inventory : daemon->inventory);
-    if (error)
-        return error;
-    daemon->config = config;
-    daemon->inventory = inventory;
-    warn_of_idle_rules(daemon);
-    return 0;
-}
-
-static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
-{
-    struct daemon *daemon = context;
-    struct config *config = daemon->config;
-    struct refusal mistake, why;
-    users_forget_names();
-    int config_error = config_load(daemon->options, &config, &mistake);
-    int error = adopt(daemon, config, &why);
-    if (!error && cdi_rebuild(daemon, &why) < 0)
-        log_line(LOG_ERR, "%s", why.sentence);
-    daemon_catch_up(daemon);
-    if (config_error || error)
-        log_line(LOG_ERR, "%s; not reloaded, the old configuration stays in force",
-                 config_error ? mistake.sentence : why.sentence);
-    else
-        log_line(LOG_INFO, "reloaded the configuration");
+    hardware_reload(daemon);
     return 0;
 }
 
@@ -140,6 +91,12 @@ static int start_loop(struct daemon *daemon)
         error = sd_event_source_set_priority(daemon->timer, PRIORITY_DUE);
     if (error >= 0)
         error = sd_event_source_set_priority(daemon->overdue, PRIORITY_DUE);
+    if (error >= 0)
+        error = workers_new(daemon->loop, &daemon->workers);
+    if (error >= 0)
+        error = monitor_start(daemon);
+    if (error >= 0)
+        error = events_start(daemon);
     daemon->handles = handles_new();
     daemon->refusals = refusals_new();
     if (error >= 0 && (!daemon->handles || !daemon->refusals))
@@ -182,7 +139,7 @@ static int start(struct daemon *daemon, struct refusal *why)
      */
     error = open_state(daemon, why);
     if (!error)
-        error = adopt(daemon, daemon->config, why);
+        error = hardware_start(daemon, why);
     if (!error)
         error = trackers_start(daemon, why);
     if (!error)
@@ -199,6 +156,10 @@ static void stop(struct daemon *daemon)
     sd_notify(0, "STOPPING=1");
     handles_free(daemon->handles);
     mount_stop(daemon);
+    workers_free(daemon->workers);
+    hardware_free(daemon->hardware);
+    monitor_free(daemon->monitor);
+    events_free(daemon->events);
     if (daemon->alloc)
         trackers_stop(daemon);
     alloc_close(daemon->alloc, moment_now());

@@ -24,6 +24,10 @@ struct daemon {
     struct mount *mount;
     struct handles *handles;
     struct refusals *refusals;
+    struct workers *workers;
+    struct hardware *hardware;
+    struct monitor *monitor;
+    struct events *events;
 };
 
 /* Serves until it is told to stop. Returns 0, or a negative errno that it has logged. */

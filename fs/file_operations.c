@@ -1,4 +1,5 @@
 /* Open files. There is no flush: shells ignore its error, so every refusal comes from write. */
+#include "events.h"
 #include "node.h"
 #include "operations.h"
 #include "reading.h"
@@ -19,7 +20,9 @@ static int open_handle(fuse_req_t request, const struct node *node, int access,
         return error;
     if (file->flags & FILE_BLOCKS && node->session)
         tracker_watch(node->session, *handle);
-    if (access == O_RDONLY && !(file->flags & FILE_BLOCKS))
+    if (node->kind == KIND_EVENTS)
+        events_subscribe(daemon->events, *handle);
+    if (access == O_RDONLY && !(file->flags & FILE_LAZY))
         error = reading_load(daemon, *handle, why);
     if (error)
         handle_close(daemon->handles, *handle);
@@ -50,6 +53,8 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
     }
     info->fh = handle->number;
     info->direct_io = 1;
+    /* tail would trust the size and seek. */
+    info->nonseekable = (files[node.kind].flags & FILE_UNSIZED) != 0;
     if (fuse_reply_open(request, info) < 0)
         handle_close(daemon->handles, handle);
 }

@@ -52,6 +52,15 @@ enum kind {
     KIND_SESSION_OCI,
     KIND_SESSION_DOCKER_ARGS,
     KIND_GPU_USERS,
+    KIND_STATUS_JSON,
+    KIND_EVENTS,
+    KIND_HISTORY,
+    KIND_USAGE,
+    KIND_METRICS,
+    KIND_GPU_RUNTIMES,
+    KIND_GPU_STATS,
+    KIND_GPU_PROCESSES,
+    KIND_SESSION_STATS,
     KIND_COUNT,
 };
 
@@ -70,6 +79,7 @@ struct view {
     uid_t reader;
     const struct handle *handle; /* NULL when only the size is wanted */
     struct refusal *why;         /* set with an error */
+    uint64_t *cursor;            /* where a stream goes on; kept only after success */
 };
 
 /* Returns 0 or a negative errno; in a file that blocks, -EAGAIN means not yet. */
@@ -80,8 +90,16 @@ struct command;
 typedef int write_fn(struct command *command, char *line, struct refusal *why);
 
 enum file_flag {
-    FILE_BLOCKS = 1,  /* its content is taken at the first read that does not have to wait */
-    FILE_PRIVATE = 2, /* its content depends on the reader */
+    FILE_BLOCKS = 1,     /* a read may wait without limit */
+    FILE_PRIVATE = 2,    /* its content depends on the reader */
+    FILE_UNSIZED = 4,    /* too costly to render for stat(), and so it cannot be seeked either */
+    FILE_STREAM = 8,     /* shown piece by piece, through view->cursor; an empty piece ends it */
+    FILE_READINGS = 16,  /* its first read waits briefly for current readings */
+    FILE_PROCESSES = 32, /* the same for processes */
+
+    FILE_LIVE = FILE_UNSIZED | FILE_READINGS | FILE_PROCESSES,
+    /* With any of these, the content is taken at the first read rather than at open. */
+    FILE_LAZY = FILE_BLOCKS | FILE_STREAM | FILE_READINGS | FILE_PROCESSES,
 };
 
 struct file {

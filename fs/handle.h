@@ -33,7 +33,10 @@ struct handle {
 
     char *content; /* NULL until it is taken */
     size_t size;
-    off_t start; /* the offset of content[0]: a read after a write arrives at the write's end */
+    off_t start;     /* the offset of content[0]: a read after a write arrives at the write's end */
+    uint64_t cursor; /* of a stream, whose `content` is its current piece */
+    size_t consumed; /* of that piece */
+    int64_t first_read_at;
 
     enum line_state line;
     struct undo undo;

@@ -1,9 +1,11 @@
+#include "check.h"
 #include "daemon.h"
 #include "detach.h"
 
 #include <locale.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 /* Each bound session costs a descriptor. */
 static void allow_many_descriptors(void)
@@ -20,8 +22,11 @@ int main(int argc, char **argv)
     static struct options options;
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     options_parse(argc, argv, &options);
+    if (options.check)
+        return check_run(&options);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
+    umask(022); /* rootless engines must be able to read the CDI folder */
     allow_many_descriptors();
     if (!options.foreground)
         detach_begin();

@@ -21,6 +21,11 @@ uint64_t node_id(const struct node *node)
     return subject << KIND_BITS | node->kind;
 }
 
+unsigned node_flags(uint64_t id)
+{
+    return files[id % (1 << KIND_BITS)].flags;
+}
+
 static const struct gpu *listed_gpu(const struct alloc *alloc, unsigned number)
 {
     return gpu_set_has(alloc_listed_gpus(alloc), number) ? alloc_gpu(alloc, number) : NULL;
@@ -141,8 +146,8 @@ static off_t size_of(const struct daemon *daemon, const struct node *node, uid_t
     struct text content;
     if (!file->show)
         return 0;
-    if (file->flags & FILE_BLOCKS ||
-        node_render(&(struct view){daemon, *node, reader, NULL, &unused}, &content) < 0)
+    if (file->flags & (FILE_BLOCKS | FILE_UNSIZED) ||
+        node_render(&(struct view){daemon, *node, reader, .why = &unused}, &content) < 0)
         return UNKNOWN_SIZE;
     free(content.bytes);
     return (off_t)(file->flags & FILE_PRIVATE ? MAX(content.size, 1) : content.size);

@@ -16,10 +16,18 @@ static const char usage[] =
     "      --slots N      slots per GPU, 1 to 256 (default: 1, which is exclusive use)\n"
     "      --simulate N   N made-up GPUs in place of the real ones\n"
     "      --cdi-dir DIR  keep a CDI file for each session there, for container engines\n"
+    "      --check        mount nothing; tell what can run on each GPU, and what is in the way\n"
     "  -h, --help         show this text\n"
     "  -V, --version      show the version\n";
 
-enum { OPTION_STATE = 256, OPTION_CONFIG, OPTION_SLOTS, OPTION_SIMULATE, OPTION_CDI_DIR };
+enum {
+    OPTION_STATE = 256,
+    OPTION_CONFIG,
+    OPTION_SLOTS,
+    OPTION_SIMULATE,
+    OPTION_CDI_DIR,
+    OPTION_CHECK
+};
 
 static const struct option long_options[] = {
     {"foreground", no_argument, NULL, 'f'},
@@ -28,6 +36,7 @@ static const struct option long_options[] = {
     {"slots", required_argument, NULL, OPTION_SLOTS},
     {"simulate", required_argument, NULL, OPTION_SIMULATE},
     {"cdi-dir", required_argument, NULL, OPTION_CDI_DIR},
+    {"check", no_argument, NULL, OPTION_CHECK},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -100,6 +109,9 @@ static void take_option(int option, struct options *options)
     case OPTION_CDI_DIR:
         take_path(optarg, options->cdi_dir);
         break;
+    case OPTION_CHECK:
+        options->check = true;
+        break;
     case 'h':
         (void)fputs(usage, stdout);
         exit(EXIT_SUCCESS);
@@ -116,6 +128,8 @@ void options_parse(int argc, char **argv, struct options *options)
     *options = (struct options){.config_path = "/etc/gpufs.conf", .config_is_default = true};
     for (int option; (option = getopt_long(argc, argv, "fhV", long_options, NULL)) != -1;)
         take_option(option, options);
+    if (options->check && optind >= argc - 1)
+        return;
     if (optind != argc - 1)
         fail(optind == argc ? "the mount point is missing" : "give just one mount point");
     take_path(argv[optind], options->mount_point);

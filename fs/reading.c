@@ -1,5 +1,6 @@
 #include "reading.h"
 
+#include "monitor.h"
 #include "node.h"
 
 #include <poll.h>
@@ -14,17 +15,27 @@ struct blocked_read {
 
 int reading_load(const struct daemon *daemon, struct handle *handle, struct refusal *why)
 {
-    struct view view = {daemon, .reader = handle->caller.identity.uid, .handle = handle,
-                        .why = why};
+    uint64_t cursor = handle->cursor;
+    struct view view = {daemon, .reader = handle->caller.identity.uid, .handle = handle, .why = why,
+                        .cursor = &cursor};
     if (handle->session_error)
         return REFUSE(why, -handle->session_error, "the session has ended");
     if (!node_find(daemon->alloc, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
-    if (handle->content)
+    unsigned flags = node_flags(handle->node);
+    if (flags & FILE_STREAM ? handle->consumed < handle->size : handle->content != NULL)
         return 0;
+    if (flags & (FILE_READINGS | FILE_PROCESSES) &&
+        !monitor_is_ready_for(daemon->monitor, handle, &view.node))
+        return -EAGAIN;
     struct text content;
     int error = node_render(&view, &content);
-    return error ? error : handle_set_content(handle, content.bytes, content.size, why);
+    if (error)
+        return error;
+    handle->consumed = 0;
+    error = handle_set_content(handle, content.bytes, content.size, why);
+    handle->cursor = error ? handle->cursor : cursor;
+    return error;
 }
 
 /* Returns false, without an answer, if the read must wait. */
@@ -34,17 +45,21 @@ static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off
     if (offset < handle->start)
         handle->start = 0;
     size_t skipped = (size_t)(offset - handle->start);
+    bool is_stream = node_flags(handle->node) & FILE_STREAM;
     /* A reader who had it all meets the end of the file, even if the session has ended since. */
-    bool is_finished = handle->size > 0 && skipped >= handle->size;
+    bool is_finished = !is_stream && handle->size > 0 && skipped >= handle->size;
     struct refusal unused;
     int error = is_finished ? 0 : reading_load(fuse_req_userdata(request), handle, &unused);
     if (error == -EAGAIN)
         return false;
-    skipped = MIN(skipped, handle->size);
-    if (error)
+    if (error) {
         fuse_reply_err(request, -error);
-    else
-        fuse_reply_buf(request, handle->content + skipped, MIN(size, handle->size - skipped));
+        return true;
+    }
+    skipped = MIN(is_stream ? handle->consumed : skipped, handle->size);
+    size = MIN(size, handle->size - skipped);
+    handle->consumed = skipped + size;
+    fuse_reply_buf(request, handle->content + skipped, size);
     return true;
 }
 
@@ -86,6 +101,8 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
 {
     if (try_read(handle, request, size, offset))
         return;
+    /* The brief wait for a reading is like that for a disk, which O_NONBLOCK does not skip. */
+    may_block |= !(node_flags(handle->node) & FILE_BLOCKS);
     int error = may_block ? block(handle, request, size, offset) : -EAGAIN;
     if (error)
         fuse_reply_err(request, -error);
@@ -102,12 +119,10 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
 {
     const struct daemon *daemon = fuse_req_userdata(request);
     struct refusal unused;
-    struct node node;
     if (poll)
         set_poller(handle, poll);
-    bool must_wait = node_find(daemon->alloc, handle->node, &node) &&
-                     files[node.kind].flags & FILE_BLOCKS &&
-                     reading_load(daemon, handle, &unused) == -EAGAIN;
+    bool must_wait =
+        node_flags(handle->node) & FILE_BLOCKS && reading_load(daemon, handle, &unused) == -EAGAIN;
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));
 }
 

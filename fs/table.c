@@ -2,6 +2,8 @@
 
 #include "basics.h"
 
+#include <stdbool.h>
+
 enum { GAP = 2 };
 
 /* In characters: UTF-8's continuation bytes take no room. */
@@ -26,23 +28,35 @@ static void measure(const char *rows, size_t widths[TABLE_COLUMNS_MAX])
     }
 }
 
-void table_print(const char *rows, FILE *out)
+static void print_last_cell(const char *cell, size_t length, size_t room, FILE *out)
+{
+    static const char mark[] = "...";
+    bool is_cut = width_of(cell, length) > room;
+    while (is_cut && length > 0 &&
+           (width_of(cell, length) + strlen(mark) > room || (cell[length] & 0xc0) == 0x80))
+        length = MIN(length - 1, 4 * room);
+    (void)fprintf(out, "%.*s%s\n", (int)length, cell, is_cut ? mark : "");
+}
+
+void table_print(const char *rows, size_t width, FILE *out)
 {
     size_t widths[TABLE_COLUMNS_MAX] = {0};
     measure(rows, widths);
     /* Padding is owed until a cell follows, so that no line ends in blanks. */
-    for (size_t column = 0, owed = 0, length; *rows; rows += length + 1) {
+    for (size_t column = 0, start = 0, owed = 0, length; *rows; rows += length + 1) {
         length = strcspn(rows, "\t\n");
         if (length > 0) {
-            (void)fprintf(out, "%*s%.*s", (int)owed, "", (int)length, rows);
+            (void)fprintf(out, "%*s", (int)owed, "");
             owed = 0;
         }
         if (rows[length] != '\t') {
-            (void)fputc('\n', out);
-            column = owed = 0;
+            print_last_cell(rows, length, width - MIN(start, width), out);
+            column = start = owed = 0;
             continue;
         }
+        (void)fwrite(rows, 1, length, out);
         owed += widths[column] - width_of(rows, length) + GAP;
+        start += widths[column] + GAP;
         column = MIN(column + 1, TABLE_COLUMNS_MAX - 1);
     }
 }

@@ -5,6 +5,6 @@
 
 enum { TABLE_COLUMNS_MAX = 16 };
 
-/* `rows` has a line for each row, and a tab after each cell but the last, which may be any width.
- */
-void table_print(const char *rows, FILE *out);
+/* `rows` has a line for each row, and a tab after each cell but the last, which is cut
+ * where the line would be wider than `width`. */
+void table_print(const char *rows, size_t width, FILE *out);

@@ -3,7 +3,7 @@
 
 #include "basics.h"
 
-enum { TIME_TEXT_SIZE = 32 };
+enum { TIME_TEXT_SIZE = 32, PROCESS_NAME_TEXT_SIZE = 68 };
 
 /* Keeps printable UTF-8, and writes every other byte as \xNN, so that the result is one line that
  * cannot steer a terminal. What does not fit is cut. Returns `safe`. */

@@ -1,7 +1,9 @@
 #include "tracker.h"
 
 #include "cdi.h"
+#include "events.h"
 #include "log.h"
+#include "monitor.h"
 #include "reading.h"
 #include "refusals.h"
 
@@ -14,6 +16,7 @@ struct tracker {
     sd_event_source *next_exit; /* of the one that a change would bind, until its commit */
     bool is_rebinding;
     struct handle_list watchers;
+    struct session_use use;
 };
 
 static int on_exit_of_process(sd_event_source *source, int fd, uint32_t events, void *context)
@@ -50,6 +53,7 @@ static struct tracker *tracker_new(struct daemon *daemon, const struct session *
     if (tracker) {
         tracker->daemon = daemon;
         tracker->key = session->key;
+        session_use_init(&tracker->use);
     }
     return tracker;
 }
@@ -145,11 +149,18 @@ static void changed(void *daemon, const struct session *session, enum change cha
         tracker->next_exit = NULL;
         tracker->is_rebinding = false;
     }
+    events_add_session(tracker->daemon->events, session, change);
     if (change == CHANGE_GRANTED)
         LIST_FOREACH(handle, &tracker->watchers, watch_link)
             reading_wake(handle);
     if (change == CHANGE_ENDED)
         finish(tracker, session);
+}
+
+static void look(void *context)
+{
+    const struct daemon *daemon = context;
+    monitor_look(daemon->monitor);
 }
 
 static int take_up(struct daemon *daemon, const struct session *session, struct refusal *why)
@@ -168,7 +179,7 @@ static int take_up(struct daemon *daemon, const struct session *session, struct 
 
 int trackers_start(struct daemon *daemon, struct refusal *why)
 {
-    alloc_set_hooks(daemon->alloc, &(struct alloc_hooks){daemon, prepare, abandon, changed});
+    alloc_set_hooks(daemon->alloc, &(struct alloc_hooks){daemon, prepare, abandon, changed, look});
     int error = 0;
     uint64_t key = 0;
     for (const struct session *session;
@@ -190,4 +201,23 @@ void tracker_watch(const struct session *session, struct handle *handle)
     struct tracker *tracker = session->attachment;
     handle->session = session->key;
     handle_watch(handle, &tracker->watchers);
+}
+
+void trackers_sample(const struct daemon *daemon, struct gpu_set gpus)
+{
+    int64_t started = moment_now().boot;
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
+            struct tracker *tracker = gpu->holders[slot] ? gpu->holders[slot]->attachment : NULL;
+            if (tracker && tracker->use.sampled_at < started)
+                session_use_sample(&tracker->use, daemon, gpu->holders[slot]);
+        }
+    }
+}
+
+const struct session_use *tracker_use(const struct session *session)
+{
+    const struct tracker *tracker = session->attachment;
+    return &tracker->use;
 }

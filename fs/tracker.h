@@ -1,8 +1,9 @@
-/* What follows a session outside the allocator: its process, its CDI file, and the readers who
- * wait for it. */
+/* What follows a session outside the allocator: its process, its CDI file, its use, and the readers
+ * who wait for it. */
 #pragma once
 
 #include "handle.h"
+#include "use.h"
 
 /* Installs the allocator's hooks and takes up the sessions that it loaded.
  * Returns 0 or a negative errno. */
@@ -12,3 +13,7 @@ void trackers_stop(struct daemon *daemon);
 
 /* Wakes the handle when the session is granted or ends. */
 void tracker_watch(const struct session *session, struct handle *handle);
+
+/* Adds what is known now to the use of the sessions on these GPUs. */
+void trackers_sample(const struct daemon *daemon, struct gpu_set gpus);
+const struct session_use *tracker_use(const struct session *session);

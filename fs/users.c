@@ -18,6 +18,8 @@ static struct cached_name {
 
 const char *user_name(uid_t uid)
 {
+    if (uid == UNKNOWN_UID)
+        return "unknown";
     struct cached_name *row = names[uid % COUNT_OF(names)], *cached = row;
     int64_t now = moment_now().boot;
     for (struct cached_name *entry = row; entry < row + NAMES_PER_ROW; entry++) {

@@ -7,6 +7,7 @@
 
 #include "config.h"
 #include "process.h"
+#include "readings.h"
 #include "request.h"
 
 enum {
@@ -41,6 +42,8 @@ struct gpu {
     unsigned slot_count; /* becomes configured_slots whenever the GPU is empty */
     unsigned used;
     struct session *holders[SLOTS_MAX];
+    int64_t held_since;       /* boot clock: when it last stopped being empty */
+    struct process_list seen; /* at the last look */
 
     /* Private to alloc/. */
     uint64_t stamps[SLOTS_MAX]; /* the order in which the slots were granted */
@@ -103,6 +106,9 @@ struct session {
     struct waiter *waiter;
 };
 
+/* The session on this GPU that a process belongs to: by GPUFS_SESSION, else by its user. */
+const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process);
+
 struct gpu_set session_gpus(const struct session *session);
 /* NEVER without a lease. That of a queued session has not begun. */
 int64_t session_lease_left(const struct session *session, struct moment now);
@@ -132,6 +138,8 @@ struct alloc_hooks {
     void (*abandon)(void *context, const struct session *current, const struct session *next);
     /* After the commit. With CHANGE_ENDED the session is freed when this returns. */
     void (*changed)(void *context, const struct session *session, enum change change);
+    /* Before anything is granted. This one may call alloc_set_processes(). */
+    void (*look)(void *context);
 };
 
 /* Life of the allocator */
@@ -158,6 +166,9 @@ void alloc_attach(struct alloc *alloc, uint64_t key, void *attachment);
 /* Adopts hardware and rules, and borrows both until the next call that succeeds. */
 int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
                     const struct config *config, struct moment now, struct refusal *why);
+
+/* Takes the list. */
+void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list);
 
 /* Does what is due: ends leases and waits, serves the queue, syncs. Call it whenever the boot clock
  * has reached alloc_next_due(), which every change may bring forward. What cannot be written is
@@ -215,6 +226,10 @@ struct gpu_set alloc_listed_gpus(const struct alloc *alloc);
 /* Also finds a masked GPU. */
 const struct gpu *alloc_gpu(const struct alloc *alloc, unsigned number);
 enum gpu_state alloc_gpu_state(const struct alloc *alloc, const struct gpu *gpu);
+/* A stranger is a process that makes its GPU busy. */
+bool alloc_is_stranger(const struct alloc *alloc, const struct gpu *gpu,
+                       const struct gpu_process *process);
+const struct gpu_process *alloc_first_stranger(const struct alloc *alloc, const struct gpu *gpu);
 
 size_t alloc_session_count(const struct alloc *alloc);
 const struct session *alloc_session(const struct alloc *alloc, uint64_t key);
@@ -228,3 +243,30 @@ const char *alloc_waits_for(const struct session *session);
 #define FOR_EACH_SESSION(session, alloc)                                                           \
     for (const struct session *session = alloc_session_after(alloc, 0); (session);                 \
          (session) = alloc_session_after(alloc, (session)->key))
+
+/* Past use. Both functions return 0, -EIO or -ENOMEM. */
+
+struct past_session {
+    char id[SESSION_ID_SIZE];
+    uid_t uid;
+    char request[REQUEST_TEXT_SIZE]; /* empty if a slot write made it */
+    char gpus[GPU_LIST_SIZE];
+    int64_t created, granted, ended;
+    double gpu_seconds;
+    char reason[24];
+};
+
+/* Gives the next `limit` ended sessions after number *last, oldest first, and moves *last on. */
+typedef void past_session_fn(void *context, const struct past_session *session);
+int alloc_history(const struct alloc *alloc, uint64_t *last, unsigned limit, past_session_fn *take,
+                  void *context);
+
+struct monthly_use {
+    int month; /* as 202612, in UTC */
+    uid_t uid;
+    double gpu_seconds;
+};
+
+/* By month and user, with live sessions up to now. The caller frees *rows. */
+int alloc_usage(const struct alloc *alloc, struct moment now, struct monthly_use **rows,
+                size_t *count);

@@ -51,12 +51,19 @@ struct quota_rule {
     uint64_t gpus; /* billionths, or NO_QUOTA */
 };
 
+struct ignored_process {
+    char name[16]; /* as long as the kernel keeps it */
+};
+
 struct config {
     struct principals users, admins;
     unsigned slots;
     int64_t max_lease; /* 0 for none */
     int64_t hold_back;
     bool nvidia_indices;
+    uint64_t busy_memory;
+    size_t ignored_count;
+    struct ignored_process *ignored_processes;
     size_t gpu_rule_count, quota_count;
     struct gpu_rule *gpu_rules;
     struct quota_rule *quotas;

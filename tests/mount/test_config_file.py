@@ -59,9 +59,10 @@ def test_the_example_gives_the_defaults(gpufs):
 
 def test_the_example_works_with_every_line_switched_on(gpufs, on_host, folder):
     on_host(hosts.write(folder, [hosts.instinct(bus) for bus in (*range(1, 9), 0xC1)]))
-    gpufs.start(config=re.sub("(?m)^;", "", EXAMPLE).replace("slurm", "user2"))
+    gpufs.start(config=re.sub("(?m)^;", "", EXAMPLE).replace("slurm", "admin1"))
     assert slot_counts(gpufs) == {**dict.fromkeys(range(8), 1), 2: 4}
     env = gpufs.env("gpus/2/env")
     assert (env["HSA_OVERRIDE_GFX_VERSION"], env["NCCL_IB_HCA"]) == ("11.0.0", "mlx5_0")
-    assert (trial(gpufs, "on=7", "user1"), trial(gpufs, "on=7", "user2")) == ("EPERM", [7])
+    assert (trial(gpufs, "on=6", "user1"), trial(gpufs, "on=6", "user2")) == ([6], "EPERM")
+    assert (trial(gpufs, "on=7", "user1"), gpufs.lines("gpus/7/users")) == ("EPERM", ["admin1"])
     assert gpufs.write_as("admin1", "gpus/0/ctl", "drain") == "ok"

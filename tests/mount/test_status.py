@@ -8,8 +8,8 @@ import pytest
 
 
 def row_of(mount, word):
-    [row] = [line for line in mount.lines("status") if word in line.split()]
-    return row
+    """The last line with that word: a session has a row of its own below the GPUs."""
+    return [line for line in mount.lines("status") if word in line.split()][-1]
 
 
 def test_every_gpu_has_a_row_under_aligned_headings(gpufs):
@@ -28,6 +28,7 @@ def test_a_holder_is_shown_with_user_and_time_until_released(mount):
     row = row_of(mount, "job1")
     assert pwd.getpwuid(os.geteuid()).pw_name in row
     assert re.search(r"\d\d:\d\d", row)
+    assert re.match(r"2 .* full +1/1 +\d\d:\d\d +\S+ \(job1\)$", row_of(mount, "(job1)"))
     mount.write("release", "job1")
     assert "job1" not in mount.read("status")
 

@@ -140,7 +140,7 @@ static void open_allocator(struct fixture *fixture)
     struct alloc_setup setup = {fixture->state_path, boot_id, .simulated = true};
     if (alloc_open(&setup, fixture->now, &fixture->alloc, &fixture->why) < 0)
         fail_msg("the state file %s", fixture->why.sentence);
-    alloc_set_hooks(fixture->alloc, &(struct alloc_hooks){fixture, prepare, abandon, changed});
+    alloc_set_hooks(fixture->alloc, &(struct alloc_hooks){fixture, prepare, abandon, changed, NULL});
     fixture_rescan(fixture);
 }
 

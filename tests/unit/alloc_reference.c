@@ -159,8 +159,6 @@ static void give_back(struct reference *ref, struct ref_job *job, unsigned slots
 static unsigned wanted_by(const struct reference *ref, const struct ref_job *job, unsigned budget)
 {
     unsigned in_service = matching(ref, job->wish) & ~ref->drained;
-    if (awaits_more_slots(ref, job->wish) && budget == REF_NO_QUOTA)
-        return in_service;
     return helpful(ref, job->wish, in_service, 0, budget);
 }
 

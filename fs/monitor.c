@@ -1,0 +1,308 @@
+#include "monitor.h"
+
+#include "hardware.h"
+#include "reading.h"
+#include "tracker.h"
+#include "worker.h"
+
+#include <math.h>
+
+#define TICK (2 * SECOND)
+#define ROUTINE_READING_AGE (5 * SECOND)
+#define READERS_READING_AGE SECOND
+#define READERS_PATIENCE (500 * MILLISECOND)
+#define GRANTS_PATIENCE (250 * MILLISECOND)
+#define IDLE_PERCENT 1.0 /* a desktop alone causes that much */
+
+enum subject { SUBJECT_READINGS, SUBJECT_PROCESSES, SUBJECT_COUNT };
+
+/* One question to a group of GPUs. The worker has copies, since the inventory may be replaced. */
+struct survey {
+    struct job job;
+    struct monitor *monitor;
+    enum subject subject;
+    enum look look;
+    int64_t started;
+    struct gpu_set gpus;
+    size_t count;
+    int error;
+    struct readings readings[GPU_MAX];
+    struct process_list lists[GPU_MAX];
+    struct device devices[];
+};
+
+struct watched_gpu {
+    char id[GPU_ID_SIZE];
+    struct activity activity;
+    struct survey *pending[SUBJECT_COUNT];
+    int64_t asked_at[SUBJECT_COUNT]; /* the start of the last survey that is over */
+};
+
+struct monitor {
+    struct daemon *daemon;
+    sd_event_source *tick, *readers_timer;
+    int64_t readers_due;
+    struct handle_list readers;
+    struct gpu_set present;
+    struct watched_gpu *gpus; /* GPU_MAX of them */
+};
+
+static void wake_readers_at(struct monitor *monitor, int64_t time)
+{
+    if (time >= monitor->readers_due || LIST_EMPTY(&monitor->readers))
+        return;
+    monitor->readers_due = time;
+    sd_event_source_set_time(monitor->readers_timer, (uint64_t)time);
+    sd_event_source_set_enabled(monitor->readers_timer, SD_EVENT_ONESHOT);
+}
+
+static int on_readers_due(sd_event_source *source, uint64_t time, void *context)
+{
+    struct monitor *monitor = context;
+    monitor->readers_due = NEVER;
+    for (struct handle *handle = LIST_FIRST(&monitor->readers), *next; handle; handle = next) {
+        next = LIST_NEXT(handle, watch_link);
+        handle_watch(handle, NULL);
+        reading_wake(handle);
+    }
+    return 0;
+}
+
+static void ask(struct job *job)
+{
+    struct survey *survey = (struct survey *)job;
+    if (survey->subject == SUBJECT_READINGS)
+        probe_readings(survey->devices, survey->count, survey->readings);
+    else
+        survey->error =
+            probe_processes(survey->devices, survey->count, survey->look, survey->lists);
+}
+
+static void take_answer(struct survey *survey, size_t index, unsigned number)
+{
+    struct daemon *daemon = survey->monitor->daemon;
+    struct activity *activity = &survey->monitor->gpus[number].activity;
+    if (survey->subject == SUBJECT_PROCESSES) {
+        alloc_set_processes(daemon->alloc, number, survey->lists[index]);
+        survey->lists[index].processes = NULL;
+        return;
+    }
+    activity->readings = survey->readings[index];
+    activity->read_at = survey->started;
+    if (activity->readings.values[READING_UTILIZATION] > IDLE_PERCENT)
+        activity->active_at = survey->started;
+}
+
+static void take_answers(struct survey *survey)
+{
+    struct monitor *monitor = survey->monitor;
+    struct gpu_set answered = {0};
+    size_t index = 0;
+    FOR_EACH_GPU(number, survey->gpus) {
+        struct watched_gpu *watched = &monitor->gpus[number];
+        watched->pending[survey->subject] = NULL;
+        if (strcmp(watched->id, survey->devices[index].id) == 0) {
+            watched->asked_at[survey->subject] = survey->started;
+            gpu_set_add(&answered, number);
+            if (!survey->error)
+                take_answer(survey, index, number);
+        }
+        index++;
+    }
+    /* The look before a grant must stay cheap. */
+    if (survey->look != LOOK_QUICK)
+        trackers_sample(monitor->daemon, answered);
+    wake_readers_at(monitor, 0);
+    daemon_catch_up_soon(monitor->daemon);
+}
+
+static void finish(struct job *job, bool is_wanted)
+{
+    struct survey *survey = (struct survey *)job;
+    if (is_wanted)
+        take_answers(survey);
+    for (size_t i = 0; !survey->error && i < survey->count; i++)
+        free(survey->lists[i].processes);
+    free(survey);
+}
+
+static const char *group_of(const struct monitor *monitor, enum subject subject, unsigned number)
+{
+    const struct device *device = &alloc_gpu(monitor->daemon->alloc, number)->device;
+    return subject == SUBJECT_READINGS ? device->pci : probe_process_group(device);
+}
+
+/* Returns the survey that is under way for the GPU's group, or NULL if none could be started. */
+static struct survey *survey_of(struct monitor *monitor, enum subject subject, enum look look,
+                                unsigned number)
+{
+    struct gpu_set group = {0};
+    const char *name = group_of(monitor, subject, number);
+    FOR_EACH_GPU(other, monitor->present) {
+        if (strcmp(group_of(monitor, subject, other), name) != 0)
+            continue;
+        if (monitor->gpus[other].pending[subject])
+            return monitor->gpus[other].pending[subject];
+        gpu_set_add(&group, other);
+    }
+    struct survey *survey =
+        calloc(1, sizeof(*survey) + gpu_set_count(group) * sizeof(struct device));
+    if (!survey)
+        return NULL;
+    survey->job.work = ask;
+    survey->job.finish = finish;
+    survey->monitor = monitor;
+    survey->subject = subject;
+    survey->look = look;
+    survey->started = moment_now().boot;
+    survey->gpus = group;
+    FOR_EACH_GPU(member, group)
+        survey->devices[survey->count++] = alloc_gpu(monitor->daemon->alloc, member)->device;
+    if (job_start(monitor->daemon->workers, &survey->job) < 0) {
+        free(survey);
+        return NULL;
+    }
+    FOR_EACH_GPU(member, group)
+        monitor->gpus[member].pending[subject] = survey;
+    return survey;
+}
+
+/* Asks each GPU that was not asked since `since`. Returns a survey that is still worth waiting for.
+ */
+static struct survey *refresh(struct monitor *monitor, enum subject subject, enum look look,
+                              struct gpu_set gpus, int64_t since, int64_t patience)
+{
+    struct survey *awaited = NULL;
+    int64_t now = moment_now().boot;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
+        const struct watched_gpu *watched = &monitor->gpus[number];
+        if (watched->asked_at[subject] >= MAX(since, 1))
+            continue;
+        struct survey *survey = watched->pending[subject];
+        survey = survey ? survey : survey_of(monitor, subject, look, number);
+        if (survey && now < survey->started + patience)
+            awaited = survey;
+    }
+    return awaited;
+}
+
+void monitor_look(struct monitor *monitor)
+{
+    int64_t since = moment_now().boot;
+    for (struct survey *survey; (survey = refresh(monitor, SUBJECT_PROCESSES, LOOK_QUICK,
+                                                  monitor->present, since, GRANTS_PATIENCE));)
+        job_wait(&survey->job, survey->started + GRANTS_PATIENCE - moment_now().boot);
+}
+
+bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const struct node *node)
+{
+    unsigned flags = files[node->kind].flags;
+    struct gpu_set gpus = node->session ? session_gpus(node->session) : monitor->present;
+    if (node->gpu) {
+        gpus = (struct gpu_set){0};
+        gpu_set_add(&gpus, node->gpu->number);
+    }
+    if (!handle->first_read_at)
+        handle->first_read_at = moment_now().boot;
+    const struct survey *readings = NULL, *processes = NULL;
+    if (flags & FILE_READINGS)
+        readings = refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, gpus,
+                           handle->first_read_at - READERS_READING_AGE, READERS_PATIENCE);
+    if (flags & FILE_PROCESSES)
+        processes = refresh(monitor, SUBJECT_PROCESSES,
+                            node->kind == KIND_GPU_PROCESSES ? LOOK_THOROUGH : LOOK_ROUTINE, gpus,
+                            handle->first_read_at, READERS_PATIENCE);
+    const struct survey *awaited = readings ? readings : processes;
+    if (!awaited)
+        return true;
+    handle_watch(handle, &monitor->readers);
+    wake_readers_at(monitor, awaited->started + READERS_PATIENCE);
+    return false;
+}
+
+/* Sensors of free GPUs are left alone, since reading them keeps a GPU from falling asleep. */
+static int on_tick(sd_event_source *source, uint64_t time, void *context)
+{
+    struct monitor *monitor = context;
+    int64_t now = moment_now().boot;
+    struct gpu_set held = {0};
+    FOR_EACH_GPU(number, monitor->present)
+        if (alloc_gpu(monitor->daemon->alloc, number)->used > 0)
+            gpu_set_add(&held, number);
+    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, monitor->present, now, 0);
+    refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, held, now - ROUTINE_READING_AGE + TICK, 0);
+    hardware_check_generation(monitor->daemon);
+    sd_event_source_set_time(source, (uint64_t)(now + TICK));
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+static struct activity nothing_known(void)
+{
+    struct activity activity = {0};
+    for (size_t i = 0; i < READING_COUNT; i++)
+        activity.readings.values[i] = NAN;
+    return activity;
+}
+
+void monitor_follow_hardware(struct monitor *monitor)
+{
+    const struct daemon *daemon = monitor->daemon;
+    const struct gpu_set former = monitor->present;
+    monitor->present = (struct gpu_set){0};
+    for (unsigned number = 0; number < GPU_MAX && !daemon->inventory->simulated; number++) {
+        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        struct watched_gpu *watched = &monitor->gpus[number];
+        const char *id = gpu && gpu_is_present(gpu) ? gpu->device.id : "";
+        if (*id)
+            gpu_set_add(&monitor->present, number);
+        if (strcmp(watched->id, id) == 0)
+            continue;
+        SET_TEXT(watched->id, id);
+        watched->activity = nothing_known();
+        memset(watched->asked_at, 0, sizeof(watched->asked_at));
+        if (gpu && gpu_set_has(former, number))
+            alloc_set_processes(daemon->alloc, number, (struct process_list){0});
+    }
+}
+
+double activity_age_seconds(const struct activity *activity)
+{
+    return activity->read_at ? (double)(moment_now().boot - activity->read_at) / SECOND : NAN;
+}
+
+struct activity monitor_activity(const struct monitor *monitor, const struct gpu *gpu)
+{
+    if (!gpu_set_has(monitor->present, gpu->number))
+        return nothing_known();
+    const struct watched_gpu *watched = &monitor->gpus[gpu->number];
+    struct activity activity = watched->activity;
+    for (size_t subject = 0; subject < SUBJECT_COUNT; subject++)
+        activity.is_stale |=
+            watched->pending[subject] &&
+            watched->pending[subject]->started + READERS_PATIENCE <= moment_now().boot;
+    return activity;
+}
+
+int monitor_start(struct daemon *daemon)
+{
+    struct monitor *monitor = daemon->monitor = calloc(1, sizeof(*monitor));
+    if (!monitor || !(monitor->gpus = calloc(GPU_MAX, sizeof(*monitor->gpus))))
+        return -ENOMEM;
+    monitor->daemon = daemon;
+    int error = sd_event_add_time(daemon->loop, &monitor->readers_timer, CLOCK_BOOTTIME, 0, 1,
+                                  on_readers_due, monitor);
+    if (error >= 0 && !daemon->options->simulate)
+        error =
+            sd_event_add_time(daemon->loop, &monitor->tick, CLOCK_BOOTTIME, 0, 0, on_tick, monitor);
+    return MIN(error, 0);
+}
+
+void monitor_free(struct monitor *monitor)
+{
+    if (!monitor)
+        return;
+    sd_event_source_unref(monitor->tick);
+    sd_event_source_unref(monitor->readers_timer);
+    free(monitor->gpus);
+    free(monitor);
+}

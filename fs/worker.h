@@ -1,0 +1,33 @@
+/* Work that may be slow or hang, done on a thread of its own and finished on the loop. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+/* The first member of a larger struct, of which `work` touches nothing else. */
+struct job {
+    void (*work)(struct job *job);
+    /* Frees the job. `is_wanted` is false once the daemon is stopping. */
+    void (*finish)(struct job *job, bool is_wanted);
+
+    /* The workers' own. */
+    LIST_ENTRY(job) link;
+    pthread_t thread;
+    int wake;
+    atomic_bool is_done;
+};
+
+struct workers;
+
+/* Both return 0 or a negative errno. After a failure the job is still the caller's. */
+int workers_new(sd_event *loop, struct workers **workers);
+int job_start(struct workers *workers, struct job *job);
+
+/* Blocks the loop for at most `patience`, and finishes the job if it is done by then. */
+void job_wait(struct job *job, int64_t patience);
+
+/* Jobs that hang are left behind. Accepts NULL. */
+void workers_free(struct workers *workers);
