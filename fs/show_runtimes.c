@@ -3,8 +3,6 @@
 #include "show.h"
 #include "text.h"
 
-show_fn show_gpu_runtimes;
-
 static const char *const runtime_keys[RUNTIME_COUNT] = {
     [RUNTIME_ROCM] = "rocm",
     [RUNTIME_CUDA] = "cuda",

@@ -19,7 +19,7 @@ struct rocm_target {
     uint32_t number; /* major x 10000 + minor x 100 + stepping, as KFD counts */
     enum support support;
     const char *family;
-    const char *releases; /* those that AMD lists it for: "FIRST-LAST", or "none" */
+    const char *releases; /* those that AMD lists it for, as "6.0 to 7.13", or "none" */
     const char *override; /* the target to present in its place, as "10.3.0", or "none" */
 };
 

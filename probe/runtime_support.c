@@ -32,7 +32,7 @@ static enum support intel_support(const struct device *device)
     static const struct {
         uint16_t first, last;
     } old_chips[] = {
-        {0x0000, 0x0a2f}, {0x0c00, 0x16ff}, {0x2200, 0x2fff}, {0x3500, 0x35ff}, {0xa001, 0xa011},
+        {0x0000, 0x0a2f}, {0x0c00, 0x16ff}, {0x2200, 0x2fff}, {0x3500, 0x35ff}, {0xa001, 0xa012},
     };
     unsigned chip = chip_id(device);
     for (size_t i = 0; i < COUNT_OF(old_chips); i++)
