@@ -57,8 +57,8 @@ def restrict(paths, group=RESEARCH, mode=0o660):
         os.chmod(path, mode)
 
 
-def test_it_prints_what_the_mount_does_and_opens_no_node(gpufs, host, check, software):
-    host(hosts.mixed())  # whose nodes cannot be opened
+def test_it_prints_what_the_mount_does(gpufs, host, check, software):
+    host(hosts.mixed())  # its nodes pass access() but fail open()
     software.add_rocm("rocm", "6.4.1")
     report = check(user="user2")
     assert report.lines[-1] == "No problems."
