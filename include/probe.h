@@ -1,4 +1,5 @@
-/* Finding the host's GPUs. Nothing here opens a device node or wakes a sleeping GPU. */
+/* Finding the host's GPUs. A sleeping GPU is not queried, and keeps the facts that it last told. An
+ * NVIDIA or Intel GPU that is awake is, which can be slow and can hang with it. */
 #pragma once
 
 #include "inventory.h"

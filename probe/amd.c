@@ -181,6 +181,8 @@ const struct backend amd_backend = {
     .brand = "AMD",
     .discover = amd_discover,
     .link = amd_link,
+    .weighs_links = true,
+    .generation = kfd_generation,
     .read = amd_read,
     .find_users = amd_find_users,
 };

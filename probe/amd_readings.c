@@ -1,5 +1,6 @@
 #include "amd_readings.h"
 
+#include "drm_clients.h"
 #include "kfd_processes.h"
 #include "pci.h"
 #include "sensors.h"
@@ -39,12 +40,17 @@ static void read_sensors(const char *folder, double values[READING_COUNT])
 }
 
 /* An APU offers programs more than its VRAM, and takes the rest from system memory. */
+static bool borrows_memory(const struct device *device)
+{
+    char folder[PCI_FOLDER_SIZE];
+    return (double)device->memory >
+           sensor_read(pci_folder(device->pci, folder), "mem_info_vram_total");
+}
+
 static double read_card_memory(const char *folder, const struct device *device)
 {
     double used = sensor_read(folder, "mem_info_vram_used");
-    if (!((double)device->memory > sensor_read(folder, "mem_info_vram_total")))
-        return used;
-    double borrowed = sensor_read(folder, "mem_info_gtt_used");
+    double borrowed = borrows_memory(device) ? sensor_read(folder, "mem_info_gtt_used") : NAN;
     return isnan(borrowed) ? used : used + borrowed;
 }
 
@@ -90,4 +96,11 @@ void amd_find_users(struct sysfs *sysfs, const struct device *devices, size_t co
                     struct process_list *lists)
 {
     kfd_find_users(sysfs, devices, count, lists);
+    /* Graphics and video, which pass KFD by. A DRM client's memory includes KFD's. */
+    struct drm_clients clients = drm_clients_read(sysfs, devices, count, look);
+    if (clients.count > 0)
+        drm_clients_add_users(sysfs, &clients, borrows_memory(devices), lists);
+    free(clients.items);
+    for (size_t i = 0; i < count; i++)
+        lists[i].is_known |= lists[i].count > 0;
 }

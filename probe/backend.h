@@ -16,6 +16,9 @@ struct backend {
     void (*discover)(struct scan *scan);
     /* NULL if the driver says nothing about links. */
     struct reported_link (*link)(const struct candidate *a, const struct candidate *b);
+    bool weighs_links;
+    /* Changes when the driver rearranges its devices. NULL if it never does. */
+    uint64_t (*generation)(void);
 
     /* The next two get the devices of one card. */
     /* Fills in what it can of readings that are all unknown but for `asleep`. */

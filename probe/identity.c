@@ -47,8 +47,8 @@ static void drop_uuid_if_shared(struct scan *scan, size_t first)
 static void compose_id(struct candidate *gpu)
 {
     char id[GPU_ID_SIZE];
-    if (gpu->device.partition < 0)
-        SET_TEXT(id, gpu->device.card);
+    if (gpu->device.partition < 0 || gpu->split_names_partition)
+        (void)snprintf(id, sizeof(id), "%s%s", gpu->device.card, gpu->split);
     else
         (void)snprintf(id, sizeof(id), "%s%s-p%d", gpu->device.card, gpu->split,
                        gpu->device.partition);

@@ -5,7 +5,8 @@
 #include <errno.h>
 #include <limits.h>
 
-#define NODES "/sys/class/kfd/kfd/topology/nodes"
+#define TOPOLOGY "/sys/class/kfd/kfd/topology"
+#define NODES TOPOLOGY "/nodes"
 
 enum { HEAP_PUBLIC = 1, HEAP_PRIVATE = 2, LINK_TYPE_XGMI = 11 };
 
@@ -147,4 +148,9 @@ const struct kfd_link *kfd_node_link(const struct kfd_node *node, unsigned to)
         if (node->links[i].to == to)
             return &node->links[i];
     return NULL;
+}
+
+uint64_t kfd_generation(void)
+{
+    return sysfs_read_number(&(struct sysfs){0}, TOPOLOGY, "generation_id", 10, 0);
 }

@@ -40,6 +40,9 @@ struct kfd_topology {
 struct kfd_topology kfd_topology_read(struct sysfs *sysfs);
 void kfd_topology_done(struct kfd_topology *topology);
 
+/* Rises when the topology changes; 0 without KFD. */
+uint64_t kfd_generation(void);
+
 /* NULL if KFD reports none. */
 const struct kfd_link *kfd_node_link(const struct kfd_node *node, unsigned to);
 

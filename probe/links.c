@@ -47,7 +47,8 @@ static void drop_partial_weights(const struct candidate *gpus, size_t count, str
 {
     bool partial[LINK_SYSTEM + 1] = {false};
     for (size_t i = 0; i < count * count; i++)
-        if (links[i].weight == 0 && driver_reports_link(&gpus[i / count], &gpus[i % count]))
+        if (links[i].weight == 0 && driver_reports_link(&gpus[i / count], &gpus[i % count]) &&
+            backends[gpus[i / count].device.vendor]->weighs_links)
             partial[links[i].type] = true;
     for (size_t i = 0; i < count * count; i++)
         if (partial[links[i].type])

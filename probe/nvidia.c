@@ -2,17 +2,21 @@
 #include "nvidia.h"
 
 #include "backend.h"
+#include "nvidia_mig.h"
+#include "nvidia_readings.h"
 #include "text.h"
 
 #include <ctype.h>
-
-#define GPUS "/proc/driver/nvidia/gpus"
+#include <errno.h>
 
 enum { GPU_MINOR_MAX = 247 };
 
-static bool is_uuid(const char *text)
+bool nvidia_is_uuid(const char *text, const char *prefix)
 {
-    static const char shape[] = "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    if (strncmp(text, prefix, strlen(prefix)) != 0)
+        return false;
+    text += strlen(prefix);
     for (size_t i = 0; i < sizeof(shape); i++)
         if (shape[i] == 'x' ? !isxdigit((unsigned char)text[i]) : text[i] != shape[i])
             return false;
@@ -36,7 +40,7 @@ struct nvidia_information nvidia_information_parse(const char *text)
     if (strcmp(gpu.model, "Unknown") == 0)
         gpu.model[0] = '\0';
     text_copy_line(gpu.uuid, sizeof(gpu.uuid), text_field(text, "GPU UUID:"));
-    if (!is_uuid(gpu.uuid))
+    if (!nvidia_is_uuid(gpu.uuid, "GPU-"))
         gpu.uuid[0] = '\0';
     return gpu;
 }
@@ -51,29 +55,39 @@ static void add_nodes(struct scan *scan, struct candidate *candidate, int minor)
         node_list_add(&candidate->device.nodes, render_node_path(node->minor, path));
 }
 
-static void add_gpu(struct scan *scan, pci_address address, const char *name)
+static void describe_card(struct candidate *candidate, const struct nvidia_card *card)
 {
-    char folder[SYSFS_PATH_SIZE], text[SYSFS_FILE_SIZE];
-    (void)snprintf(folder, sizeof(folder), GPUS "/%s", name);
-    int error = sysfs_read(&scan->sysfs, folder, "information", text, sizeof(text));
-    struct nvidia_information gpu = nvidia_information_parse(text);
+    const struct nvidia_information *told = &card->information;
+    struct device *device = &candidate->device;
+    SET_TEXT(device->model, *told->model ? told->model : card->facts.name);
+    SET_TEXT(device->uuid, *told->uuid ? told->uuid : card->facts.uuid);
+    memcpy(device->card, device->uuid, sizeof(device->uuid));
+    SET_TEXT(device->arch, card->facts.arch);
+    device->memory = card->facts.memory;
+    candidate->nvlinks = card->facts.nvlinks;
+}
+
+/* Adds a candidate unless memory ran out, and fills in `card`. */
+static void add_gpu(struct scan *scan, pci_address address, const char *name,
+                    struct nvidia_card *card)
+{
     struct pci_function pci = pci_function_read(&scan->sysfs, address);
     SET_TEXT(pci.driver, "nvidia");
+    *card = nvidia_card_learn(&scan->sysfs, &pci, name);
     struct candidate *candidate = scan_add(scan, VENDOR_NVIDIA, &pci);
     if (!candidate)
         return;
 
-    SET_TEXT(candidate->device.model, gpu.model);
-    SET_TEXT(candidate->device.card, gpu.uuid);
-    SET_TEXT(candidate->device.uuid, gpu.uuid);
+    describe_card(candidate, card);
+    const struct nvidia_information gpu = card->information;
     /* CUDA counts a GPU that only we cannot read. number_gpus() gives the real index. */
     candidate->device.runtime_index = gpu.excluded ? -1 : 0;
     candidate->left_out = gpu.excluded || gpu.minor < 0;
     if (gpu.excluded)
         scan_warn(scan, "GPU %s is left out: NVIDIA's driver excludes it.", name);
     else if (gpu.minor < 0)
-        scan_warn(scan, "GPU %s is left out: %s/information: %s.", name, folder,
-                  error < 0 ? strerror(-error) : "no device minor");
+        scan_warn(scan, "GPU %s is left out: " NVIDIA_GPUS "/%s/information: %s.", name, name,
+                  card->error < 0 ? strerror(-card->error) : "no device minor");
     else
         add_nodes(scan, candidate, gpu.minor);
 }
@@ -126,18 +140,48 @@ static void add_shared_nodes(struct scan *scan)
 static void nvidia_discover(struct scan *scan)
 {
     size_t first = scan->count;
-    AUTO_LISTING struct listing names = sysfs_list(&scan->sysfs, GPUS);
+    AUTO_LISTING struct listing names = sysfs_list(&scan->sysfs, NVIDIA_GPUS);
+    AUTO_FREE struct nvidia_card *cards = calloc(names.count + 1, sizeof(*cards));
+    if (!cards) {
+        sysfs_note_error(&scan->sysfs, -ENOMEM);
+        return;
+    }
     for (size_t i = 0; i < names.count; i++) {
         pci_address address = pci_address_parse(names.entries[i]->d_name);
         if (address != PCI_NO_ADDRESS)
-            add_gpu(scan, address, names.entries[i]->d_name);
+            add_gpu(scan, address, names.entries[i]->d_name, &cards[scan->count - first]);
     }
-    if (scan->count > first) {
+    size_t count = scan->count - first;
+    if (count > 0) {
         leave_out_absent(scan, first);
-        number_gpus(&scan->candidates[first], scan->count - first);
+        number_gpus(&scan->candidates[first], count);
         add_shared_nodes(scan);
     }
+    for (size_t i = 0; i < count; i++)
+        nvidia_mig_split(scan, first + i, &cards[i]);
     scan_warn_of_others(scan, PCI_NVIDIA, "CUDA needs NVIDIA's own driver, which does not list it");
 }
 
-const struct backend nvidia_backend = {.brand = "NVIDIA", .discover = nvidia_discover};
+static bool has_peer(const struct candidate *gpu, const struct candidate *peer)
+{
+    for (unsigned i = 0; i < gpu->nvlinks.peer_count; i++)
+        if (gpu->nvlinks.peers[i] == peer->pci.address)
+            return true;
+    return false;
+}
+
+/* The NVSwitches of one host form one fabric. */
+static struct reported_link nvidia_link(const struct candidate *a, const struct candidate *b)
+{
+    bool switched = a->nvlinks.reach_switch && b->nvlinks.reach_switch;
+    return (struct reported_link){.fabric = switched || has_peer(a, b) || has_peer(b, a)};
+}
+
+const struct backend nvidia_backend = {
+    .brand = "NVIDIA",
+    .discover = nvidia_discover,
+    .link = nvidia_link,
+    .generation = nvidia_mig_generation,
+    .read = nvidia_read,
+    .find_users = nvidia_find_users,
+};

@@ -11,3 +11,6 @@ struct nvidia_information {
 };
 
 struct nvidia_information nvidia_information_parse(const char *text);
+
+/* Whether all of `text` is `prefix`, such as "GPU-", and a UUID. */
+bool nvidia_is_uuid(const char *text, const char *prefix);

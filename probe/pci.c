@@ -60,6 +60,13 @@ bool pci_is_asleep(struct sysfs *sysfs, const char *address)
     return strcmp(status, "suspended") == 0 || strcmp(status, "suspending") == 0;
 }
 
+bool pci_may_sleep(struct sysfs *sysfs, const char *address)
+{
+    char folder[PCI_FOLDER_SIZE], control[16];
+    sysfs_read_line(sysfs, pci_folder(address, folder), "power/control", control, sizeof(control));
+    return strcmp(control, "auto") == 0;
+}
+
 static unsigned read_id(struct sysfs *sysfs, const char *folder, const char *name)
 {
     uint64_t id = sysfs_read_number(sysfs, folder, name, 16, 0);

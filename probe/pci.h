@@ -40,6 +40,9 @@ const char *pci_folder(const char *address, char folder[PCI_FOLDER_SIZE]);
 /* Whether the function with that formatted address is suspended, or about to be. */
 bool pci_is_asleep(struct sysfs *sysfs, const char *address);
 
+/* Whether the kernel may suspend it while it is idle. */
+bool pci_may_sleep(struct sysfs *sysfs, const char *address);
+
 struct pci_function {
     pci_address address;
     char folder[PCI_FOLDER_SIZE];

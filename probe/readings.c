@@ -1,5 +1,6 @@
 /* The part of live readings that all vendors share. */
 #include "backend.h"
+#include "memo.h"
 #include "users.h"
 
 #include <math.h>
@@ -13,7 +14,7 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
         for (size_t kind = 0; kind < READING_COUNT; kind++)
             readings[i].values[kind] = NAN;
     }
-    if (is_real && backends[devices->vendor]->read)
+    if (is_real)
         backends[devices->vendor]->read(devices, count, readings);
 }
 
@@ -28,7 +29,7 @@ int probe_processes(const struct device *devices, size_t count, enum look look,
 {
     for (size_t i = 0; i < count; i++)
         lists[i] = (struct process_list){0};
-    if (count == 0 || devices->simulated || !backends[devices->vendor]->find_users)
+    if (count == 0 || devices->simulated)
         return 0;
     struct sysfs sysfs = {0};
     backends[devices->vendor]->find_users(&sysfs, devices, count, look, lists);
@@ -40,6 +41,9 @@ int probe_processes(const struct device *devices, size_t count, enum look look,
 
 uint64_t probe_generation(void)
 {
-    return sysfs_read_number(&(struct sysfs){0}, "/sys/class/kfd/kfd/topology", "generation_id", 10,
-                             0);
+    uint64_t generation = memo_count_wakings();
+    for (size_t vendor = 0; vendor < VENDOR_COUNT; vendor++)
+        if (backends[vendor]->generation)
+            generation += backends[vendor]->generation();
+    return generation;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kfd.h"
+#include "nvml_facts.h"
 #include "probe.h"
 #include "render_nodes.h"
 
@@ -11,10 +12,12 @@ struct candidate {
      * and `uuid` without regard to duplicates. */
     struct device device;
     struct pci_function pci;
-    char split[32]; /* for a partition, how its card is split, as "-cpx-nps1" */
+    char split[32];             /* for a partition, how its card is split, as "-cpx-nps1" */
+    bool split_names_partition; /* so its id needs no partition number */
     /* It is left out of the inventory, but counts when ids are checked for duplicates. */
     bool left_out;
     const struct kfd_node *kfd; /* AMD */
+    struct nvlinks nvlinks;     /* NVIDIA */
 };
 
 struct scan {

@@ -1,0 +1,143 @@
+#include "drm_clients.h"
+
+#include "kfd_processes.h"
+#include "pci.h"
+#include "users.h"
+
+#include <errno.h>
+
+/* Merely opening a node allocates page tables and buffers of about 2 MiB. */
+#define OPENING_MEMORY (4 * MIB)
+
+/* Display servers use the card node, which is in no device's list. */
+static bool is_card_node(const struct device *device, const char *path)
+{
+    static const char start[] = "/dev/dri/card";
+    if (device->partition > 0 || strncmp(path, start, strlen(start)) != 0)
+        return false;
+    char folder[PCI_FOLDER_SIZE], node[SYSFS_PATH_SIZE];
+    (void)snprintf(node, sizeof(node), "%s/drm/%s", pci_folder(device->pci, folder),
+                   basename(path));
+    return access(node, F_OK) == 0;
+}
+
+/* `count` if the node is none of theirs. */
+static size_t device_of_node(const struct device *devices, size_t count, const char *path)
+{
+    size_t i = 0;
+    while (i < count && strcmp(devices[i].nodes.paths[0], path) != 0 &&
+           !is_card_node(&devices[i], path))
+        i++;
+    return i;
+}
+
+/* Such a process inherited its descriptors, or KFD knows it by another namespace's pid. */
+static bool is_counted_elsewhere(const struct descriptor *descriptor)
+{
+    return descriptor->process_has_kfd && !kfd_has_process(descriptor->pid);
+}
+
+static bool read_usage(struct sysfs *sysfs, const struct descriptor *descriptor,
+                       struct drm_usage *usage)
+{
+    if (!descriptor_is_still_open(descriptor))
+        return false;
+    char name[48], text[SYSFS_FILE_SIZE];
+    (void)snprintf(name, sizeof(name), "%d/fdinfo/%d", descriptor->pid, descriptor->fd);
+    return sysfs_read(sysfs, "/proc", name, text, sizeof(text)) == 0 && fdinfo_parse(text, usage);
+}
+
+/* These open a node for a display server, and keep a descriptor of it. */
+static bool is_broker(struct sysfs *sysfs, pid_t pid)
+{
+    char name[16];
+    users_read_name(sysfs, pid, name, sizeof(name));
+    return strcmp(name, "systemd") == 0 || strcmp(name, "systemd-logind") == 0 ||
+           strcmp(name, "seatd") == 0;
+}
+
+/* A shared client goes to the lowest pid, which is usually the parent that opened it. */
+static void add_client(struct sysfs *sysfs, struct drm_clients *clients,
+                       const struct drm_client *client)
+{
+    for (size_t i = 0; i < clients->count; i++) {
+        struct drm_client *known = &clients->items[i];
+        if (known->device != client->device || known->usage.client != client->usage.client)
+            continue;
+        if (known->pid != client->pid && is_broker(sysfs, known->pid))
+            known->pid = client->pid;
+        return;
+    }
+    struct drm_client *all = reallocarray(clients->items, clients->count + 1, sizeof(*all));
+    if (!all) {
+        sysfs_note_error(sysfs, -ENOMEM);
+        return;
+    }
+    clients->items = all;
+    all[clients->count++] = *client;
+}
+
+struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *devices, size_t count,
+                                    enum look look)
+{
+    struct drm_clients clients = {0};
+    struct descriptors descriptors = descriptors_get(sysfs, look);
+    for (size_t i = 0; i < descriptors.count; i++) {
+        const struct descriptor *descriptor = &descriptors.items[i];
+        struct drm_client client;
+        client.pid = descriptor->pid;
+        client.device = device_of_node(devices, count, descriptor->path);
+        if (client.device == count ||
+            (devices->vendor == VENDOR_AMD && is_counted_elsewhere(descriptor)) ||
+            !read_usage(sysfs, descriptor, &client.usage))
+            continue;
+        /* A container may have given another card's node this name. */
+        if (!*client.usage.pci || strcmp(client.usage.pci, devices->pci) == 0)
+            add_client(sysfs, &clients, &client);
+    }
+    free(descriptors.items);
+    return clients;
+}
+
+static uint64_t add_known(uint64_t a, uint64_t b)
+{
+    return a == UNKNOWN_MEMORY || b == UNKNOWN_MEMORY ? MIN(a, b) : a + b;
+}
+
+uint64_t drm_client_memory(const struct drm_client *client, bool borrows_memory)
+{
+    const struct drm_usage *usage = &client->usage;
+    if (borrows_memory || usage->local_memory == UNKNOWN_MEMORY)
+        return add_known(usage->local_memory, usage->system_memory);
+    return usage->local_memory;
+}
+
+static bool is_in_use(const struct drm_client *client, uint64_t memory)
+{
+    for (size_t i = 0; i < client->usage.engine_count; i++)
+        if (client->usage.engines[i].busy > 0)
+            return true;
+    return memory != UNKNOWN_MEMORY && memory > OPENING_MEMORY;
+}
+
+/* Of all the clients that this one's process has on its device. */
+static uint64_t process_memory(const struct drm_clients *clients, const struct drm_client *client,
+                               bool borrows_memory)
+{
+    uint64_t total = UNKNOWN_MEMORY;
+    for (size_t i = 0; i < clients->count; i++)
+        if (clients->items[i].pid == client->pid && clients->items[i].device == client->device)
+            total = add_known(total, drm_client_memory(&clients->items[i], borrows_memory));
+    return total;
+}
+
+void drm_clients_add_users(struct sysfs *sysfs, const struct drm_clients *clients,
+                           bool borrows_memory, struct process_list *lists)
+{
+    for (size_t i = 0; i < clients->count; i++) {
+        const struct drm_client *client = &clients->items[i];
+        uint64_t memory = process_memory(clients, client, borrows_memory);
+        if (is_in_use(client, memory))
+            users_add(sysfs, &lists[client->device], client->pid, memory);
+    }
+}
