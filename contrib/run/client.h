@@ -17,6 +17,8 @@ struct client_request {
     unsigned reconnect_seconds;
     /* Called once, if the request has to wait. May be NULL. */
     void (*on_queued)(const struct client_request *request);
+    /* Share the session with whoever made the same request under this id. */
+    bool may_join;
 };
 
 /* GPUFS_ROOT, else the default mount point. */
@@ -39,6 +41,9 @@ int client_find_session(const char *root, const char *id);
 
 /* Returns 0 and the content of sessions/ID/NAME, which the caller frees, or a negative errno. */
 int client_read_session(const char *root, const char *id, const char *name, char **text);
+
+/* The same for gpus/NUMBER/NAME. */
+int client_read_gpu(const char *root, unsigned number, const char *name, char **text);
 
 /* Returns the request's place in the queue, from 1, and what it waits for; or a negative errno. */
 int client_find_waiter(const char *root, const char *id, char reason[CLIENT_SENTENCE_SIZE]);

@@ -77,7 +77,7 @@ static int send_request(struct exchange *exchange, int fd)
     const struct client_request *request = exchange->request;
     char line[CLIENT_REQUEST_SIZE];
     int length = snprintf(line, sizeof(line), "%s %s%s\n", request->id, request->words,
-                          exchange->sent ? "" : " new");
+                          exchange->sent || request->may_join ? "" : " new");
     if (length >= (int)sizeof(line))
         return fail(exchange, -E2BIG, "the request is longer than %zu bytes", sizeof(line) - 1);
     exchange->sent = true;

@@ -79,6 +79,13 @@ int client_read_session(const char *root, const char *id, const char *name, char
     return read_file(root, path, text);
 }
 
+int client_read_gpu(const char *root, unsigned number, const char *name, char **text)
+{
+    char path[NAME_MAX];
+    (void)snprintf(path, sizeof(path), "gpus/%u/%s", number, name);
+    return read_file(root, path, text);
+}
+
 /* Lines of `errors` and `queue` have a session id as their second word. Returns the last line about
  * this session and, in *rest, what follows the id; or NULL. Cuts the text up. */
 static const char *last_line_about(char *text, const char *id, const char **rest)

@@ -1,8 +1,10 @@
 /* gpufs-run: takes GPUs for its own process, then becomes the command. The daemon frees them when
  * the process ends, so there is nothing to clean up here and no signal to catch. */
 #include "client.h"
+#include "isolate.h"
 #include "launch.h"
 #include "options.h"
+#include "rank.h"
 #include "report.h"
 
 #include <errno.h>
@@ -57,27 +59,71 @@ static bool may_succeed_later(int error, bool no_wait)
     return error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && no_wait);
 }
 
-static int run(const struct options *options)
+/* Returns 0, or reports why not and returns an exit status. */
+static int acquire(const struct options *options, struct client_request *request, char **env)
+{
+    request->root = client_root();
+    request->reconnect_seconds = options->reconnect_seconds;
+    if (leave_outer_session(request->root, options->nested) < 0)
+        return EXIT_OWN_FAILURE;
+    char sentence[CLIENT_SENTENCE_SIZE];
+    int result = client_allocate(request, env, sentence);
+    if (result == 0)
+        return 0;
+    report("%s", sentence);
+    return may_succeed_later(result, options->no_wait) ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
+}
+
+static int isolate_session(const struct client_request *request, char **env)
+{
+    AUTO_FREE char *nodes = NULL;
+    free(*env);
+    *env = NULL;
+    int result = client_read_session(request->root, request->id, "env.container", env);
+    if (result == 0)
+        result = client_read_session(request->root, request->id, "nodes", &nodes);
+    if (result < 0)
+        return FAIL(-result, "cannot read session %s: %s", request->id, strerror(-result));
+    return isolate(nodes);
+}
+
+static int run_alone(const struct options *options, char **env)
 {
     char id[CLIENT_ID_SIZE];
-    const struct client_request request = {
-        .root = client_root(),
+    struct client_request request = {
         .id = options->session ? options->session : fresh_id(id),
         .words = options->words,
-        .reconnect_seconds = options->reconnect_seconds,
         .on_queued = announce_wait,
     };
-    if (leave_outer_session(request.root, options->nested) < 0)
+    int status = acquire(options, &request, env);
+    if (status)
+        return status;
+    if (options->isolate && isolate_session(&request, env) < 0)
         return EXIT_OWN_FAILURE;
+    return launch(*env, options->command);
+}
 
-    static char *env; /* becomes part of the environment, so it lives as long as the process */
-    char sentence[CLIENT_SENTENCE_SIZE];
-    int result = client_allocate(&request, &env, sentence);
-    if (result < 0) {
-        report("%s", sentence);
-        return may_succeed_later(result, options->no_wait) ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
-    }
-    return launch(env, options->command);
+/* Every rank writes the same request. The first makes the session and the others join it, so no
+ * rank leads and none has to wait for another. */
+static int run_as_rank(const struct options *options, char **env)
+{
+    struct rank rank;
+    if (rank_init(&rank, options->words) < 0)
+        return EXIT_OWN_FAILURE;
+    struct client_request request = {
+        .id = options->session ? options->session : rank.session,
+        .words = rank.words,
+        .on_queued = rank.place.index == 0 ? announce_wait : NULL,
+        .may_join = true,
+    };
+    AUTO_FREE char *job_env = NULL, *nodes = NULL;
+    int status = acquire(options, &request, &job_env);
+    if (status)
+        return status;
+    if (rank_read_part(&rank, &request, options->isolate, env, &nodes) < 0 ||
+        (options->isolate && isolate(nodes) < 0))
+        return EXIT_OWN_FAILURE;
+    return launch(*env, options->command);
 }
 
 int main(int argc, char **argv)
@@ -90,5 +136,6 @@ int main(int argc, char **argv)
         return print(options_help);
     if (options.action == ACTION_VERSION)
         return print("gpufs-run " GPUFS_VERSION "\n");
-    return run(&options);
+    static char *env; /* becomes part of the environment, so it lives as long as the process */
+    return options.per_rank ? run_as_rank(&options, &env) : run_alone(&options, &env);
 }

@@ -25,6 +25,9 @@ const char options_help[] =
     "Options:\n"
     "  --session ID         name the session; fails if it exists\n"
     "  --no-wait            fail if the GPUs are not free now\n"
+    "  --isolate            run COMMAND where the other GPUs' device nodes do not exist\n"
+    "  --per-rank           under mpiexec or srun: one request for the ranks on this host,\n"
+    "                       and gpus=N for each of them\n"
     "  --nested             ask for more GPUs from inside a session\n"
     "  --reconnect SECONDS  how long a waiter outlasts a stopped daemon (default 60)\n"
     "  -h, --help           show this text\n"
@@ -66,9 +69,9 @@ static int take_words(struct parser *parser, const char *argument)
         return FAIL(EINVAL, "a word must not hold a line break: '%s'", argument);
     for (const char *word = argument; *(word += strspn(word, BLANKS));) {
         size_t length = strcspn(word, BLANKS);
-        if (has_key(word, "pid"))
-            return FAIL(EINVAL, "leave out '%.*s': the session is always bound to the command",
-                        (int)length, word);
+        if (has_key(word, "pid") || has_key(word, "ancestor"))
+            return FAIL(EINVAL, "leave out '%.*s': gpufs-run binds the session itself", (int)length,
+                        word);
         parser->names_wait |= has_key(word, "wait");
         bool is_new = has_key(word, "new") && length == strlen("new"); /* the client adds it */
         if (!is_new && append_word(parser, word, length) < 0)
@@ -121,6 +124,10 @@ static int take_option(struct parser *parser, const char *argument)
         options->no_wait = true;
     else if (strcmp(argument, "--nested") == 0)
         options->nested = true;
+    else if (strcmp(argument, "--isolate") == 0)
+        options->isolate = true;
+    else if (strcmp(argument, "--per-rank") == 0)
+        options->per_rank = true;
     else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
         options->action = ACTION_HELP;
     else if (strcmp(argument, "--version") == 0)
@@ -150,8 +157,9 @@ static int finish(struct parser *parser)
     if (options->no_wait && parser->names_wait)
         return FAIL(EINVAL, "--no-wait and the word wait contradict each other: leave one out");
     options->command = parser->next + 1;
-    const char *ours = options->no_wait || parser->names_wait ? "pid=self" : "pid=self wait";
-    return append_word(parser, ours, strlen(ours));
+    if (!options->no_wait && !parser->names_wait && append_word(parser, "wait", strlen("wait")) < 0)
+        return -E2BIG;
+    return options->per_rank ? 0 : append_word(parser, "pid=self", strlen("pid=self"));
 }
 
 int options_parse(char **argv, struct options *options)

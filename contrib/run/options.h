@@ -8,8 +8,10 @@ struct options {
     const char *session; /* NULL for a fresh id */
     bool no_wait;
     bool nested;
+    bool isolate;
+    bool per_rank;
     unsigned reconnect_seconds;
-    char words[CLIENT_REQUEST_SIZE]; /* the user's, then ours */
+    char words[CLIENT_REQUEST_SIZE]; /* the user's, then ours; unbound if per_rank */
     char **command;
 };
 
