@@ -43,6 +43,7 @@ UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
+EXAMPLES := contrib/gpufs.conf.example $(wildcard contrib/systemd/gpufs-metrics.*)
 
 ifeq ($(V),1)
 Q :=
@@ -91,7 +92,7 @@ format: ## reformat the C sources
 
 install: programs ## install under PREFIX (/usr/local) and DESTDIR
 	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(COMMANDS)
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' contrib/gpufs.conf.example
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(EXAMPLES)
 	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/systemd/gpufs.service | \
 		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/gpufs.service'
 	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/oci/gpufs.json | \
@@ -100,7 +101,7 @@ install: programs ## install under PREFIX (/usr/local) and DESTDIR
 uninstall: ## remove what install made; the state and the configuration stay
 	rm -f $(foreach name,$(notdir $(COMMANDS)),'$(DESTDIR)$(BINDIR)/$(name)')
 	rm -f '$(DESTDIR)$(UNITDIR)/gpufs.service' '$(DESTDIR)$(HOOKDIR)/gpufs.json'
-	rm -f '$(DESTDIR)$(DOCDIR)/gpufs.conf.example'
+	rm -f $(foreach name,$(notdir $(EXAMPLES)),'$(DESTDIR)$(DOCDIR)/$(name)')
 	[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
 
 clean: ## remove the build folder

@@ -32,6 +32,8 @@ def test_everything_goes_below_destdir_and_prefix(stage):
         "opt/gpu/share/containers/oci/hooks.d/gpufs.json": 0o644,
         "opt/gpu/lib/systemd/system/gpufs.service": 0o644,
         "opt/gpu/share/doc/gpufs/gpufs.conf.example": 0o644,
+        "opt/gpu/share/doc/gpufs/gpufs-metrics.service": 0o644,
+        "opt/gpu/share/doc/gpufs/gpufs-metrics.timer": 0o644,
     }
 
 
