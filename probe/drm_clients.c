@@ -31,10 +31,12 @@ static size_t device_of_node(const struct device *devices, size_t count, const c
     return i;
 }
 
-/* Such a process inherited its descriptors, or KFD knows it by another namespace's pid. */
-static bool is_counted_elsewhere(const struct descriptor *descriptor)
+/* A process with KFD open but no folder there inherited its descriptors, or has another pid in
+ * KFD's namespace. A partition does no graphics, and ROCm opens all of them in every process. */
+static bool is_left_to_kfd(const struct device *device, const struct descriptor *descriptor)
 {
-    return descriptor->process_has_kfd && !kfd_has_process(descriptor->pid);
+    return device->vendor == VENDOR_AMD && descriptor->process_has_kfd &&
+           (device->partition >= 0 || !kfd_has_process(descriptor->pid));
 }
 
 static bool read_usage(struct sysfs *sysfs, const struct descriptor *descriptor,
@@ -87,8 +89,7 @@ struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *de
         struct drm_client client;
         client.pid = descriptor->pid;
         client.device = device_of_node(devices, count, descriptor->path);
-        if (client.device == count ||
-            (devices->vendor == VENDOR_AMD && is_counted_elsewhere(descriptor)) ||
+        if (client.device == count || is_left_to_kfd(devices, descriptor) ||
             !read_usage(sysfs, descriptor, &client.usage))
             continue;
         /* A container may have given another card's node this name. */

@@ -15,7 +15,7 @@ struct drm_clients {
     struct drm_client *items; /* the caller frees it */
 };
 
-/* Leaves out those that KFD counts for another process. It can hang with the card, and under xe it
+/* Leaves out those that KFD alone accounts for. It can hang with the card, and under xe it
  * wakes the card. */
 struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *devices, size_t count,
                                     enum look look);

@@ -7,8 +7,13 @@
 
 int file_read(const char *path, char *text, size_t size)
 {
+    return file_read_at(AT_FDCWD, path, text, size);
+}
+
+int file_read_at(int folder, const char *path, char *text, size_t size)
+{
     text[0] = '\0';
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     /* The kernel prints these files in one piece, so one read gives all that fits. */

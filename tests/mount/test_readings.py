@@ -188,12 +188,18 @@ def test_a_display_server_is_named_rather_than_logind(gpufs, show, drm_process):
 
 
 def test_kfd_memory_is_not_counted_again_from_fdinfo(gpufs, show, drm_process):
-    host = show([mi300(1, "DPX", 2)])
-    descriptors = [("kfd", ""), ("dri/renderD129", fdinfo(1, None, memory_vram="1030 MiB"))]
+    host = show([radeon(1)])
+    descriptors = [("kfd", ""), ("dri/renderD128", fdinfo(1, memory_vram="1030 MiB"))]
     drm_process("forked", *descriptors)
     pid = drm_process("train", *descriptors)
-    hosts.add_kfd_process(host, pid, {1: GIB})
-    assert memory_by_pid(gpufs.start(), 1) == {pid: str(1030 * MIB)}
+    hosts.add_kfd_process(host, pid, {0: GIB})
+    assert memory_by_pid(gpufs.start(), 0) == {pid: str(1030 * MIB)}
+
+
+def test_a_partition_is_told_by_its_render_node(gpufs, show, drm_process):
+    show([mi300(1, "DPX", 2)])
+    pid = drm_process("decoder", ("dri/renderD129", fdinfo(1, None, memory_vram="50 MiB")))
+    assert memory_by_pid(gpufs.start(), 1) == {pid: str(50 * MIB)}
     assert processes(gpufs, 0) == []
 
 
