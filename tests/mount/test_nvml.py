@@ -1,5 +1,6 @@
 """NVIDIA GPUs as NVML describes them, with the tests' own library in its place."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -233,6 +234,19 @@ def test_a_card_that_may_sleep_is_not_held_open(gpufs, show, nvml):
     show([nvidia(1, files=MAY_SLEEP)])
     assert readings(gpufs.start(), 0) == {"memory_used_bytes": 0}
     eventually(lambda: nvml.log()[-1] == "stop")
+
+
+def test_only_a_grant_asks_an_unopened_card_that_may_sleep(gpufs, show, nvml):
+    show([nvidia(1, files=MAY_SLEEP), nvidia(2, files=MAY_SLEEP)])
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, os.open("/dev/nvidia1", os.O_PATH))
+        gpufs.start()
+        assert [processes(gpufs, gpu) for gpu in (0, 1)] == [[], []]
+        for bus in (1, 2):
+            nvml.set(bus, compute=(NO_PID, GIB))
+        eventually(lambda: gpufs.value("gpus/1/state") == "busy")
+    assert gpufs.value("gpus/0/state") == "free"
+    assert gpufs.write("gpus/0/slots/0", "job") == "EBUSY"
 
 
 @pytest.mark.parametrize("trouble", ["asleep", "lost"])
