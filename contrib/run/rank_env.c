@@ -117,7 +117,7 @@ static void print_joined(const struct variable *variable, FILE *out)
     for (size_t i = 0; i < variable->count; i++) {
         const char *value = variable->values[i];
         size_t first = 0;
-        while (!same_value(variable->values[first], value))
+        while (first < i && !same_value(variable->values[first], value))
             first++;
         if (first == i)
             (void)fprintf(out, "%s%.*s", i ? "," : "", value_length(value), value);
@@ -143,7 +143,8 @@ static void print_variable(const struct rank_env *part, const struct variable *v
 /* Collects the values of the variable on this line. Returns whether no earlier line has it. */
 static bool collect(const struct rank_env *part, const char *line, struct variable *variable)
 {
-    *variable = (struct variable){.name = line};
+    variable->name = line;
+    variable->count = 0;
     for (size_t i = 0; i < part->count; i++) {
         const char *value = value_in(part->envs[i], line);
         if (value)

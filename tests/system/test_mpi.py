@@ -96,6 +96,20 @@ def test_isolated_rank_keeps_its_target_beside_a_card_that_needs_another(start, 
     assert [runtimes.rocr(rank.env, rank.nodes)[0].target for rank in ranks] == ["9.0.10"] * 2
 
 
+def test_job_can_be_isolated_as_a_whole(start, job):
+    mount = start(hosts.two_hives())
+    command = ("gpufs-run", "--isolate", "gpus=4", "--", *MPICH, "-n", 4, job)
+    ranks = jobs.views(mount.run(*command, **AS_USER))
+    assert [rank.nodes for rank in ranks] == [jobs.nodes_of(mount, range(4))] * 4
+    assert [rank.devices for rank in ranks] == [jobs.devices_of(mount, range(4))] * 4
+
+
+def test_gpus_of_one_rank_must_agree_on_their_override(start):
+    mount = start([hosts.radeon(1), hosts.radeon(2)], "[gpu 1]\nhsa_override = 11.0.0\n")
+    result = mount.run(*MPICH, "-n", 1, *PER_RANK, "gpus=2", "--", "true", **AS_USER)
+    assert result.returncode == 125 and "agree on hsa_override" in result.stderr
+
+
 @BOTH
 def test_late_rank_behind_a_shell_gets_its_gpu_after_the_other_has_left(start, job, mpiexec):
     mount = start(hosts.two_hives())
