@@ -11,6 +11,7 @@ static int take_host(void *context, sqlite3_stmt *row)
     host->simulated = sqlite3_column_int(row, 0);
     host->last_key = (uint64_t)sqlite3_column_int64(row, 2);
     host->written = (struct moment){sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)};
+    host->receipt = (uint64_t)sqlite3_column_int64(row, 5);
     return READ_TEXT(host->boot_id, row, 1);
 }
 
@@ -122,9 +123,9 @@ static int requeue(struct alloc *alloc, struct session *session)
 int load_state(struct alloc *alloc)
 {
     struct database *database = alloc->database;
-    int error = database_read(database,
-                              "SELECT simulated, boot_id, last_key, boot_time, wall_time FROM host",
-                              NULL, take_host, &alloc->host);
+    int error = database_read(
+        database, "SELECT simulated, boot_id, last_key, boot_time, wall_time, receipt FROM host",
+        NULL, take_host, &alloc->host);
     if (!error)
         error = database_read(database, "SELECT * FROM gpus", NULL, take_gpu, alloc);
     if (!error)

@@ -11,7 +11,8 @@ const char *const schema_steps[] = {
     "  boot_id TEXT NOT NULL,"
     "  last_key INTEGER NOT NULL,"
     "  boot_time INTEGER NOT NULL,"
-    "  wall_time INTEGER NOT NULL"
+    "  wall_time INTEGER NOT NULL,"
+    "  receipt INTEGER NOT NULL"
     ");"
 
     "CREATE TABLE gpus ("

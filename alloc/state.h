@@ -23,6 +23,7 @@ struct host_record {
     char boot_id[BOOT_ID_SIZE];
     uint64_t last_key;
     struct moment written;
+    uint64_t receipt;
 };
 
 struct alloc {

@@ -14,9 +14,9 @@ void store_begin(struct alloc *alloc, bool durable)
 int store_commit(struct alloc *alloc, struct moment now, struct refusal *why)
 {
     const struct host_record *host = &alloc->host;
-    database_write(alloc->database, "REPLACE INTO host VALUES (1, ?, ?, ?, ?, ?)",
+    database_write(alloc->database, "REPLACE INTO host VALUES (1, ?, ?, ?, ?, ?, ?)",
                    VALUES(INTEGER(host->simulated), TEXT(host->boot_id), INTEGER(host->last_key),
-                          INTEGER(now.boot), INTEGER(now.wall)));
+                          INTEGER(now.boot), INTEGER(now.wall), INTEGER(host->receipt)));
     int error = database_commit(alloc->database, why);
     if (error)
         return error;
@@ -78,4 +78,14 @@ void store_delete_claim(struct alloc *alloc, const struct claim *claim)
 {
     database_write(alloc->database, "DELETE FROM claims WHERE gpu = ? AND slot = ?",
                    VALUES(INTEGER(claim->gpu), INTEGER(claim->slot)));
+}
+
+void alloc_set_receipt(struct alloc *alloc, uint64_t receipt)
+{
+    alloc->host.receipt = receipt;
+}
+
+uint64_t alloc_receipt(const struct alloc *alloc)
+{
+    return alloc->host.receipt;
 }

@@ -7,6 +7,9 @@ struct access {
     const struct daemon *daemon;
     const struct session *session; /* NULL for one whole GPU, outside any session */
     struct gpu_set gpus;
+    /* Under enforcement, the job can open only some of the host's GPUs. */
+    bool is_fenced;
+    struct gpu_set openable;
 };
 
 /* For `session`, or else for `gpu`. Returns 0, -ENODATA while the session is queued, or -ENODEV

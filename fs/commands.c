@@ -40,7 +40,7 @@ static int submit(struct command *command, const struct request *request, struct
         return error;
 
     struct alloc *alloc = command->daemon->alloc;
-    struct undo *undo = &command->handle->undo;
+    struct undo *undo = &command->handle->progress.undo;
     const struct node *node = &command->node;
     error = node->kind == KIND_SLOT ? alloc_claim_slot(alloc, asker, request, node->gpu->number,
                                                        node->slot, &undo->outcome, why)
@@ -96,7 +96,8 @@ int write_ctl(struct command *command, char *line, struct refusal *why)
     const char *reason = line ? text_trim(line) : "";
     int error;
     if (strcasecmp(verb, "drain") == 0) {
-        command->handle->undo.kind = command->node.gpu->drained ? UNDO_IMPOSSIBLE : UNDO_DRAIN;
+        command->handle->progress.undo.kind =
+            command->node.gpu->drained ? UNDO_IMPOSSIBLE : UNDO_DRAIN;
         error = alloc_drain(alloc, number, reason, now, why);
     } else if (strcasecmp(verb, "resume") == 0 && !line) {
         error = alloc_drain(alloc, number, NULL, now, why);
@@ -113,7 +114,7 @@ int write_ctl(struct command *command, char *line, struct refusal *why)
 
 int write_lease(struct command *command, char *line, struct refusal *why)
 {
-    struct undo *undo = &command->handle->undo;
+    struct undo *undo = &command->handle->progress.undo;
     bool is_none = strcasecmp(line, "none") == 0;
     /* The file reads as seconds, so here a bare number has a unit. */
     char time[WRITE_SIZE_LIMIT + 1];
@@ -131,7 +132,7 @@ int write_lease(struct command *command, char *line, struct refusal *why)
 
 int write_pid(struct command *command, char *line, struct refusal *why)
 {
-    struct undo *undo = &command->handle->undo;
+    struct undo *undo = &command->handle->progress.undo;
     pid_t pid = 0;
     int error = strcasecmp(line, "none") == 0 ? 0 : parse_pid(line, &pid, why);
     if (!error && pid)
@@ -156,20 +157,60 @@ static int begin_line(struct command *command, struct refusal *why)
     return 0;
 }
 
-static int take_line(void *context, char *line, struct refusal *why)
+/* Names one line of one write: the handle tells mounts apart, and a write has few lines. */
+static uint64_t receipt_of(const struct command *command)
 {
-    struct command *command = context;
-    struct undo *undo = &command->handle->undo;
-    *undo = (struct undo){.kind = UNDO_IMPOSSIBLE};
-    command->took_line = true;
+    const uint64_t write[] = {command->handle->number, command->daemon->request.unique};
+    return text_hash((const char *)write, sizeof(write)) / WRITE_SIZE_LIMIT * WRITE_SIZE_LIMIT +
+           command->lines_taken;
+}
+
+/* The last daemon may have died between a commit and its answer. */
+static bool was_carried_out(const struct command *command)
+{
+    uint64_t stored = alloc_receipt(command->daemon->alloc), own = receipt_of(command);
+    return command->daemon->request.is_resent &&
+           stored / WRITE_SIZE_LIMIT == own / WRITE_SIZE_LIMIT && stored >= own;
+}
+
+static void recall_outcome(struct command *command, char *line)
+{
+    const struct session *session =
+        alloc_session_named(command->daemon->alloc, strsep(&line, " \t"));
+    command->handle->progress.undo.outcome.session = session ? session->key : 0;
+}
+
+static int carry_out(struct command *command, char *line, struct refusal *why)
+{
+    struct alloc *alloc = command->daemon->alloc;
     int error = begin_line(command, why);
-    if (!error && !*line) {
+    if (error)
+        return error;
+    if (!*line) {
         error = REFUSE(why, EINVAL, "the write is blank (is a variable unset?), and did nothing");
         if (command->node.kind == KIND_SLOT || command->node.kind == KIND_RELEASE)
             add_release_hint(command->daemon, &command->node, why);
+        return error;
     }
-    if (!error)
-        error = files[command->node.kind].write(command, line, why);
+    uint64_t former_receipt = alloc_receipt(alloc);
+    alloc_set_receipt(alloc, receipt_of(command));
+    error = files[command->node.kind].write(command, line, why);
+    if (error)
+        alloc_set_receipt(alloc, former_receipt);
+    return error;
+}
+
+static int take_line(void *context, char *line, struct refusal *why)
+{
+    struct command *command = context;
+    struct undo *undo = &command->handle->progress.undo;
+    *undo = (struct undo){.kind = UNDO_IMPOSSIBLE};
+    command->lines_taken++;
+    if (was_carried_out(command)) {
+        recall_outcome(command, line);
+        return 0;
+    }
+    int error = carry_out(command, line, why);
     if (error)
         *undo = (struct undo){0};
     return error;
@@ -178,8 +219,8 @@ static int take_line(void *context, char *line, struct refusal *why)
 static int undo_line(void *context, struct refusal *why)
 {
     struct command *command = context;
-    struct undo undo = command->handle->undo;
-    command->handle->undo = (struct undo){0};
+    struct undo undo = command->handle->progress.undo;
+    command->handle->progress.undo = (struct undo){0};
     int error = begin_line(command, why);
     if (error || undo.kind == UNDO_NOTHING)
         return error;
@@ -196,5 +237,5 @@ static int undo_line(void *context, struct refusal *why)
 int commands_write(struct command *command, const char *data, size_t size, struct refusal *why)
 {
     struct line_reader reader = {.context = command, .take = take_line, .undo = undo_line};
-    return lines_write(&command->handle->line, data, size, &reader, why);
+    return lines_write(&command->handle->progress.line, data, size, &reader, why);
 }

@@ -17,7 +17,7 @@ struct command {
     const struct fuse_ctx *writer;
     struct node node;
     struct asker asker;
-    bool took_line;
+    unsigned lines_taken;
     char id[SESSION_ID_SIZE]; /* the session that a refusal is about, if any */
 };
 

@@ -130,12 +130,15 @@ static int take_key(void *context, const char *section, const char *name, const 
     return !parser->error;
 }
 
-static int ignore_display_servers(struct parser *parser)
+/* A list that the file gives replaces its default, so these come last. */
+static void default_list(struct parser *parser, size_t count, const char *key, const char *value)
 {
-    char names[] = "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland";
+    char items[VALUE_SIZE];
     bool adds;
-    return config_set_key(parser->config, (struct section){.kind = SECTION_HOST},
-                          "ignore_processes", names, &adds, &parser->why);
+    SET_TEXT(items, value);
+    if (!parser->error && count == 0)
+        parser->error = config_set_key(parser->config, (struct section){.kind = SECTION_HOST}, key,
+                                       items, &adds, &parser->why);
 }
 
 int config_read(FILE *file, const char *name, struct config **config, struct refusal *why)
@@ -147,8 +150,9 @@ int config_read(FILE *file, const char *name, struct config **config, struct ref
         (struct config){.slots = 1, .hold_back = 30 * MINUTE, .busy_memory = 256 * MIB};
     if (file && ini_parse_stream(next_key_line, &parser, take_key, &parser) != 0 && !parser.error)
         parser.error = REFUSE(&parser.why, EINVAL, "cannot be parsed");
-    if (!parser.error && parser.config->ignored_count == 0)
-        parser.error = ignore_display_servers(&parser);
+    default_list(&parser, parser.config->ignored_count, "ignore_processes",
+                 "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland");
+    default_list(&parser, parser.config->fenced_count, "enforce_cgroups", "user.slice");
     free(parser.given);
     if (parser.error) {
         config_free(parser.config);
@@ -180,6 +184,7 @@ void config_free(struct config *config)
     }
     free(config->gpu_rules);
     free(config->quotas);
+    free(config->fenced_cgroups);
     free(config->ignored_processes);
     free(config->users.members);
     free(config->admins.members);

@@ -42,6 +42,12 @@ static bool is_unlimited(const char *value)
     return is_one_of(value, "|none|unlimited|");
 }
 
+/* Cuts the next item off a list. NULL at its end. */
+static char *next_item(char **rest)
+{
+    return strtok_r(*rest, ", \t", rest);
+}
+
 static int take_switch(const struct assignment *a, bool *on)
 {
     *on = is_one_of(a->value, "|true|yes|on|1|");
@@ -60,9 +66,7 @@ static int take_time(const struct assignment *a, int64_t *time)
 static int take_principals(const struct assignment *a, struct principals *principals)
 {
     size_t before = principals->count;
-    for (char *rest = a->value, *name; (name = strsep(&rest, ", \t"));) {
-        if (!*name)
-            continue;
+    for (char *rest = a->value, *name; (name = next_item(&rest));) {
         struct principal *member = APPEND(principals->members, principals->count);
         if (!member)
             return REFUSE_NO_MEMORY(a->why);
@@ -121,14 +125,28 @@ static int set_busy_memory(const struct assignment *a)
 /* "none" stays in the list, where it keeps the default away and matches no real program. */
 static int set_ignore_processes(const struct assignment *a)
 {
-    for (char *rest = a->value, *name; (name = strsep(&rest, ", \t"));) {
-        if (!*name)
-            continue;
+    for (char *rest = a->value, *name; (name = next_item(&rest));) {
         struct ignored_process *process =
             APPEND(a->config->ignored_processes, a->config->ignored_count);
         if (!process)
             return REFUSE_NO_MEMORY(a->why);
         SET_TEXT(process->name, basename(name));
+    }
+    return 0;
+}
+
+static int set_enforce(const struct assignment *a)
+{
+    return take_switch(a, &a->config->enforce);
+}
+
+static int set_enforce_cgroups(const struct assignment *a)
+{
+    for (char *rest = a->value, *name; (name = next_item(&rest));) {
+        struct fenced_cgroup *cgroup = APPEND(a->config->fenced_cgroups, a->config->fenced_count);
+        if (!cgroup)
+            return REFUSE_NO_MEMORY(a->why);
+        SET_TEXT(cgroup->name, name);
     }
     return 0;
 }
@@ -207,6 +225,8 @@ static const struct key {
     {"nvidia_indices", set_nvidia_indices, SECTION_HOST, false},
     {"busy_memory", set_busy_memory, SECTION_HOST, false},
     {"ignore_processes", set_ignore_processes, SECTION_HOST, true},
+    {"enforce", set_enforce, SECTION_HOST, false},
+    {"enforce_cgroups", set_enforce_cgroups, SECTION_HOST, true},
     {"slots", set_slots, SECTION_GPU, false},
     {"mask", set_mask, SECTION_GPU, false},
     {"users", set_users, SECTION_GPU, true},

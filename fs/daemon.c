@@ -3,6 +3,7 @@
 #include "cdi.h"
 #include "config_file.h"
 #include "events.h"
+#include "fence.h"
 #include "hardware.h"
 #include "log.h"
 #include "monitor.h"
@@ -15,6 +16,9 @@
 
 #include <signal.h>
 #include <systemd/sd-daemon.h>
+
+/* The unit's RestartKillSignal: the mount is to stay for the next daemon. */
+#define RESTART_SIGNAL SIGUSR2
 
 static int64_t read_clock(clockid_t clock)
 {
@@ -73,6 +77,13 @@ static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *sig
     return 0;
 }
 
+static int on_restart(sd_event_source *source, const struct signalfd_siginfo *signal, void *context)
+{
+    struct daemon *daemon = context;
+    daemon->is_restarting = true;
+    return sd_event_exit(daemon->loop, 0);
+}
+
 static int start_loop(struct daemon *daemon)
 {
     int error = sd_event_new(&daemon->loop);
@@ -82,6 +93,8 @@ static int start_loop(struct daemon *daemon)
         error = sd_event_add_signal(daemon->loop, NULL, SIGINT, NULL, NULL);
     if (error >= 0)
         error = sd_event_add_signal(daemon->loop, NULL, SIGHUP, on_hangup, daemon);
+    if (error >= 0)
+        error = sd_event_add_signal(daemon->loop, NULL, RESTART_SIGNAL, on_restart, daemon);
     if (error >= 0)
         error = sd_event_add_time(daemon->loop, &daemon->timer, CLOCK_BOOTTIME, 0, 5 * MILLISECOND,
                                   on_timer, daemon);
@@ -97,7 +110,7 @@ static int start_loop(struct daemon *daemon)
         error = monitor_start(daemon);
     if (error >= 0)
         error = events_start(daemon);
-    daemon->handles = handles_new();
+    daemon->handles = handles_new((uint64_t)daemon->started.boot);
     daemon->refusals = refusals_new();
     if (error >= 0 && (!daemon->handles || !daemon->refusals))
         error = -ENOMEM;
@@ -121,22 +134,29 @@ static int open_state(struct daemon *daemon, struct refusal *why)
     return error ? REFUSE(why, -error, "state file %s: %s", path, cause.sentence) : 0;
 }
 
+static bool has_files_in_mount(const struct options *options)
+{
+    return path_is_under(options->state_path, options->mount_point) ||
+           path_is_under(options->cdi_dir, options->mount_point) ||
+           (!options->config_is_default &&
+            path_is_under(options->config_path, options->mount_point));
+}
+
 static int start(struct daemon *daemon, struct refusal *why)
 {
-    const struct options *options = daemon->options;
     int error = start_loop(daemon);
     if (error)
         return REFUSE(why, -error, "cannot start the event loop: %s", strerror(-error));
-    error = config_load(options, &daemon->config, why);
+    error = config_load(daemon->options, &daemon->config, why);
+    if (!error)
+        error = fence_check(daemon->config, why);
     if (error)
         return error;
-    if (path_is_under(options->state_path, options->mount_point) ||
-        path_is_under(options->cdi_dir, options->mount_point) ||
-        (!options->config_is_default && path_is_under(options->config_path, options->mount_point)))
+    /* Whoever looks at an inherited mount waits for this very daemon. */
+    if (daemon->inheritance.fuse < 0 && has_files_in_mount(daemon->options))
         return REFUSE(why, EINVAL,
                       "the state, configuration and CDI files cannot be inside the mount");
-    /* The state's lock comes first: it is what keeps two daemons from clearing each other's mount.
-     */
+    /* The state's lock comes first: it keeps two daemons from clearing each other's mount. */
     error = open_state(daemon, why);
     if (!error)
         error = hardware_start(daemon, why);
@@ -144,18 +164,25 @@ static int start(struct daemon *daemon, struct refusal *why)
         error = trackers_start(daemon, why);
     if (!error)
         error = mount_start(daemon, why);
+    /* A daemon that was refused the mount point must not have touched these two. */
     if (!error)
         error = cdi_rebuild(daemon, why);
-    if (!error && daemon->inventory->count == 0)
+    if (!error)
+        error = fence_rebuild(daemon, why);
+    if (error)
+        return error;
+    if (daemon->inventory->count == 0)
         log_line(LOG_WARNING, "found no GPU; to try gpufs without one, add --simulate 4");
-    return error;
+    mount_report_ready(daemon);
+    return 0;
 }
 
 static void stop(struct daemon *daemon)
 {
     sd_notify(0, "STOPPING=1");
     handles_free(daemon->handles);
-    mount_stop(daemon);
+    mount_stop(daemon, daemon->is_restarting);
+    fence_free(daemon->fence);
     workers_free(daemon->workers);
     hardware_free(daemon->hardware);
     monitor_free(daemon->monitor);
@@ -173,13 +200,15 @@ static void stop(struct daemon *daemon)
 
 int daemon_run(const struct options *options)
 {
-    struct daemon daemon = {.options = options, .started = moment_now()};
+    struct daemon daemon = {
+        .options = options, .started = moment_now(), .inheritance = handover_take()};
     struct refusal why;
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, RESTART_SIGNAL);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
     int error = chdir("/") == 0 ? start(&daemon, &why) : REFUSE(&why, EIO, "cannot change to /");

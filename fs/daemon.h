@@ -2,7 +2,9 @@
 #pragma once
 
 #include "alloc.h"
+#include "handover.h"
 #include "options.h"
+#include "wire.h"
 
 #include <systemd/sd-event.h>
 
@@ -21,8 +23,13 @@ struct daemon {
     int64_t timer_due;
     int last_error; /* of work that nobody asked for, to log it once */
 
+    bool is_restarting;
+    struct inheritance inheritance;
     struct mount *mount;
+    struct wire_request request; /* the one being served */
     struct handles *handles;
+    struct handle_store *handle_store;
+    struct fence *fence;
     struct refusals *refusals;
     struct workers *workers;
     struct hardware *hardware;

@@ -28,11 +28,14 @@ PRINTF_LIKE(2, 3) static void print(const struct printer *printer, const char *f
     va_end(arguments);
 }
 
-static int index_among(const struct alloc *alloc, const struct device *device, struct gpu_set gpus)
+static int runtime_index(const struct access *access, enum vantage vantage,
+                         const struct device *device)
 {
+    if (vantage == FROM_ROOT || (vantage == FROM_HOST && !access->is_fenced))
+        return device->runtime_index;
     int index = 0;
-    FOR_EACH_GPU(number, gpus) {
-        const struct device *other = &alloc_gpu(alloc, number)->device;
+    FOR_EACH_GPU(number, vantage == FROM_HOST ? access->openable : access->gpus) {
+        const struct device *other = &alloc_gpu(access->daemon->alloc, number)->device;
         index += other->vendor == device->vendor && other->runtime_index >= 0 &&
                  other->runtime_index < device->runtime_index;
     }
@@ -52,9 +55,7 @@ static void select_vendor(const struct access *access, enum vantage vantage, enu
         const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
         if (gpu->device.vendor != vendor || gpu->device.runtime_index < 0)
             continue;
-        selection->indices[selection->count] =
-            vantage == FROM_HOST ? gpu->device.runtime_index
-                                 : index_among(daemon->alloc, &gpu->device, access->gpus);
+        selection->indices[selection->count] = runtime_index(access, vantage, &gpu->device);
         selection->gpus[selection->count++] = gpu;
     }
 }
@@ -125,6 +126,9 @@ static void print_amd(const struct printer *printer, const struct selection *amd
 static void print_nvidia(const struct printer *printer, const struct selection *nvidia)
 {
     bool by_index = printer->access->daemon->config->nvidia_indices;
+    /* A MIG instance has no index of its own. */
+    for (size_t i = 0; i < nvidia->count; i++)
+        by_index &= nvidia->gpus[i]->device.partition < 0;
     print_list(printer, "CUDA_VISIBLE_DEVICES", nvidia, by_index ? BY_INDEX : BY_UUID, "-1");
     print(printer, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
 }
@@ -147,7 +151,7 @@ static void print_visibility(const struct printer *printer, enum vantage vantage
     if (other.is_on_host) {
         print_nvidia(printer, &other);
         /* NVIDIA's container toolkit reads this one, and it runs on the host. */
-        select_vendor(printer->access, FROM_HOST, VENDOR_NVIDIA, &other);
+        select_vendor(printer->access, FROM_ROOT, VENDOR_NVIDIA, &other);
         print_list(printer, "NVIDIA_VISIBLE_DEVICES", &other, BY_UUID, "void");
     } else if (amd.is_on_host) {
         print_list(printer, "CUDA_VISIBLE_DEVICES", &amd, BY_POSITION, "-1");

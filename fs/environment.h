@@ -4,7 +4,7 @@
 #include "access.h"
 
 /* Runtimes number only the devices that a process can open. */
-enum vantage { FROM_HOST, FROM_CONTAINER };
+enum vantage { FROM_ROOT, FROM_HOST, FROM_CONTAINER };
 
 /* Writes `prefix`KEY=value lines whose values never need quoting. */
 void environment_print(const struct access *access, enum vantage vantage, const char *prefix,

@@ -9,6 +9,9 @@
 
 enum { EVENTS_PER_READ = 64 };
 
+/* In a cursor: the daemon has changed since the reader's last line. */
+#define AFTER_RESTART (UINT64_C(1) << 63)
+
 struct event {
     int64_t time;
     const char *what;
@@ -111,8 +114,15 @@ void events_add_gpus(struct events *events)
 void events_subscribe(struct events *events, struct handle *handle)
 {
     compare_gpus(events, !LIST_EMPTY(&events->readers));
-    handle->cursor = events->count;
+    handle->progress.cursor = events->count;
     handle_watch(handle, &events->readers);
+}
+
+void events_resubscribe(struct events *events, struct handle *handle)
+{
+    events_subscribe(events, handle);
+    handle->progress.cursor |= AFTER_RESTART;
+    handle->progress.start = -1;
 }
 
 static void print_event(const struct event *event, FILE *out)
@@ -134,6 +144,11 @@ int show_events(const struct view *view, FILE *out)
     uint64_t *cursor = view->cursor;
     uint64_t oldest = events->count - MIN(events->count, EVENT_BACKLOG);
     char time[TIME_TEXT_SIZE];
+    if (*cursor & AFTER_RESTART) {
+        (void)fprintf(out, "%s lost unknown\n", format_time(moment_now().wall, time));
+        *cursor &= ~AFTER_RESTART;
+        return 0;
+    }
     if (*cursor == events->count)
         return -EAGAIN;
     if (*cursor < oldest) {

@@ -12,6 +12,8 @@ void events_free(struct events *events);
 
 /* The handle gets every change from now on. */
 void events_subscribe(struct events *events, struct handle *handle);
+/* The same for an earlier daemon's reader, who is told of the gap. */
+void events_resubscribe(struct events *events, struct handle *handle);
 
 void events_add_session(struct events *events, const struct session *session, enum change change);
 

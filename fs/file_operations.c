@@ -1,5 +1,6 @@
 /* Open files. There is no flush: shells ignore its error, so every refusal comes from write. */
 #include "events.h"
+#include "handle_store.h"
 #include "node.h"
 #include "operations.h"
 #include "reading.h"
@@ -29,6 +30,12 @@ static int open_handle(fuse_req_t request, const struct node *node, int access,
     return error;
 }
 
+static void close_for_good(struct daemon *daemon, struct handle *handle)
+{
+    handle_store_forget(daemon->handle_store, handle);
+    handle_close(daemon->handles, handle);
+}
+
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct daemon *daemon = fuse_req_userdata(request);
@@ -55,8 +62,9 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
     info->direct_io = 1;
     /* tail would trust the size and seek. */
     info->nonseekable = (files[node.kind].flags & FILE_UNSIZED) != 0;
+    handle_store_save(daemon->handle_store, handle);
     if (fuse_reply_open(request, info) < 0)
-        handle_close(daemon->handles, handle);
+        close_for_good(daemon, handle);
 }
 
 /* Answers the request if there is no such handle. */
@@ -87,20 +95,45 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 static void set_answer(struct daemon *daemon, struct handle *handle, const struct refusal *why)
 {
     const struct session *session =
-        why ? NULL : alloc_session(daemon->alloc, handle->undo.outcome.session);
+        why ? NULL : alloc_session(daemon->alloc, handle->progress.undo.outcome.session);
     struct refusal unused;
     char safe[1024], *sentence = NULL;
-    handle->session = 0;
+    handle->progress.session = 0;
     handle_watch(handle, NULL);
     if (session)
         tracker_watch(session, handle);
     else if (!why)
-        handle->session_error = -ENODEV;
+        handle->progress.session_error = -ENODEV;
     else if (asprintf(&sentence, "%s\n", ESCAPED(why->sentence, safe)) < 0)
-        handle->session_error = -ENOMEM;
+        handle->progress.session_error = -ENOMEM;
     else
-        handle->session_error = handle_set_content(handle, sentence, strlen(sentence), &unused);
+        handle->progress.session_error =
+            handle_set_content(handle, sentence, strlen(sentence), &unused);
     reading_wake(handle);
+}
+
+static void carry_out_write(struct daemon *daemon, struct handle *handle,
+                            const struct fuse_ctx *writer, const char *data, size_t size,
+                            off_t offset)
+{
+    struct handle_progress *progress = &handle->progress;
+    struct refusal why;
+    struct command command = {.daemon = daemon, .handle = handle, .writer = writer};
+    handle_regain_groups(handle, writer);
+    int error = commands_write(&command, data, size, &why);
+
+    progress->last_write = daemon->request.unique;
+    progress->write_error = error;
+    progress->start = offset + (error ? 0 : (off_t)size);
+    if (error || command.lines_taken > 0) {
+        progress->session_error = handle_set_content(handle, NULL, 0, &why);
+        if (handle->node == KIND_ALLOCATE)
+            set_answer(daemon, handle, error ? &why : NULL);
+    }
+    handle_store_save(daemon->handle_store, handle);
+    if (error)
+        refusals_add(daemon->refusals, handle->caller.identity.uid, command.id, why.sentence);
+    daemon_catch_up(daemon);
 }
 
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
@@ -110,23 +143,12 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     struct handle *handle = find_or_refuse(request, info);
     if (!handle)
         return;
-    struct refusal why;
-    struct command command = {.daemon = daemon, .handle = handle, .writer = fuse_req_ctx(request)};
-    int error = commands_write(&command, data, size, &why);
-
-    handle->start = offset + (error ? 0 : (off_t)size);
-    if (error || command.took_line) {
-        handle->session_error = handle_set_content(handle, NULL, 0, &why);
-        if (id == KIND_ALLOCATE)
-            set_answer(daemon, handle, error ? &why : NULL);
-    }
-    daemon_catch_up(daemon);
-    if (error) {
-        refusals_add(daemon->refusals, handle->caller.identity.uid, command.id, why.sentence);
-        fuse_reply_err(request, -error);
-    } else {
+    if (!daemon->request.is_resent || daemon->request.unique != handle->progress.last_write)
+        carry_out_write(daemon, handle, fuse_req_ctx(request), data, size, offset);
+    if (handle->progress.write_error)
+        fuse_reply_err(request, -handle->progress.write_error);
+    else
         fuse_reply_write(request, size);
-    }
 }
 
 static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
@@ -144,7 +166,7 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
     struct daemon *daemon = fuse_req_userdata(request);
     struct handle *handle = handle_find(daemon->handles, info->fh);
     if (handle)
-        handle_close(daemon->handles, handle);
+        close_for_good(daemon, handle);
     fuse_reply_err(request, 0);
 }
 

@@ -77,6 +77,7 @@ struct view {
     const struct daemon *daemon;
     struct node node;
     uid_t reader;
+    pid_t reader_thread;         /* 0 if it is not known */
     const struct handle *handle; /* NULL when only the size is wanted */
     struct refusal *why;         /* set with an error */
     uint64_t *cursor;            /* where a stream goes on; kept only after success */

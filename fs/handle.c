@@ -1,6 +1,7 @@
 #include "handle.h"
 
 #include "reading.h"
+#include "text.h"
 
 #include <search.h>
 
@@ -26,9 +27,12 @@ static int compare_holdings(const void *a, const void *b)
 _Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct holdings, uid) == 0,
                "the trees compare first members");
 
-struct handles *handles_new(void)
+struct handles *handles_new(uint64_t last_number)
 {
-    return calloc(1, sizeof(struct handles));
+    struct handles *handles = calloc(1, sizeof(*handles));
+    if (handles)
+        handles->last_number = last_number;
+    return handles;
 }
 
 void handles_free(struct handles *handles)
@@ -97,15 +101,17 @@ static int set_up(struct handles *handles, struct handle *handle, const struct f
     return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
 }
 
-int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
-                struct handle **handle, struct refusal *why)
+static int open_as(struct handles *handles, uint64_t number, uint64_t node,
+                   const struct fuse_ctx *opener, bool writes, struct handle **handle,
+                   struct refusal *why)
 {
     struct handle *opened = calloc(1, sizeof(*opened));
     if (!opened)
         return REFUSE_NO_MEMORY(why);
-    opened->number = ++handles->last_number;
+    opened->number = number;
     opened->node = node;
     opened->caller.identity.uid = opener->uid;
+    opened->opener = opener->pid;
     TAILQ_INIT(&opened->blocked_reads);
     int error = set_up(handles, opened, opener, writes, why);
     if (error)
@@ -113,6 +119,28 @@ int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *o
     else
         *handle = opened;
     return error;
+}
+
+int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
+                struct handle **handle, struct refusal *why)
+{
+    return open_as(handles, ++handles->last_number, node, opener, writes, handle, why);
+}
+
+struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid)
+{
+    struct handle *handle = NULL;
+    struct refusal unused;
+    (void)open_as(handles, number, node, &(struct fuse_ctx){.uid = uid}, false, &handle, &unused);
+    return handle;
+}
+
+void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
+{
+    struct caller *caller = &handle->caller;
+    if (!caller->identity.groups && writer->uid == caller->identity.uid &&
+        caller_init(caller, writer) == 0)
+        charge(handle->holdings, (ssize_t)(caller->identity.group_count * sizeof(gid_t)));
 }
 
 void handle_close(struct handles *handles, struct handle *handle)
@@ -148,7 +176,8 @@ int handle_set_content(struct handle *handle, char *content, size_t size, struct
     if (error)
         free(content);
     handle->content = error ? NULL : content;
-    handle->size = error ? 0 : size;
+    handle->progress.size = handle->size = error ? 0 : size;
+    handle->progress.hash = text_hash(handle->content, handle->size);
     charge(handle->holdings, (ssize_t)handle->size);
     return error;
 }

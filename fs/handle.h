@@ -25,40 +25,62 @@ struct holdings {
 
 LIST_HEAD(handle_list, handle);
 
-struct handle {
-    uint64_t number; /* what the kernel knows it by; never a pointer */
-    uint64_t node;
-    struct caller caller; /* only the uid, unless it is open for writing */
-    struct holdings *holdings;
-
-    char *content; /* NULL until it is taken */
+/* What has happened on a descriptor. It holds no pointer, so that it can pass to the next daemon.
+ */
+struct handle_progress {
+    /* The content, or a stream's current piece, that the reader is being given. */
+    off_t start; /* its offset: a read after a write arrives at the write's end */
     size_t size;
-    off_t start;     /* the offset of content[0]: a read after a write arrives at the write's end */
-    uint64_t cursor; /* of a stream, whose `content` is its current piece */
-    size_t consumed; /* of that piece */
-    int64_t first_read_at;
+    uint64_t hash;
+    uint64_t cursor; /* where a stream's piece begins */
 
     enum line_state line;
     struct undo undo;
+    uint64_t last_write; /* the kernel's number for it */
+    int write_error;
 
     /* The session whose grant its reads wait for, and what they fail with once that has ended. */
     uint64_t session;
     int session_error;
+    uint64_t poll_key;
+};
+
+struct handle {
+    uint64_t number; /* what the kernel knows it by; never a pointer */
+    uint64_t node;
+    struct caller caller; /* only the uid, unless it is open for writing */
+    pid_t opener;
+    struct holdings *holdings;
+    struct handle_progress progress;
+    uint32_t place; /* in the handle store; 0 for none */
+
+    char *content; /* NULL until it is taken, and after a change of daemon */
+    size_t size;
+    off_t next_offset;    /* of a stream's reader */
+    uint64_t next_cursor; /* where its next piece begins */
+    int64_t first_read_at;
+
     struct handle_list *watched_in;
     LIST_ENTRY(handle) watch_link;
     TAILQ_HEAD(, blocked_read) blocked_reads;
     struct fuse_pollhandle *poll;
 };
 
-/* NULL when out of memory. */
-struct handles *handles_new(void);
+/* Numbers start above `last_number`, which must be above every earlier daemon's. NULL when out of
+ * memory. */
+struct handles *handles_new(uint64_t last_number);
 /* Closes every handle. Accepts NULL. */
 void handles_free(struct handles *handles);
 
 /* Returns 0, -EMFILE or -ENOMEM. */
 int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
                 struct handle **handle, struct refusal *why);
+/* For a descriptor that an earlier daemon opened. NULL on failure. */
+struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid);
 void handle_close(struct handles *handles, struct handle *handle);
+
+/* A reopened handle has lost its groups, and takes those of its own user's next write. */
+void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer);
 
 /* NULL for a number that is not open. */
 struct handle *handle_find(const struct handles *handles, uint64_t number);

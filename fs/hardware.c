@@ -2,6 +2,7 @@
 
 #include "cdi.h"
 #include "config_file.h"
+#include "fence.h"
 #include "log.h"
 #include "monitor.h"
 #include "probe.h"
@@ -83,8 +84,10 @@ static int adopt_while_serving(struct daemon *daemon, struct config *config, str
     int error = adopt(daemon, config, why);
     if (error)
         rescan_after(daemon->hardware, RETRY_TIME);
-    else if (cdi_rebuild(daemon, &cause) < 0)
+    if (!error && cdi_rebuild(daemon, &cause) < 0)
         log_line(LOG_ERR, "%s", cause.sentence);
+    if (!error && fence_rebuild(daemon, &cause) < 0)
+        log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
     daemon_catch_up(daemon);
     return error;
 }
@@ -168,6 +171,10 @@ void hardware_reload(struct daemon *daemon)
     struct refusal mistake, why;
     users_forget_names();
     int config_error = config_load(daemon->options, &config, &mistake);
+    if (!config_error && (config_error = fence_check(config, &mistake))) {
+        config_free(config);
+        config = daemon->config;
+    }
     start_rescan(daemon);
     wait_for_rescan(daemon->hardware);
     int error = adopt_while_serving(daemon, config, &why);

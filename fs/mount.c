@@ -1,25 +1,23 @@
 #include "mount.h"
 
 #include "detach.h"
+#include "handle_store.h"
 #include "log.h"
+#include "mount_point.h"
 #include "operations.h"
-#include "paths.h"
 #include "text.h"
 
 #include <fcntl.h>
-#include <mntent.h>
-#include <spawn.h>
 #include <sys/epoll.h>
-#include <sys/mount.h>
-#include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 struct mount {
+    char path[PATH_MAX];
     struct fuse_session *session;
     struct fuse_buf request;
     sd_event_source *source;
-    bool mounted;
+    enum { NOT_MOUNTED, MOUNTED_HERE, INHERITED } origin;
+    bool is_kept; /* by systemd */
 };
 
 PRINTF_LIKE(2, 0)
@@ -35,8 +33,25 @@ static void on_init(void *daemon, struct fuse_conn_info *connection)
     /* Content never comes from the page cache, and requests are small. */
     connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ |
                                     FUSE_CAP_ASYNC_DIO | FUSE_CAP_HANDLE_KILLPRIV);
+}
+
+static void report_ready(void)
+{
     sd_notify(0, "READY=1");
     detach_finish();
+}
+
+/* Without resending, a request that a dead daemon had read would leave its caller unkillable for
+ * as long as the connection is kept. */
+static void offer_to_systemd(struct daemon *daemon, size_t init_size)
+{
+    struct mount *mount = daemon->mount;
+    if (!handover_is_offered() || !daemon->request.kernel_can_resend)
+        return;
+    daemon->handle_store = handle_store_open(-1);
+    mount->is_kept =
+        daemon->handle_store && handover_keep_handles(handle_store_new_fd(daemon->handle_store)) &&
+        handover_keep_connection(fuse_session_fd(mount->session), mount->request.mem, init_size);
 }
 
 static int on_request(sd_event_source *source, int fd, uint32_t events, void *context)
@@ -44,65 +59,20 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *co
     struct daemon *daemon = context;
     struct mount *mount = daemon->mount;
     int size = fuse_session_receive_buf(mount->session, &mount->request);
-    if (size > 0)
-        fuse_session_process_buf(mount->session, &mount->request);
-    else if (size != -EAGAIN && size != -EINTR && size != -ENOMEM)
+    if (size == -EAGAIN || size == -EINTR || size == -ENOMEM)
+        return 0;
+    if (size <= 0)
         return sd_event_exit(daemon->loop, size); /* 0 is an unmount */
+    daemon->request = wire_parse(mount->request.mem, (size_t)size);
+    fuse_session_process_buf(mount->session, &mount->request);
+    if (daemon->request.is_init) {
+        offer_to_systemd(daemon, (size_t)size);
+        report_ready();
+    }
     return 0;
 }
 
-/* fusermount3 follows no symlink, and realpath() fails on a dead mount. */
-static void follow_links(const char *given, char real[PATH_MAX])
-{
-    char link[32];
-    AUTO_CLOSE int fd = open(given, O_PATH | O_CLOEXEC);
-    (void)snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-    ssize_t length = readlink(link, real, PATH_MAX - 1);
-    if (length < 0)
-        (void)snprintf(real, PATH_MAX, "%s", given);
-    else
-        real[length] = '\0';
-}
-
-static bool unmount_dead(const char *path)
-{
-    if (geteuid() == 0)
-        return umount2(path, MNT_DETACH) == 0;
-    const char *const arguments[] = {"fusermount3", "-uz", "--", path, NULL};
-    pid_t child;
-    int status;
-    return posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ) == 0 &&
-           waitpid(child, &status, 0) == child && status == 0;
-}
-
-static bool is_gpufs(const char *path)
-{
-    bool found = false;
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    if (!mounts)
-        return false;
-    for (const struct mntent *entry; !found && (entry = getmntent(mounts));)
-        found = strcmp(entry->mnt_type, "fuse.gpufs") == 0 && strcmp(entry->mnt_dir, path) == 0;
-    endmntent(mounts);
-    return found;
-}
-
-static int prepare_mount_point(const char *path, struct refusal *why)
-{
-    /* Unlike stat(), this is never answered from the kernel's cache. */
-    struct statvfs filesystem;
-    while (statvfs(path, &filesystem) < 0 && (errno == ENOTCONN || errno == ECONNABORTED))
-        if (!unmount_dead(path))
-            return REFUSE(why, EBUSY, "cannot clear the dead mount at %s; try: umount -l %s", path,
-                          path);
-    if (is_gpufs(path))
-        return REFUSE(why, EBUSY, "%s is in use: another gpufs is already mounted there", path);
-
-    int error = path_make_folder(path);
-    return error ? REFUSE(why, -error, "cannot mount on %s: %s", path, strerror(-error)) : 0;
-}
-
-static struct fuse_session *new_session(struct daemon *daemon)
+static int new_session(struct daemon *daemon, struct refusal *why)
 {
     struct fuse_lowlevel_ops operations = {.init = on_init};
     tree_operations_add(&operations);
@@ -111,27 +81,65 @@ static struct fuse_session *new_session(struct daemon *daemon)
     char options[] = "-ofsname=gpufs,subtype=gpufs,default_permissions,noexec,noatime";
     char *words[] = {name, options, for_everyone};
     struct fuse_args arguments = FUSE_ARGS_INIT(geteuid() == 0 ? 3 : 2, words);
-    struct fuse_session *session =
-        fuse_session_new(&arguments, &operations, sizeof(operations), daemon);
+    daemon->mount->session = fuse_session_new(&arguments, &operations, sizeof(operations), daemon);
     fuse_opt_free_args(&arguments);
-    return session;
+    return daemon->mount->session ? 0 : REFUSE_NO_MEMORY(why);
+}
+
+/* libfuse answers nothing until it has seen INIT. The kernel ignores the second reply. */
+static bool take_over(struct daemon *daemon)
+{
+    struct mount *mount = daemon->mount;
+    struct inheritance *left = &daemon->inheritance;
+    _Alignas(uint64_t) char init[1024];
+    char device[32];
+    ssize_t size = pread(left->init, init, sizeof(init), 0);
+    (void)snprintf(device, sizeof(device), "/dev/fd/%d", left->fuse);
+    if (size <= 0 || !wire_parse(init, (size_t)size).kernel_can_resend ||
+        !mount_point_has_gpufs(mount->path) || wire_resend(left->fuse) < 0 ||
+        fuse_session_mount(mount->session, device) != 0)
+        return false;
+    fuse_session_process_buf(mount->session, &(struct fuse_buf){.size = (size_t)size, .mem = init});
+    mount->origin = INHERITED;
+    mount->is_kept = true;
+
+    daemon->handle_store = handle_store_open(left->handles);
+    if (handle_store_new_fd(daemon->handle_store) >= 0)
+        handover_keep_handles(handle_store_new_fd(daemon->handle_store));
+    handle_store_restore(daemon->handle_store, daemon, left->fuse);
+    left->fuse = left->handles = -1;
+    return true;
+}
+
+static int mount_anew(struct mount *mount, struct refusal *why)
+{
+    handover_withdraw();
+    int error = mount_point_prepare(mount->path, why);
+    if (error)
+        return error;
+    if (fuse_session_mount(mount->session, mount->path) != 0)
+        return REFUSE(why, EIO, "cannot mount on %s; that takes access to /dev/fuse and the folder",
+                      mount->path);
+    mount->origin = MOUNTED_HERE;
+    return 0;
 }
 
 int mount_start(struct daemon *daemon, struct refusal *why)
 {
-    char path[PATH_MAX];
-    follow_links(daemon->options->mount_point, path);
+    struct mount *mount = daemon->mount = calloc(1, sizeof(*mount));
+    if (!mount)
+        return REFUSE_NO_MEMORY(why);
+    mount_point_resolve(daemon->options->mount_point, mount->path);
     fuse_set_log_func(log_from_libfuse);
-    int error = prepare_mount_point(path, why);
+    int error = new_session(daemon, why);
     if (error)
         return error;
-    struct mount *mount = daemon->mount = calloc(1, sizeof(*mount));
-    if (!mount || !(mount->session = new_session(daemon)))
-        return REFUSE_NO_MEMORY(why);
-    mount->mounted = fuse_session_mount(mount->session, path) == 0;
-    if (!mount->mounted)
-        return REFUSE(why, EIO, "cannot mount on %s; that takes access to /dev/fuse and the folder",
-                      path);
+    if (daemon->inheritance.fuse >= 0 && !take_over(daemon))
+        log_line(LOG_WARNING, "cannot take over the last daemon's mount; mounting anew");
+    handover_drop(&daemon->inheritance);
+    error = mount->origin == INHERITED ? 0 : mount_anew(mount, why);
+    if (error)
+        return error;
 
     /* A request can be withdrawn between the wake-up and the read. */
     int fd = fuse_session_fd(mount->session);
@@ -140,16 +148,34 @@ int mount_start(struct daemon *daemon, struct refusal *why)
     return error < 0 ? REFUSE(why, -error, "cannot serve the mount: %s", strerror(-error)) : 0;
 }
 
-void mount_stop(struct daemon *daemon)
+void mount_report_ready(const struct daemon *daemon)
+{
+    if (daemon->mount->origin == INHERITED)
+        report_ready();
+}
+
+static void unmount(struct mount *mount)
+{
+    if (mount->is_kept)
+        handover_withdraw();
+    if (mount->origin == MOUNTED_HERE)
+        fuse_session_unmount(mount->session);
+    else if (mount->origin == INHERITED && !fuse_session_exited(mount->session))
+        mount_point_unmount(mount->path);
+}
+
+void mount_stop(struct daemon *daemon, bool hand_over)
 {
     struct mount *mount = daemon->mount;
+    handover_drop(&daemon->inheritance);
     if (!mount)
         return;
     sd_event_source_unref(mount->source);
-    if (mount->mounted)
-        fuse_session_unmount(mount->session);
+    if (!hand_over || !mount->is_kept)
+        unmount(mount);
     if (mount->session)
         fuse_session_destroy(mount->session);
+    handle_store_close(daemon->handle_store);
     free(mount->request.mem);
     free(mount);
 }

@@ -139,7 +139,8 @@ int node_render(const struct view *view, struct text *content)
 
 /* bash sources only as many bytes as this says. At a size of 0, sendfile() never asks the daemon.
  */
-static off_t size_of(const struct daemon *daemon, const struct node *node, uid_t reader)
+static off_t size_of(const struct daemon *daemon, const struct node *node,
+                     const struct fuse_ctx *reader)
 {
     const struct file *file = &files[node->kind];
     struct refusal unused;
@@ -147,13 +148,14 @@ static off_t size_of(const struct daemon *daemon, const struct node *node, uid_t
     if (!file->show)
         return 0;
     if (file->flags & (FILE_BLOCKS | FILE_UNSIZED) ||
-        node_render(&(struct view){daemon, *node, reader, .why = &unused}, &content) < 0)
+        node_render(&(struct view){daemon, *node, reader->uid, reader->pid, .why = &unused},
+                    &content) < 0)
         return UNKNOWN_SIZE;
     free(content.bytes);
     return (off_t)(file->flags & FILE_PRIVATE ? MAX(content.size, 1) : content.size);
 }
 
-void node_stat(const struct daemon *daemon, const struct node *node, uid_t reader,
+void node_stat(const struct daemon *daemon, const struct node *node, const struct fuse_ctx *reader,
                struct stat *status)
 {
     const struct session *session =

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files.h"
+#include "libfuse.h"
 #include "text.h"
 
 #include <sys/stat.h>
@@ -23,7 +24,7 @@ bool node_next_child(const struct alloc *alloc, const struct node *folder, uint6
 
 const char *node_name(const struct node *node, char name[NODE_NAME_SIZE]);
 mode_t node_mode(const struct node *node);
-void node_stat(const struct daemon *daemon, const struct node *node, uid_t reader,
+void node_stat(const struct daemon *daemon, const struct node *node, const struct fuse_ctx *reader,
                struct stat *status);
 
 /* Takes the file's content; the caller frees content->bytes. The errors are those of show_fn. */

@@ -1,5 +1,6 @@
 #include "reading.h"
 
+#include "handle_store.h"
 #include "monitor.h"
 #include "node.h"
 
@@ -13,53 +14,104 @@ struct blocked_read {
     off_t offset;
 };
 
-int reading_load(const struct daemon *daemon, struct handle *handle, struct refusal *why)
+/* Renders the content, or the piece of a stream at `cursor`. */
+static int take_content(const struct daemon *daemon, struct handle *handle, uint64_t cursor,
+                        struct refusal *why)
 {
-    uint64_t cursor = handle->cursor;
-    struct view view = {daemon, .reader = handle->caller.identity.uid, .handle = handle, .why = why,
-                        .cursor = &cursor};
-    if (handle->session_error)
-        return REFUSE(why, -handle->session_error, "the session has ended");
+    uint64_t next_cursor = cursor;
+    struct view view = {daemon,
+                        .reader = handle->caller.identity.uid,
+                        .reader_thread = handle->opener,
+                        .handle = handle,
+                        .why = why,
+                        .cursor = &next_cursor};
     if (!node_find(daemon->alloc, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
-    unsigned flags = node_flags(handle->node);
-    if (flags & FILE_STREAM ? handle->consumed < handle->size : handle->content != NULL)
-        return 0;
-    if (flags & (FILE_READINGS | FILE_PROCESSES) &&
+    if (node_flags(handle->node) & (FILE_READINGS | FILE_PROCESSES) &&
         !monitor_is_ready_for(daemon->monitor, handle, &view.node))
         return -EAGAIN;
     struct text content;
     int error = node_render(&view, &content);
+    if (!error)
+        error = handle_set_content(handle, content.bytes, content.size, why);
     if (error)
         return error;
-    handle->consumed = 0;
-    error = handle_set_content(handle, content.bytes, content.size, why);
-    handle->cursor = error ? handle->cursor : cursor;
+    handle->progress.cursor = cursor;
+    handle->next_cursor = next_cursor;
+    return 0;
+}
+
+/* Pieces follow the reader's offset, so that a read which is delivered twice skips nothing. */
+static int advance_stream(const struct daemon *daemon, struct handle *handle, struct refusal *why)
+{
+    struct handle_progress *progress = &handle->progress;
+    int error = handle->content ? 0 : take_content(daemon, handle, progress->cursor, why);
+    while (!error && handle->next_offset >= progress->start + (off_t)handle->size) {
+        off_t end = progress->start + (off_t)handle->size;
+        error = take_content(daemon, handle, handle->next_cursor, why);
+        if (!error)
+            progress->start = end;
+        if (handle->size == 0)
+            break;
+    }
+    return error;
+}
+
+int reading_load(const struct daemon *daemon, struct handle *handle, struct refusal *why)
+{
+    struct node node;
+    if (handle->progress.session_error)
+        return REFUSE(why, -handle->progress.session_error, "the session has ended");
+    if (node_flags(handle->node) & FILE_STREAM)
+        return advance_stream(daemon, handle, why);
+    if (!handle->content)
+        return take_content(daemon, handle, 0, why);
+    return node_find(daemon->alloc, handle->node, &node) ? 0
+                                                         : REFUSE(why, ENODEV, "the file is gone");
+}
+
+static int load_for_read(const struct daemon *daemon, struct handle *handle, off_t offset)
+{
+    struct handle_progress *progress = &handle->progress;
+    struct refusal unused;
+    handle->next_offset = offset;
+    if (node_flags(handle->node) & FILE_STREAM) {
+        /* Events do not outlive the daemon, so its successor starts wherever the reader is. */
+        if (handle->node == KIND_EVENTS && progress->start < 0)
+            progress->start = offset;
+        return offset < progress->start ? -ESPIPE : reading_load(daemon, handle, &unused);
+    }
+    /* A caller that wrote and then went back to the start wants the content from its start. */
+    if (offset < progress->start)
+        progress->start = 0;
+    /* A reader who had it all meets the end of the file, even if the session has ended since. */
+    if (progress->size > 0 && offset >= progress->start + (off_t)progress->size)
+        return 0;
+    /* The rest of what an earlier daemon began to give must be of the same content. */
+    bool is_resumed = !handle->content && progress->size > 0 && offset > progress->start;
+    uint64_t former_hash = progress->hash;
+    int error = reading_load(daemon, handle, &unused);
+    if (!error && is_resumed && progress->hash != former_hash)
+        error = progress->session_error = -ESTALE;
     return error;
 }
 
 /* Returns false, without an answer, if the read must wait. */
 static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    /* A caller that wrote and then went back to the start wants the content from its start. */
-    if (offset < handle->start)
-        handle->start = 0;
-    size_t skipped = (size_t)(offset - handle->start);
-    bool is_stream = node_flags(handle->node) & FILE_STREAM;
-    /* A reader who had it all meets the end of the file, even if the session has ended since. */
-    bool is_finished = !is_stream && handle->size > 0 && skipped >= handle->size;
-    struct refusal unused;
-    int error = is_finished ? 0 : reading_load(fuse_req_userdata(request), handle, &unused);
+    const struct daemon *daemon = fuse_req_userdata(request);
+    int error = load_for_read(daemon, handle, offset);
     if (error == -EAGAIN)
         return false;
+    handle_store_save(daemon->handle_store, handle);
+    size_t skipped = MIN((size_t)(offset - handle->progress.start), handle->size);
+    size = MIN(size, handle->size - skipped);
     if (error) {
         fuse_reply_err(request, -error);
         return true;
     }
-    skipped = MIN(is_stream ? handle->consumed : skipped, handle->size);
-    size = MIN(size, handle->size - skipped);
-    handle->consumed = skipped + size;
-    fuse_reply_buf(request, handle->content + skipped, size);
+    handle->next_offset = offset + (off_t)size;
+    fuse_reply_buf(request, size ? handle->content + skipped : NULL, size);
     return true;
 }
 
@@ -119,10 +171,14 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
 {
     const struct daemon *daemon = fuse_req_userdata(request);
     struct refusal unused;
-    if (poll)
+    if (poll) {
         set_poller(handle, poll);
-    bool must_wait =
-        node_flags(handle->node) & FILE_BLOCKS && reading_load(daemon, handle, &unused) == -EAGAIN;
+        handle->progress.poll_key = daemon->request.poll_key;
+    }
+    /* Until its first read, a resumed stream does not know where it is, and has news anyway. */
+    bool must_wait = node_flags(handle->node) & FILE_BLOCKS && handle->progress.start >= 0 &&
+                     reading_load(daemon, handle, &unused) == -EAGAIN;
+    handle_store_save(daemon->handle_store, handle);
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));
 }
 
@@ -143,7 +199,7 @@ void reading_abandon(struct handle *handle)
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);
-        fuse_reply_err(blocked->request, ENOTCONN);
+        fuse_reply_none(blocked->request);
         unblock(handle, blocked);
     }
     set_poller(handle, NULL);

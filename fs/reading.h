@@ -15,5 +15,5 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
 /* Tries the handle's blocked reads again, and tells its poller. */
 void reading_wake(struct handle *handle);
 
-/* Fails them instead. */
+/* Leaves them to the kernel, which fails them or hands them to the next daemon. */
 void reading_abandon(struct handle *handle);

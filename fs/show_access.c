@@ -1,6 +1,7 @@
 /* The files that tell a job how to reach its GPUs. */
 #include "container.h"
 #include "environment.h"
+#include "fence.h"
 #include "show.h"
 
 static int access_of(const struct view *view, struct access *access)
@@ -26,9 +27,17 @@ static int show_variables(const struct view *view, enum vantage vantage, const c
 {
     struct access access;
     int error = access_of(view, &access);
-    if (!error)
-        environment_print(&access, vantage, prefix, out);
-    return error;
+    if (error)
+        return error;
+    /* The job is the owner's. If the owner reads this, the job will start in the reader's cgroup.
+     */
+    uid_t user = access.session ? access.session->owner.uid : view->reader;
+    access.is_fenced =
+        fence_applies(view->daemon->fence, user, view->reader == user ? view->reader_thread : 0);
+    if (access.is_fenced)
+        access.openable = gpu_set_or(fence_openable(view->daemon, user), access.gpus);
+    environment_print(&access, vantage, prefix, out);
+    return 0;
 }
 
 int show_env(const struct view *view, FILE *out)

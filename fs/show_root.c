@@ -50,7 +50,7 @@ int show_queue(const struct view *view, FILE *out)
 int show_answer(const struct view *view, FILE *out)
 {
     struct view of_session = *view;
-    of_session.node.session = alloc_session(view->daemon->alloc, view->handle->session);
+    of_session.node.session = alloc_session(view->daemon->alloc, view->handle->progress.session);
     if (!of_session.node.session)
         return 0; /* nothing was written through this descriptor */
     return of_session.node.session->state == SESSION_QUEUED ? -EAGAIN : show_env(&of_session, out);

@@ -59,6 +59,14 @@ char *text_skip_bom(char *text)
     return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
 }
 
+uint64_t text_hash(const char *bytes, size_t size)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ (unsigned char)bytes[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 /* open_memstream() drops text without telling when it cannot grow, hence a stream of our own. */
 static ssize_t append(void *cookie, const char *bytes, size_t size)
 {

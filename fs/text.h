@@ -19,6 +19,9 @@ char *text_trim(char *text);
 /* Skips a byte order mark. */
 char *text_skip_bom(char *text);
 
+/* FNV-1a. It tells texts apart, and is no defence against a chosen collision. */
+uint64_t text_hash(const char *bytes, size_t size);
+
 /* Text in memory, written through a stream. */
 struct text {
     FILE *stream;

@@ -2,6 +2,7 @@
 
 #include "cdi.h"
 #include "events.h"
+#include "fence.h"
 #include "log.h"
 #include "monitor.h"
 #include "reading.h"
@@ -15,6 +16,7 @@ struct tracker {
     sd_event_source *exit;      /* of the bound process */
     sd_event_source *next_exit; /* of the one that a change would bind, until its commit */
     bool is_rebinding;
+    struct gpu_set gpus; /* as of the last commit */
     struct handle_list watchers;
     struct session_use use;
 };
@@ -53,6 +55,7 @@ static struct tracker *tracker_new(struct daemon *daemon, const struct session *
     if (tracker) {
         tracker->daemon = daemon;
         tracker->key = session->key;
+        tracker->gpus = session_gpus(session);
         session_use_init(&tracker->use);
     }
     return tracker;
@@ -82,11 +85,22 @@ static void abandon(void *daemon, const struct session *current, const struct se
 {
     struct refusal why;
     if (changes_slots(current, next)) {
+        fence_close(daemon, next->owner.uid, session_gpus(next));
         cdi_withdraw(daemon, next->id);
         if (current && cdi_publish(daemon, current, &why) < 0)
             log_line(LOG_ERR, "session %s: %s", current->id, why.sentence);
     }
     drop_preparations(current, next->attachment);
+}
+
+static int publish(const struct daemon *daemon, const struct session *next, struct refusal *why)
+{
+    int error = fence_open(daemon, next->owner.uid, session_gpus(next), why);
+    if (!error)
+        error = cdi_publish(daemon, next, why);
+    if (error)
+        fence_close(daemon, next->owner.uid, session_gpus(next));
+    return error;
 }
 
 static int prepare(void *daemon, const struct session *current, struct session *next,
@@ -101,7 +115,7 @@ static int prepare(void *daemon, const struct session *current, struct session *
     if (tracker->is_rebinding && process.pid)
         error = watch_process(tracker, process, &tracker->next_exit, why);
     if (!error && changes_slots(current, next))
-        error = cdi_publish(daemon, next, why);
+        error = publish(daemon, next, why);
     if (error)
         drop_preparations(current, tracker);
     return error;
@@ -133,7 +147,7 @@ static void finish(struct tracker *tracker, const struct session *session)
     cdi_withdraw(tracker->daemon, session->id);
     for (struct handle *handle; (handle = LIST_FIRST(&tracker->watchers));) {
         handle_watch(handle, NULL);
-        handle->session_error = error;
+        handle->progress.session_error = error;
         reading_wake(handle);
     }
     tracker_free(tracker);
@@ -149,6 +163,9 @@ static void changed(void *daemon, const struct session *session, enum change cha
         tracker->next_exit = NULL;
         tracker->is_rebinding = false;
     }
+    struct gpu_set kept = change == CHANGE_ENDED ? (struct gpu_set){0} : session_gpus(session);
+    fence_close(daemon, session->owner.uid, gpu_set_minus(tracker->gpus, kept));
+    tracker->gpus = kept;
     events_add_session(tracker->daemon->events, session, change);
     if (change == CHANGE_GRANTED)
         LIST_FOREACH(handle, &tracker->watchers, watch_link)
@@ -199,7 +216,7 @@ void trackers_stop(struct daemon *daemon)
 void tracker_watch(const struct session *session, struct handle *handle)
 {
     struct tracker *tracker = session->attachment;
-    handle->session = session->key;
+    handle->progress.session = session->key;
     handle_watch(handle, &tracker->watchers);
 }
 

@@ -1,5 +1,5 @@
-/* What follows a session outside the allocator: its process, its CDI file, its use, and the readers
- * who wait for it. */
+/* What follows a session outside the allocator: its process, its CDI file, its way through the
+ * fence, its use, and the readers who wait for it. */
 #pragma once
 
 #include "handle.h"

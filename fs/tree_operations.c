@@ -46,7 +46,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     struct fuse_entry_param entry = {.ino = node_id(&node),
                                      .attr_timeout = attribute_lifetime(&node),
                                      .entry_timeout = name_lifetime(&node)};
-    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request)->uid, &entry.attr);
+    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request), &entry.attr);
     fuse_reply_entry(request, &entry);
 }
 
@@ -56,7 +56,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
     struct stat status;
     if (!find_or_refuse(request, id, NULL, &node))
         return;
-    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request)->uid, &status);
+    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request), &status);
     fuse_reply_attr(request, &status, attribute_lifetime(&node));
 }
 
@@ -147,6 +147,12 @@ static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
     struct daemon *daemon = fuse_req_userdata(request);
     struct node node = {0};
     struct refusal why;
+    /* The last daemon may have died between releasing it and answering. */
+    if (daemon->request.is_resent && parent == KIND_SESSIONS &&
+        !alloc_session_named(daemon->alloc, name)) {
+        fuse_reply_err(request, 0);
+        return;
+    }
     if (!find_or_refuse(request, parent, name, &node))
         return;
     if (node.kind == KIND_SESSION) {

@@ -167,6 +167,11 @@ void alloc_attach(struct alloc *alloc, uint64_t key, void *attachment);
 int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
                     const struct config *config, struct moment now, struct refusal *why);
 
+/* A mark of the caller's that every later commit stores, and that is loaded again. Set before a
+ * change, it tells the next daemon whether that change was made. */
+void alloc_set_receipt(struct alloc *alloc, uint64_t receipt);
+uint64_t alloc_receipt(const struct alloc *alloc);
+
 /* Takes the list. */
 void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list);
 

@@ -55,6 +55,10 @@ struct ignored_process {
     char name[16]; /* as long as the kernel keeps it */
 };
 
+struct fenced_cgroup {
+    char name[200];
+};
+
 struct config {
     struct principals users, admins;
     unsigned slots;
@@ -62,6 +66,9 @@ struct config {
     int64_t hold_back;
     bool nvidia_indices;
     uint64_t busy_memory;
+    bool enforce;
+    size_t fenced_count;
+    struct fenced_cgroup *fenced_cgroups;
     size_t ignored_count;
     struct ignored_process *ignored_processes;
     size_t gpu_rule_count, quota_count;

@@ -4,6 +4,8 @@
 
 #include "inventory.h"
 
+#include <sys/types.h>
+
 /* Receives one sentence about a device that was left out or is only partly known. */
 typedef void probe_warning_fn(const char *sentence);
 
@@ -16,3 +18,6 @@ int probe_simulate(size_t count, struct inventory **inventory);
 
 /* Accepts NULL. */
 void inventory_free(struct inventory *inventory);
+
+/* The number that a device node has, or will have once it is created; 0 if that is not known. */
+dev_t probe_node_number(const char *path);

@@ -41,5 +41,8 @@ int process_open(struct process_id id);
 /* Whether the process runs in a user namespace that `uid` made, as a rootless container does. */
 bool process_is_in_namespace_of(pid_t pid, uid_t uid);
 
+/* Gives the path of its cgroup in the v2 tree. Returns 0 or a negative errno. */
+int process_read_cgroup(pid_t pid, char *path, size_t size);
+
 /* Returns 0 or a negative errno. */
 int boot_id_read(char id[BOOT_ID_SIZE]);

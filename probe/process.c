@@ -77,6 +77,18 @@ int process_open(struct process_id id)
     return result < 0 ? result : -ESRCH;
 }
 
+int process_read_cgroup(pid_t pid, char *path, size_t size)
+{
+    char text[USUAL_STATUS_SIZE] = "\n";
+    int result = read_process_file(pid, "cgroup", text + 1, sizeof(text) - 1);
+    const char *line = result < 0 ? NULL : strstr(text, "\n0::");
+    if (!line)
+        return result < 0 ? result : -ENODATA;
+    line += strlen("\n0::");
+    (void)snprintf(path, size, "%.*s", (int)strcspn(line, "\n"), line);
+    return 0;
+}
+
 int boot_id_read(char id[BOOT_ID_SIZE])
 {
     int length = file_read("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE);

@@ -1,0 +1,21 @@
+/* The few parts of the kernel's FUSE protocol that libfuse does not show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct wire_request {
+    uint64_t unique; /* the same when it is delivered again */
+    bool is_resent;  /* an earlier daemon read it, and may have carried it out */
+    bool is_init;
+    bool kernel_can_resend; /* told by INIT */
+    uint64_t poll_key;      /* of a POLL that asks to be notified, else 0 */
+};
+
+struct wire_request wire_parse(const void *bytes, size_t size);
+
+/* Has the requests that were read and not answered delivered again. Returns 0 or -errno. */
+int wire_resend(int fuse_fd);
+
+void wire_wake_poller(int fuse_fd, uint64_t poll_key);
