@@ -11,6 +11,10 @@ PKG_CONFIG ?= pkg-config
 PYTHON ?= /usr/bin/python3
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
+FUZZ_CC ?= clang
+
+KILLS ?= 10000
+FUZZ_SECONDS ?= 120
 
 # Fortification needs the optimiser and blinds the sanitizers, so whoever sets CFLAGS decides on it.
 RELEASE_CFLAGS := -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
@@ -29,7 +33,7 @@ SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION=
 ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \
 	-fstack-clash-protection $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
-DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm $(LDLIBS)
+DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm -ldl $(LDLIBS)
 
 SOURCES := $(wildcard probe/*.c alloc/*.c fs/*.c contrib/*/*.c tests/*/*.c)
 HEADERS := $(wildcard include/*.h probe/*.h alloc/*.h fs/*.h contrib/*/*.h tests/*/*.h)
@@ -59,7 +63,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=targ
 
 .DELETE_ON_ERROR:
 .PHONY: all programs test-programs demo test test-all bench run-benches lint lint-sources format \
-	install uninstall clean help build-packages
+	soak fuzz fuzzers install uninstall clean help build-packages
 
 all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
 	$(Q)$(PACKAGES) check run || true
@@ -78,6 +82,12 @@ test test-all:
 
 bench: ## run the benchmarks on an optimised build
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' run-benches
+
+soak: ## kill an optimised daemon 10,000 times while clients write
+	$(Q)$(PACKAGES) install build run mount
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' programs
+	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench GPUFS_KILLS=$(KILLS) PYTEST_ADDOPTS=-rfEsP \
+		tests/run mount/test_kills.py
 
 lint: ## check formatting, warnings, clang-tidy and the scripts
 	$(Q)$(PACKAGES) check build unit lint
@@ -112,7 +122,7 @@ help: ## list these targets; V=1 shows the commands
 
 programs: $(PROGRAMS)
 
-test-programs: $(PROGRAMS) $(UNITS)
+test-programs: $(PROGRAMS) $(UNITS) $(BUILD)/gpufs-faulty
 
 run-benches: $(PROGRAMS) $(BENCHES)
 	$(Q)for bench in $(BENCHES); do echo "== $${bench##*/}"; GPUFS_BUILD=$(BUILD) $$bench || exit; done
@@ -138,7 +148,15 @@ $(BUILD)/unit-support.a: $(UNIT_SUPPORT)
 	$(call say,AR,$@)mkdir -p $(@D) && rm -f $@ && $(AR) rcs $@ $^
 
 $(UNITS): %: %.o $(BUILD)/unit-support.a $(BUILD)/daemon.a
-	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,cmocka) $(DAEMON_LIBS)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+		$(call library_libs,cmocka) $(DAEMON_LIBS)
+
+# These replace malloc(), which no other test should have to trust.
+$(filter $(BUILD)/tests/unit/test_faults_%,$(UNITS)): \
+	$(filter-out %/remote.o,$(call objects,tests/faults/%))
+
+$(BUILD)/gpufs-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults/allocations.c tests/faults/remote.c)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
 $(BENCHES): %: %.o $(BUILD)/daemon.a
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)

@@ -185,6 +185,14 @@ struct gpu_set session_gpus(const struct session *session)
     return gpus;
 }
 
+int64_t session_held_since(const struct session *session)
+{
+    int64_t since = session->claim_count > 0 ? NEVER : 0;
+    for (size_t i = 0; i < session->claim_count; i++)
+        since = MIN(since, session->claims[i].since);
+    return since;
+}
+
 int64_t session_lease_left(const struct session *session, struct moment now)
 {
     if (session->terms.lease == 0)

@@ -27,6 +27,7 @@ struct events {
     struct handle_list readers;
     uint64_t count; /* ever added; a reader's cursor is how many it has passed */
     const char *gpu_conditions[GPU_MAX];
+    uint64_t gpu_id_hashes[GPU_MAX];
     struct event backlog[EVENT_BACKLOG];
 };
 
@@ -95,13 +96,17 @@ static void compare_gpus(struct events *events, bool report)
     struct gpu_set listed = alloc_listed_gpus(alloc);
     for (unsigned number = 0; number < GPU_MAX; number++) {
         const char *condition = condition_of(alloc, listed, number);
-        if (report && condition != events->gpu_conditions[number]) {
+        const char *id = condition ? alloc_gpu(alloc, number)->device.id : "";
+        uint64_t id_hash = text_hash(id, strlen(id));
+        if (report && (condition != events->gpu_conditions[number] ||
+                       id_hash != events->gpu_id_hashes[number])) {
             const char *state =
                 condition ? gpu_state_name(alloc_gpu_state(alloc, alloc_gpu(alloc, number)))
                           : "gone";
             gpu_set_add(&add(events, "gpu", state)->gpus, number);
         }
         events->gpu_conditions[number] = condition;
+        events->gpu_id_hashes[number] = id_hash;
     }
 }
 
@@ -133,7 +138,7 @@ static void print_event(const struct event *event, FILE *out)
     if (!*event->session)
         (void)fprintf(out, "%s state=%s\n", gpus, event->detail);
     else
-        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session, user_name(event->uid),
+        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session, user_word(event->uid),
                       *gpus ? gpus : "none", event->detail ? " reason=" : "",
                       event->detail ? event->detail : "");
 }

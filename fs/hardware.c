@@ -163,6 +163,9 @@ static void wait_for_rescan(struct hardware *hardware)
     if (hardware->rescan)
         job_wait(&hardware->rescan->job, RELOAD_PATIENCE);
     hardware->is_reloading = false;
+    if (hardware->rescan)
+        log_line(LOG_WARNING,
+                 "a GPU is slow to answer; changes of hardware are followed once it does");
 }
 
 void hardware_reload(struct daemon *daemon)

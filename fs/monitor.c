@@ -188,26 +188,33 @@ static struct survey *refresh(struct monitor *monitor, enum subject subject, enu
 
 void monitor_look(struct monitor *monitor)
 {
-    int64_t since = moment_now().boot;
-    for (struct survey *survey; (survey = refresh(monitor, SUBJECT_PROCESSES, LOOK_QUICK,
-                                                  monitor->present, since, GRANTS_PATIENCE));)
-        job_wait(&survey->job, survey->started + GRANTS_PATIENCE - moment_now().boot);
+    struct gpu_set gpus = alloc_listed_gpus(monitor->daemon->alloc);
+    int64_t since = moment_now().boot, left = GRANTS_PATIENCE;
+    for (struct survey *survey;
+         left > 0 && (survey = refresh(monitor, SUBJECT_PROCESSES, LOOK_QUICK, gpus, since,
+                                       READERS_PATIENCE));) {
+        job_wait(&survey->job, left);
+        left = since + GRANTS_PATIENCE - moment_now().boot;
+    }
 }
 
 bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const struct node *node)
 {
     unsigned flags = files[node->kind].flags;
-    struct gpu_set gpus = node->session ? session_gpus(node->session) : monitor->present;
+    struct gpu_set gpus =
+        node->session ? session_gpus(node->session) : alloc_listed_gpus(monitor->daemon->alloc);
     if (node->gpu) {
         gpus = (struct gpu_set){0};
         gpu_set_add(&gpus, node->gpu->number);
     }
     if (!handle->first_read_at)
         handle->first_read_at = moment_now().boot;
+    int64_t granted = node->session ? session_held_since(node->session) : 0;
     const struct survey *readings = NULL, *processes = NULL;
     if (flags & FILE_READINGS)
-        readings = refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, gpus,
-                           handle->first_read_at - READERS_READING_AGE, READERS_PATIENCE);
+        readings =
+            refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, gpus,
+                    MAX(handle->first_read_at - READERS_READING_AGE, granted), READERS_PATIENCE);
     if (flags & FILE_PROCESSES)
         processes = refresh(monitor, SUBJECT_PROCESSES,
                             node->kind == KIND_GPU_PROCESSES ? LOOK_THOROUGH : LOOK_ROUTINE, gpus,
@@ -229,7 +236,8 @@ static int on_tick(sd_event_source *source, uint64_t time, void *context)
     FOR_EACH_GPU(number, monitor->present)
         if (alloc_gpu(monitor->daemon->alloc, number)->used > 0)
             gpu_set_add(&held, number);
-    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, monitor->present, now, 0);
+    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, alloc_listed_gpus(monitor->daemon->alloc),
+            now, 0);
     refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, held, now - ROUTINE_READING_AGE + TICK, 0);
     hardware_check_generation(monitor->daemon);
     sd_event_source_set_time(source, (uint64_t)(now + TICK));

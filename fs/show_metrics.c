@@ -25,6 +25,13 @@ static void print_label(FILE *out, const char *before, const char *value)
     (void)fputc('"', out);
 }
 
+/* Two uids can have one name, and two series cannot have the same labels. */
+static void print_user_labels(FILE *out, const char *before, uid_t uid)
+{
+    print_label(out, before, user_name(uid));
+    (void)fprintf(out, ",uid=\"%u\"", uid);
+}
+
 static void start_gpu_sample(FILE *out, const char *name, const struct gpu *gpu)
 {
     (void)fprintf(out, "gpufs_%s{gpu=\"%u\"", name, gpu->number);
@@ -145,7 +152,7 @@ static void print_holders(const struct alloc *alloc, struct gpu_set gpus, FILE *
             if (count == 0)
                 continue;
             start_gpu_sample(out, "gpu_user_slots", gpu);
-            print_label(out, ",user", user_name(gpu->holders[slot]->owner.uid));
+            print_user_labels(out, ",user", gpu->holders[slot]->owner.uid);
             end_sample(out, count);
         }
     }
@@ -191,7 +198,7 @@ static int print_usage(const struct view *view, FILE *out)
         total += rows[i].gpu_seconds;
         if (i + 1 < count && rows[i + 1].uid == rows[i].uid)
             continue;
-        print_label(out, "gpufs_user_gpu_seconds_total{user", user_name(rows[i].uid));
+        print_user_labels(out, "gpufs_user_gpu_seconds_total{user", rows[i].uid);
         end_sample(out, round(total * 1000) / 1000);
         total = 0;
     }

@@ -42,7 +42,7 @@ int show_queue(const struct view *view, FILE *out)
     FOR_EACH_SESSION(session, view->daemon->alloc)
         if (session->state == SESSION_QUEUED)
             (void)fprintf(out, "%zu %s %s %s : waits for %s\n", ++position, session->id,
-                          user_name(session->owner.uid), session->request,
+                          user_word(session->owner.uid), session->request,
                           alloc_waits_for(session));
     return 0;
 }

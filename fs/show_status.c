@@ -141,25 +141,28 @@ static int print_table(const struct daemon *daemon,
     return error;
 }
 
-static void print_notes(const struct alloc *alloc, FILE *out)
+static void print_notes(const struct daemon *daemon, FILE *rows)
 {
+    const struct alloc *alloc = daemon->alloc;
     const char *gap = "\n";
     char text[4 * DRAIN_REASON_SIZE + 4], size[QUANTITY_TEXT_SIZE];
     FOR_EACH_GPU(number, alloc_listed_gpus(alloc)) {
         const struct gpu *gpu = alloc_gpu(alloc, number);
         const struct gpu_process *stranger = alloc_first_stranger(alloc, gpu);
-        if (*gpu->drain_reason) {
-            (void)fprintf(out, "%sGPU %u is drained: %s\n", gap, number,
+        if (*gpu->drain_reason)
+            (void)fprintf(rows, "%sGPU %u is drained: %s\n", gap, number,
                           ESCAPED(gpu->drain_reason, text));
-            gap = "";
-        }
-        if (stranger) {
+        else if (stranger)
             (void)fprintf(
-                out, "%sGPU %u is busy: process %d (%s) of %s has %s, outside any session\n", gap,
+                rows, "%sGPU %u is busy: process %d (%s) of %s has %s, outside any session\n", gap,
                 number, stranger->pid, *stranger->name ? ESCAPED(stranger->name, text) : "unknown",
                 user_name(stranger->uid), format_size(stranger->memory, size));
-            gap = "";
-        }
+        else if (alloc_gpu_state(alloc, gpu) == GPU_BUSY)
+            (void)fprintf(rows, "%sGPU %u is busy: a GPU of its card is missing but still held\n",
+                          gap, number);
+        else
+            continue;
+        gap = "";
     }
 }
 
@@ -175,7 +178,8 @@ int show_status(const struct view *view, FILE *out)
         return 0;
     }
     int error = print_table(daemon, print_gpus, WIDTH, out);
-    print_notes(daemon->alloc, out);
+    if (!error)
+        error = print_table(daemon, print_notes, WIDTH, out);
     /* This one is not cut, since an id is of use only as a whole. */
     if (!error)
         error = print_table(daemon, print_sessions, SIZE_MAX, out);

@@ -35,7 +35,7 @@ int show_gpu_processes(const struct view *view, FILE *out)
         const struct gpu_process *process = &gpu->seen.processes[i];
         const struct session *session = gpu_process_session(gpu, process);
         char name[PROCESS_NAME_TEXT_SIZE];
-        (void)fprintf(out, "%d %s ", process->pid, user_name(process->uid));
+        (void)fprintf(out, "%d %s ", process->pid, user_word(process->uid));
         print_figure(out, process->memory == UNKNOWN_MEMORY ? NAN : (double)process->memory);
         (void)fprintf(out, " %s %s\n", session ? session->id : "-",
                       *process->name ? ESCAPED(process->name, name) : "unknown");

@@ -64,11 +64,14 @@ void session_use_sample(struct session_use *use, const struct daemon *daemon,
 {
     struct gpu_set gpus = session_gpus(session);
     double memory = 0, utilization = 0;
+    int64_t since = session_held_since(session);
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
         struct activity activity = monitor_activity(daemon->monitor, gpu);
         memory += memory_on(gpu, session);
-        utilization += activity.is_stale ? NAN : utilization_of(&activity) / gpu_set_count(gpus);
+        /* A reading from before the grant is of the last job. */
+        bool is_current = !activity.is_stale && activity.read_at >= since;
+        utilization += !is_current ? NAN : utilization_of(&activity) / gpu_set_count(gpus);
     }
     int64_t now = moment_now().boot;
     double seconds = use->sampled_at ? (double)(now - use->sampled_at) / SECOND : 0;

@@ -38,6 +38,16 @@ const char *user_name(uid_t uid)
     return cached->name;
 }
 
+const char *user_word(uid_t uid)
+{
+    static char word[4 * USER_NAME_SIZE];
+    char *end = word;
+    for (const char *name = user_name(uid); *name; name++)
+        end = *name == ' ' ? mempcpy(end, "\\x20", 4) : mempcpy(end, name, 1);
+    *end = '\0';
+    return word;
+}
+
 void users_forget_names(void)
 {
     memset(names, 0, sizeof(names));

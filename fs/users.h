@@ -7,6 +7,8 @@
 
 /* The user's name, escaped, or their number. It is valid until the next call. */
 const char *user_name(uid_t uid);
+/* The same with a blank as \x20, for lines whose fields blanks separate. */
+const char *user_word(uid_t uid);
 void users_forget_names(void);
 
 /* Reads NAME, a number, @GROUP or *. Returns 0 or -EINVAL. */

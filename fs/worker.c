@@ -26,7 +26,7 @@ static void *run(void *context)
 static struct timespec deadline_after(int64_t patience)
 {
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_MONOTONIC, &now);
     int64_t micros = now.tv_nsec / 1000 + MAX(patience, 0);
     return (struct timespec){now.tv_sec + micros / SECOND, micros % SECOND * 1000};
 }
@@ -82,7 +82,7 @@ int job_start(struct workers *workers, struct job *job)
 void job_wait(struct job *job, int64_t patience)
 {
     struct timespec deadline = deadline_after(patience);
-    if (pthread_timedjoin_np(job->thread, NULL, &deadline) == 0)
+    if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
         finish(job, true);
 }
 
@@ -93,7 +93,7 @@ void workers_free(struct workers *workers)
     struct timespec deadline = deadline_after(PATIENCE_AT_EXIT);
     for (struct job *job = LIST_FIRST(&workers->running), *next; job; job = next) {
         next = LIST_NEXT(job, link);
-        if (pthread_timedjoin_np(job->thread, NULL, &deadline) == 0)
+        if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
             finish(job, false);
     }
     sd_event_source_unref(workers->source);

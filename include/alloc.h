@@ -110,6 +110,8 @@ struct session {
 const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process);
 
 struct gpu_set session_gpus(const struct session *session);
+/* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */
+int64_t session_held_since(const struct session *session);
 /* NEVER without a lease. That of a queued session has not begun. */
 int64_t session_lease_left(const struct session *session, struct moment now);
 const char *session_state_name(enum session_state state);
