@@ -99,6 +99,7 @@ def test_job_is_a_session_of_its_user_on_each_node_beside_the_local_ones(cluster
     assert len(n1.lines(f"sessions/{session}/slots")) == 7
     status = n1.output("cat /run/gpufs/status")
     assert session in status and LOCAL in status
+    assert {line.split(",")[1] for line in n1.lines("usage")[1:]} >= {"user1", "user2"}
 
 
 def test_slurms_index_is_not_the_gpus_number(cluster):
