@@ -20,8 +20,9 @@ enum {
 struct database {
     sqlite3 *sqlite;
     int lock;
-    bool durable; /* what PRAGMA synchronous is set to */
-    int error;    /* the first one of this transaction */
+    bool durable;     /* what PRAGMA synchronous is set to */
+    bool is_in_doubt; /* the log may hold a commit that was reported as failed */
+    int error;        /* the first one of this transaction */
     char message[200];
     size_t statement_count;
     struct {
@@ -106,9 +107,14 @@ void database_write(struct database *database, const char *sql, const struct val
         database->error = database_read(database, sql, values, NULL, NULL);
 }
 
+/* Prepared at the start, so that it works when memory has run out. */
+static const char rollback_sql[] = "ROLLBACK";
+
 static int roll_back(struct database *database)
 {
-    return sqlite3_get_autocommit(database->sqlite) ? 0 : execute(database, "ROLLBACK");
+    return sqlite3_get_autocommit(database->sqlite)
+               ? 0
+               : database_read(database, rollback_sql, NULL, NULL, NULL);
 }
 
 void database_begin(struct database *database, bool durable)
@@ -129,9 +135,21 @@ static int refuse_write(const struct database *database, int error, struct refus
                   database->message);
 }
 
-int database_commit(struct database *database, struct refusal *why)
+static void write_version(struct database *database)
 {
+    char sql[96];
+    (void)snprintf(sql, sizeof(sql), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
+                   APPLICATION_ID, schema_version);
+    if (!database->error)
+        database->error = execute(database, sql);
+}
+
+static int finish_transaction(struct database *database, struct refusal *why)
+{
+    bool reaches_commit = !database->error;
     database_write(database, "COMMIT", NULL);
+    if (reaches_commit)
+        database->is_in_doubt = database->error != 0;
     if (!database->error)
         return 0;
     int error = refuse_write(database, database->error, why);
@@ -139,8 +157,33 @@ int database_commit(struct database *database, struct refusal *why)
     return error;
 }
 
+/* A commit whose sync failed may be whole in the log, and a crash would bring it to life. The next
+ * commit takes its place there, so make one that changes nothing. */
+static int settle_doubt(struct database *database, struct refusal *why)
+{
+    database_begin(database, true);
+    write_version(database);
+    return finish_transaction(database, why);
+}
+
+int database_commit(struct database *database, struct refusal *why)
+{
+    struct refusal unused;
+    int error = finish_transaction(database, why);
+    if (error && database->is_in_doubt)
+        (void)settle_doubt(database, &unused);
+    return error;
+}
+
+bool database_is_in_doubt(const struct database *database)
+{
+    return database->is_in_doubt;
+}
+
 int database_sync(struct database *database, struct refusal *why)
 {
+    if (database->is_in_doubt)
+        return settle_doubt(database, why);
     sqlite3_file *log = NULL;
     int result = sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (result == SQLITE_OK && log && log->pMethods)
@@ -232,15 +275,11 @@ static int check(struct database *database, struct refusal *why)
 
 static int migrate(struct database *database, size_t version, struct refusal *why)
 {
-    char stamp[96];
-    (void)snprintf(stamp, sizeof(stamp), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
-                   APPLICATION_ID, schema_version);
     database_begin(database, true);
     for (; version < schema_version && !database->error; version++)
         database->error = execute(database, schema_steps[version]);
-    if (!database->error)
-        database->error = execute(database, stamp);
-    return database_commit(database, why);
+    write_version(database);
+    return finish_transaction(database, why);
 }
 
 static int connect(struct database *database, const char *path, struct refusal *why)
@@ -270,6 +309,9 @@ static int connect(struct database *database, const char *path, struct refusal *
     error = execute(database, "PRAGMA page_size=1024; PRAGMA journal_mode=WAL;"
                               "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY");
     database->durable = true;
+    sqlite3_stmt *unused;
+    if (!error)
+        error = errno_of(database, prepare(database, rollback_sql, &unused));
     if (error)
         return refuse_write(database, error, why);
     return (size_t)version < schema_version ? migrate(database, (size_t)version, why) : 0;

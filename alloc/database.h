@@ -44,6 +44,8 @@ void database_begin(struct database *database, bool durable);
 void database_write(struct database *database, const char *sql, const struct value *values);
 /* Returns 0, or rolls back and returns -ENOSPC, -ENOMEM or -EIO. */
 int database_commit(struct database *database, struct refusal *why);
+/* Whether a failed commit could still come to life after a crash. database_sync() ends that. */
+bool database_is_in_doubt(const struct database *database);
 int database_sync(struct database *database, struct refusal *why);
 
 /* Calls `take` for each row, and stops at the first result of it that is not 0 and returns that.

@@ -18,6 +18,8 @@ int store_commit(struct alloc *alloc, struct moment now, struct refusal *why)
                    VALUES(INTEGER(host->simulated), TEXT(host->boot_id), INTEGER(host->last_key),
                           INTEGER(now.boot), INTEGER(now.wall), INTEGER(host->receipt)));
     int error = database_commit(alloc->database, why);
+    if (database_is_in_doubt(alloc->database))
+        alloc->sync_due = MIN(alloc->sync_due, now.boot + RETRY_PAUSE);
     if (error)
         return error;
     alloc->host.written = now;
