@@ -10,7 +10,7 @@
 #define OPEN_FOLDER (S_IFDIR | 0777)
 
 const struct file files[KIND_COUNT] = {
-    [KIND_ROOT] = {KIND_NONE, "", FOLDER},
+    [KIND_ROOT] = {KIND_NONE, "", .type = FOLDER},
     [KIND_README] = {KIND_ROOT, "README", .show = show_readme},
     [KIND_STATUS] = {KIND_ROOT, "status", .show = show_status, .flags = FILE_LIVE},
     [KIND_STATUS_JSON] = {KIND_ROOT, "status.json", .show = show_status_json, .flags = FILE_LIVE},
@@ -26,11 +26,11 @@ const struct file files[KIND_COUNT] = {
     [KIND_USAGE] = {KIND_ROOT, "usage", .show = show_usage, .flags = FILE_UNSIZED},
     [KIND_METRICS] = {KIND_ROOT, "metrics", .show = show_metrics, .flags = FILE_LIVE},
 
-    [KIND_BY_ID] = {KIND_ROOT, "by-id", FOLDER},
+    [KIND_BY_ID] = {KIND_ROOT, "by-id", .type = FOLDER},
     [KIND_GPU_LINK] = {KIND_BY_ID, NULL, S_IFLNK | 0777, .show = show_gpu_path},
 
-    [KIND_GPUS] = {KIND_ROOT, "gpus", FOLDER},
-    [KIND_GPU] = {KIND_GPUS, NULL, FOLDER},
+    [KIND_GPUS] = {KIND_ROOT, "gpus", .type = FOLDER},
+    [KIND_GPU] = {KIND_GPUS, NULL, .type = FOLDER},
     [KIND_GPU_ID] = {KIND_GPU, "id", .show = show_gpu_id},
     [KIND_GPU_PCI] = {KIND_GPU, "pci", .show = show_gpu_pci},
     [KIND_GPU_VENDOR] = {KIND_GPU, "vendor", .show = show_gpu_vendor},
@@ -53,11 +53,11 @@ const struct file files[KIND_COUNT] = {
     [KIND_GPU_PROCESSES] = {KIND_GPU, "processes", .show = show_gpu_processes,
                             .flags = FILE_UNSIZED | FILE_PROCESSES},
     [KIND_GPU_CTL] = {KIND_GPU, "ctl", .write = write_ctl},
-    [KIND_SLOTS] = {KIND_GPU, "slots", OPEN_FOLDER},
+    [KIND_SLOTS] = {KIND_GPU, "slots", .type = OPEN_FOLDER},
     [KIND_SLOT] = {KIND_SLOTS, NULL, .show = show_slot, .write = write_slot},
 
-    [KIND_SESSIONS] = {KIND_ROOT, "sessions", OPEN_FOLDER},
-    [KIND_SESSION] = {KIND_SESSIONS, NULL, FOLDER},
+    [KIND_SESSIONS] = {KIND_ROOT, "sessions", .type = OPEN_FOLDER},
+    [KIND_SESSION] = {KIND_SESSIONS, NULL, .type = FOLDER},
     [KIND_SESSION_STATE] = {KIND_SESSION, "state", .show = show_session_state},
     [KIND_SESSION_OWNER] = {KIND_SESSION, "owner", .show = show_session_owner},
     [KIND_SESSION_GPUS] = {KIND_SESSION, "gpus", .show = show_session_gpus},
