@@ -1,0 +1,89 @@
+"""Databases of every schema version, and backups."""
+
+import json
+import shutil
+import signal
+
+import pytest
+
+from asking import ask, granted, release
+from schema_fixtures import FOLDER, HOST, connect, load, version_of, view
+
+pytestmark = pytest.mark.root
+
+VERSIONS = sorted(int(path.stem) for path in FOLDER.glob("*.sql"))
+
+
+def tables(path):
+    with connect(path) as database:
+        return database.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()
+
+
+def test_every_version_has_a_fixture(mount):
+    assert VERSIONS == list(range(1, version_of(mount.state) + 1)), "see schema_fixtures.py"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_database_opens_whole(gpufs, version):
+    load(version, gpufs.state)
+    shown = json.loads((FOLDER / f"{version}.json").read_text())
+    assert view(gpufs.start(*HOST)) == shown
+    assert view(gpufs.restart()) == shown
+    release(gpufs, "whole", "leased")
+    assert granted(gpufs, "first") == [0, 1, 3]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_upgraded_database_has_the_tables_of_a_new_one(gpufs, version):
+    gpufs.start(*HOST).stop()
+    new = tables(gpufs.state)
+    gpufs.state.unlink()
+    load(version, gpufs.state)
+    gpufs.start(*HOST).stop()
+    assert tables(gpufs.state) == new
+
+
+def back_up(mount):
+    copy = mount.folder / "backup.db"
+    result = mount.run("sqlite3", mount.state, f".backup {copy}")
+    assert result.returncode == 0, result.stderr
+    return copy
+
+
+def restore(mount, copy):
+    """A log that a crash left would be replayed over the copy, so it goes too."""
+    mount.stop(signal.SIGKILL)
+    for path in mount.folder.glob(f"{mount.state.name}*"):
+        path.unlink()
+    shutil.copy(copy, mount.state)
+    return mount.start(*mount.arguments)
+
+
+def test_a_backup_of_a_running_daemon_restores_everything(gpufs):
+    load(VERSIONS[-1], gpufs.state)
+    mount = gpufs.start(*HOST)
+    assert ask(mount, "share2 gpus=0.25 on=2 wait") == "queued"
+    before = view(mount)
+    copy = back_up(mount)
+    release(mount, "whole", "first", "share2")
+    after = view(mount)
+    assert view(mount.restart()) == after != before
+    assert view(restore(mount, copy)) == before
+
+
+def test_a_backup_among_writes_disturbs_none_and_is_of_one_moment(gpufs):
+    mount = gpufs.start("--simulate", 4)
+    script = """for ((n = 0; ; n++)); do
+            echo job$n gpus=2 > allocate && echo job$((n - 1)) > release || exit
+            ((n == 0)) && echo started
+            [ -e ../enough ] && exit 0
+        done"""
+    writer = mount.spawn("bash", "-c", script, cwd=mount.root)
+    assert writer.stdout.readline() == "started\n"
+    copy = back_up(mount)
+    (mount.folder / "enough").touch()
+    assert (writer.communicate()[1], writer.returncode) == ("", 0)
+    live = restore(mount, copy).sessions()
+    ended = [row.split(",")[0] for row in mount.lines("history")[1:]]
+    assert sorted(ended + live) == sorted(f"job{n}" for n in range(len(ended + live)))
+    assert [len(granted(mount, session)) for session in live] in ([2], [2, 2])
