@@ -58,6 +58,7 @@ class Gpufs:
     def __init__(self, folder, programs):
         self.folder = folder
         self.programs = programs
+        self.program = "gpufs"
         self.root = folder / "mnt"
         self.state = folder / "state.db"
         self.config = folder / "gpufs.conf"
@@ -80,7 +81,7 @@ class Gpufs:
 
     def command(self, *arguments):
         files = ["--state", self.state, "--config", self.config]
-        return [str(word) for word in (self.programs / "gpufs", *files, *arguments, self.root)]
+        return [str(word) for word in (self.programs / self.program, *files, *arguments, self.root)]
 
     def start(self, *arguments, config=None):
         """Starts the daemon and returns self once the mount answers."""

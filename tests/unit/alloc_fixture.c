@@ -95,7 +95,7 @@ void fixture_catch_up(struct fixture *fixture)
     assert_int_equal(fixture->open_prepares, 0);
 }
 
-static struct inventory *take_inventory(const struct fixture *fixture)
+struct inventory *fixture_inventory(const struct fixture *fixture)
 {
     size_t count = 0;
     for (size_t i = 0; i < fixture->device_count; i++)
@@ -111,7 +111,7 @@ static struct inventory *take_inventory(const struct fixture *fixture)
 void fixture_rescan(struct fixture *fixture)
 {
     struct inventory *former = fixture->inventory;
-    fixture->inventory = take_inventory(fixture);
+    fixture->inventory = fixture_inventory(fixture);
     assert_ok(alloc_configure(fixture->alloc, fixture->inventory, fixture->config, fixture->now,
                               &fixture->why));
     inventory_free(former);
@@ -133,14 +133,23 @@ void fixture_configure(struct fixture *fixture, const char *config)
     config_free(former);
 }
 
-static void open_allocator(struct fixture *fixture)
+int fixture_open(struct fixture *fixture)
 {
     char boot_id[BOOT_ID_SIZE];
     (void)snprintf(boot_id, sizeof(boot_id), "boot-%u", fixture->boots);
     struct alloc_setup setup = {fixture->state_path, boot_id, .simulated = true};
-    if (alloc_open(&setup, fixture->now, &fixture->alloc, &fixture->why) < 0)
+    struct alloc_hooks hooks = {
+        .context = fixture, .prepare = prepare, .abandon = abandon, .changed = changed};
+    int error = alloc_open(&setup, fixture->now, &fixture->alloc, &fixture->why);
+    if (!error)
+        alloc_set_hooks(fixture->alloc, &hooks);
+    return error;
+}
+
+static void open_allocator(struct fixture *fixture)
+{
+    if (fixture_open(fixture) < 0)
         fail_msg("the state file %s", fixture->why.sentence);
-    alloc_set_hooks(fixture->alloc, &(struct alloc_hooks){fixture, prepare, abandon, changed, NULL});
     fixture_rescan(fixture);
 }
 

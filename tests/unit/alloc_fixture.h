@@ -31,10 +31,11 @@ struct fixture {
     int prepare_error; /* what the prepare hook returns */
     unsigned open_prepares, abandons;
 
-    /* Private. */
     unsigned boots;
     struct config *config;
     struct inventory *inventory;
+
+    /* Private. */
     size_t end_count;
     struct {
         char id[SESSION_ID_SIZE];
@@ -52,6 +53,8 @@ int fixture_teardown(void **state);
 
 struct device made_up_card(unsigned bus);
 struct device made_up_partition(unsigned bus, unsigned partition, unsigned partitions);
+/* The devices that are plugged in. The caller frees it. */
+struct inventory *fixture_inventory(const struct fixture *fixture);
 
 /* The allocator's life. These fail the test on an error. */
 
@@ -65,6 +68,9 @@ void fixture_crash(struct fixture *fixture);
 /* Both stop first if need be. `downtime` is negative for a wall clock that a reboot sets back. */
 void fixture_restart(struct fixture *fixture, int64_t downtime);
 void fixture_reboot(struct fixture *fixture, int64_t downtime);
+
+/* Only alloc_open(), whose result it returns. */
+int fixture_open(struct fixture *fixture);
 
 /* The database, behind the allocator's back. */
 

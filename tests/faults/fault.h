@@ -1,0 +1,36 @@
+/* Failing the Nth call of some kind, once or from then on. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* tests/mount/test_out_of_memory.py knows this layout. */
+struct fault {
+    uint64_t countdown; /* the call that finds 1 here fails; none does at 0 */
+    uint64_t lasts;
+    uint64_t strikes;
+};
+
+/* Governs malloc() and its kin on the main thread, in every library of the program. */
+extern struct fault *allocation_fault;
+
+static inline void fault_arm(struct fault *fault, uint64_t call, bool lasts)
+{
+    *fault = (struct fault){.countdown = call, .lasts = lasts};
+}
+
+/* Returns whether a call has failed. */
+static inline bool fault_disarm(struct fault *fault)
+{
+    fault->countdown = 0;
+    return fault->strikes > 0;
+}
+
+static inline bool fault_strikes(struct fault *fault)
+{
+    if (fault->countdown == 0 || --fault->countdown > 0)
+        return false;
+    fault->countdown = fault->lasts;
+    fault->strikes++;
+    return true;
+}

@@ -1,0 +1,91 @@
+#include "snapshot.h"
+
+#include "alloc/state.h"
+
+#include <inttypes.h>
+
+/* Live sessions add nothing to the usage of a moment before their start. */
+static const struct moment LONG_AGO = {0};
+
+#define APPEND(text, ...) append(text, sizeof(text), __VA_ARGS__)
+
+PRINTF_LIKE(3, 4) static void append(char *text, size_t size, const char *format, ...)
+{
+    size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    used += (size_t)vsnprintf(text + used, size - used, format, arguments);
+    va_end(arguments);
+    assert_true(used < size);
+}
+
+static void add_gpu(struct snapshot *snapshot, const struct gpu *gpu)
+{
+    APPEND(snapshot->outline, "gpu %u %s drained=%d '%s' used=%u", gpu->number, gpu->device.id,
+           gpu->drained, gpu->drain_reason, gpu->used);
+    for (unsigned slot = 0; slot < gpu->slot_count; slot++)
+        if (gpu->holders[slot])
+            APPEND(snapshot->outline, " %u:%s", slot, gpu->holders[slot]->id);
+    APPEND(snapshot->outline, "\n");
+}
+
+static void add_session(struct snapshot *snapshot, const struct session *session)
+{
+    const struct account *account = session->account;
+    APPEND(snapshot->outline,
+           "%s %s uid=%u '%s' lease=%" PRId64 " pid=%d account=%zu/%zu/%" PRIu64 "\n", session->id,
+           session_state_name(session->state), session->owner.uid,
+           session->request ? session->request : "", session->terms.lease,
+           session->terms.process.pid, account->sessions, account->waiters, account->used);
+    APPEND(snapshot->exact, "%s key=%" PRIu64 " %" PRId64 " %" PRId64 " until %" PRId64 " used %g",
+           session->id, session->key, session->created, session->granted, session->terms.deadline,
+           session->gpu_seconds);
+    for (size_t i = 0; i < session->claim_count; i++)
+        APPEND(snapshot->exact, " %u/%u since %" PRId64, session->claims[i].gpu,
+               session->claims[i].slot, session->claims[i].since);
+    APPEND(snapshot->exact, "\n");
+}
+
+static void add_past(void *context, const struct past_session *session)
+{
+    struct snapshot *snapshot = context;
+    APPEND(snapshot->outline, "past %s '%s' %s\n", session->id, session->gpus, session->reason);
+    APPEND(snapshot->exact, "past %" PRId64 " used %g\n", session->ended, session->gpu_seconds);
+}
+
+struct snapshot snapshot_of_memory(const struct alloc *alloc)
+{
+    struct snapshot snapshot = {.outline = "\n"};
+    FOR_EACH_GPU(number, alloc->known)
+        add_gpu(&snapshot, alloc_gpu(alloc, number));
+    FOR_EACH_SESSION(session, alloc)
+        add_session(&snapshot, session);
+    assert_ok(alloc_history(alloc, &(uint64_t){0}, 100, add_past, &snapshot));
+    AUTO_FREE struct monthly_use *rows = NULL;
+    size_t count;
+    assert_ok(alloc_usage(alloc, LONG_AGO, &rows, &count));
+    for (size_t i = 0; i < count; i++)
+        APPEND(snapshot.exact, "usage %d %u %g\n", rows[i].month, rows[i].uid, rows[i].gpu_seconds);
+    return snapshot;
+}
+
+struct snapshot snapshot_of_image(const struct fixture *fixture, const struct image *image)
+{
+    /* Most failures leave the files as the one before did, and a start is slow. */
+    static struct image last_image;
+    static struct snapshot last;
+    static unsigned last_boots;
+    if (*last.outline && last_boots == fixture->boots && image_equal(image, &last_image))
+        return last;
+
+    struct fixture witness = {.now = fixture->now, .boots = fixture->boots};
+    (void)snprintf(witness.state_path, sizeof(witness.state_path), "%s/witness", fixture->folder);
+    image_write(image, witness.state_path);
+    if (fixture_open(&witness) < 0)
+        fail_msg("what is left of the state file %s", witness.why.sentence);
+    last = snapshot_of_memory(witness.alloc);
+    fixture_stop(&witness);
+    image_copy(&last_image, image);
+    last_boots = fixture->boots;
+    return last;
+}

@@ -1,0 +1,179 @@
+/* Whichever allocation or disk call fails, an operation is whole or absent, in memory and in what
+ * a crash or a power cut leaves. */
+#include "probe.h"
+#include "tests/faults/trial.h"
+
+enum promise {
+    DURABLE,   /* synced when it is answered */
+    DEFERRED,  /* synced within a second */
+    AUTOMATIC, /* nobody is answered, and it is tried again by itself */
+};
+
+struct operation {
+    struct fixture *host;
+    int (*run)(struct fixture *host);
+    enum promise promise;
+    struct moment start;
+    struct outcome outcome;
+    struct image image;
+    struct snapshot before, after;
+};
+
+static void begin(const struct operation *operation)
+{
+    struct fixture *host = operation->host;
+    disk_load(host->state_path, &operation->image);
+    host->now = operation->start;
+    host->outcome = operation->outcome;
+    assert_ok(fixture_open(host));
+    assert_ok(alloc_configure(host->alloc, host->inventory, host->config, host->now, &host->why));
+}
+
+static void check_files(const struct trial *trial, const struct operation *operation,
+                        const struct snapshot *memory, int result)
+{
+    const struct snapshot *before = &operation->before, *after = &operation->after;
+    /* While every call fails, a commit that was refused cannot be taken off the disk either. */
+    bool may_linger = trial->lasts && trial->fault == disk_fault && result != 0;
+    expect_after(trial, operation->host, CRASH, memory, may_linger ? after : NULL);
+    if (trial->fault != disk_fault)
+        return;
+    bool is_promised = result == 0 && operation->promise == DURABLE;
+    for (enum calamity cut = POWER_CUT; cut < CALAMITY_COUNT; cut++)
+        expect_after(trial, operation->host, cut, after, is_promised ? NULL : before);
+}
+
+static void check_recovery(const struct trial *trial, const struct operation *operation, int result)
+{
+    struct fixture *host = operation->host;
+    /* One second to try again, and one to sync. */
+    fixture_pass(host, result != 0 && operation->promise == AUTOMATIC ? 2 * SECOND : SECOND);
+    assert_ok(host->run_error);
+    struct snapshot memory = snapshot_of_memory(host->alloc);
+    if (trial->fault == disk_fault) {
+        expect_after(trial, host, CRASH, &memory, NULL);
+        expect_after(trial, host, POWER_CUT, &memory, NULL);
+    }
+    if (result != 0 && operation->promise != AUTOMATIC) {
+        assert_ok(operation->run(host));
+        memory = snapshot_of_memory(host->alloc);
+    }
+    assert_string_equal(memory.outline, operation->after.outline);
+}
+
+static bool attempt(const struct trial *trial, void *context)
+{
+    const struct operation *operation = context;
+    struct fixture *host = operation->host;
+    begin(operation);
+    fault_arm(trial->fault, trial->call, trial->lasts);
+    int result = operation->run(host);
+    bool struck = fault_disarm(trial->fault);
+
+    expect_reported(trial, result, &host->why);
+    struct snapshot memory = snapshot_of_memory(host->alloc);
+    expect_state(trial, "in memory", &memory, result ? &operation->before : &operation->after,
+                 result && operation->promise == AUTOMATIC ? &operation->after : NULL);
+    check_files(trial, operation, &memory, result);
+    check_recovery(trial, operation, result);
+    fixture_stop(host);
+    return struck;
+}
+
+static void try_operation(struct fixture *host, int (*run)(struct fixture *), enum promise promise)
+{
+    static struct operation operation;
+    operation = (struct operation){
+        .host = host, .run = run, .promise = promise, .start = host->now, .outcome = host->outcome};
+    fixture_stop(host);
+    image_read(&operation.image, host->state_path);
+    begin(&operation);
+    operation.before = snapshot_of_memory(host->alloc);
+    assert_ok(run(host));
+    operation.after = snapshot_of_memory(host->alloc);
+    fixture_stop(host);
+    assert_false(snapshot_equal(&operation.before, &operation.after));
+    try_every_fault(attempt, &operation);
+}
+
+static int catch_up(struct fixture *host, int64_t after)
+{
+    fixture_jump(host, after);
+    return host->run_error;
+}
+
+static int end_process(struct fixture *host)
+{
+    exit_process_of(host, "bound");
+    return host->run_error;
+}
+
+static int forget_gpu(struct fixture *host)
+{
+    return alloc_forget(host->alloc, 5, host->now, &host->why);
+}
+
+static struct inventory *grown_inventory;
+
+static int find_new_gpus(struct fixture *host)
+{
+    return alloc_configure(host->alloc, grown_inventory, host->config, host->now, &host->why);
+}
+
+static void plug_in_gpus(struct fixture *host)
+{
+    host->devices[host->device_count++] = made_up_card(10);
+    host->devices[host->device_count++] = made_up_card(11);
+    grown_inventory = fixture_inventory(host);
+}
+
+static void resume_without_serving(struct fixture *host)
+{
+    assert_ok(alloc_drain(host->alloc, 3, NULL, host->now, &host->why));
+}
+
+/* name, promise, what comes first, the operation */
+#define OPERATIONS(X)                                                                              \
+    X(configure, DURABLE, plug_in_gpus(host), find_new_gpus(host))                                 \
+    X(request, DURABLE, , ask(host, CAROL, "new on=4 lease=1h"))                                   \
+    X(bound_request, DEFERRED, , ask(host, CAROL, "new on=4 pid=8"))                               \
+    X(join_the_queue, DURABLE, , ask(host, CAROL, "new gpus=2 wait"))                              \
+    X(grant_from_the_queue, AUTOMATIC, resume_without_serving(host), catch_up(host, 0))            \
+    X(first_slot, DURABLE, , write_to_slot(host, CAROL, 4, 0, "new"))                              \
+    X(further_slot, DURABLE, , write_to_slot(host, ALICE, 4, 0, "plain lease=1h"))                 \
+    X(release_a_slot, DURABLE, , write_to_slot(host, ALICE, 0, 1, "release plain"))                \
+    X(release_a_session, DURABLE, , release(host, ALICE, "plain"))                                 \
+    X(release_a_bound_session, DEFERRED, , release(host, ALICE, "bound"))                          \
+    X(leave_the_queue, DURABLE, , release(host, BOB, "waiter"))                                    \
+    X(renew_a_lease, DURABLE, , renew(host, ALICE, "leased", DAY))                                 \
+    X(bind_a_process, DURABLE, , rebind(host, ALICE, "plain", 8))                                  \
+    X(unbind_a_process, DURABLE, , rebind(host, ALICE, "bound", 0))                                \
+    X(undo_a_claim, DURABLE, assert_ok(write_to_slot(host, ALICE, 4, 0, "plain")),                 \
+      undo_last(host))                                                                             \
+    X(drain_a_gpu, DURABLE, , drain(host, 0, "noisy"))                                             \
+    X(forget_a_gpu, DURABLE, , forget_gpu(host))                                                   \
+    X(exit_of_a_process, AUTOMATIC, , end_process(host))                                           \
+    X(end_of_a_lease, AUTOMATIC, , catch_up(host, 5 * MINUTE))
+
+#define DEFINE_TEST(name, promise, first, operation)                                               \
+    static int run_##name(struct fixture *host)                                                    \
+    {                                                                                              \
+        return operation;                                                                          \
+    }                                                                                              \
+    static void name(void **state)                                                                 \
+    {                                                                                              \
+        struct fixture *host = start_busy_host(state);                                             \
+        first;                                                                                     \
+        try_operation(host, run_##name, promise);                                                  \
+    }
+#define LIST_TEST(name, ...) FIXTURE_TEST(name),
+
+OPERATIONS(DEFINE_TEST)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {OPERATIONS(LIST_TEST)};
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    inventory_free(grown_inventory);
+    return failures;
+}
