@@ -4,6 +4,8 @@ BUILD ?= build
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DOCDIR ?= $(PREFIX)/share/doc/gpufs
+MANDIR ?= $(PREFIX)/share/man
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 HOOKDIR ?= $(PREFIX)/share/containers/oci/hooks.d
 
@@ -20,6 +22,7 @@ FUZZ_SECONDS ?= 120
 RELEASE_CFLAGS := -O2 -g -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 CFLAGS ?= $(RELEASE_CFLAGS)
 
 LIBRARIES := fuse3 libdrm sqlite3 libsystemd inih libpci jansson
@@ -27,7 +30,9 @@ library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
-	-Wundef -Wwrite-strings -Wpointer-arith -Wno-format-truncation -Wno-unused-parameter
+	-Wundef -Wwrite-strings -Wpointer-arith -Wno-unused-parameter \
+	$(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),-Wno-unknown-warning-option) \
+	-Wno-format-truncation
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION='"$(VERSION)"' \
 	-Iinclude $(call library_cflags,$(LIBRARIES))
 ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \
@@ -37,7 +42,8 @@ DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm -ldl $(LDLIBS)
 
 SOURCES := $(wildcard probe/*.c alloc/*.c fs/*.c contrib/*/*.c tests/*/*.c)
 HEADERS := $(wildcard include/*.h probe/*.h alloc/*.h fs/*.h contrib/*/*.h tests/*/*.h)
-SCRIPTS = $(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
+COMPLETIONS := $(wildcard contrib/completion/*)
+SCRIPTS = $(COMPLETIONS) $(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter $(1),$(SOURCES)))
 DAEMON_OBJECTS := $(call objects,probe/% alloc/% fs/%)
@@ -45,9 +51,12 @@ UNIT_OBJECTS := $(call objects,tests/unit/test_%)
 UNIT_SUPPORT := $(filter-out $(UNIT_OBJECTS),$(call objects,tests/unit/%))
 UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
+FUZZERS := $(basename $(call objects,tests/fuzz/%))
+PARSERS := $(call objects,alloc/request.c alloc/quantity.c fs/config_% fs/lines.c fs/text.c \
+	$(patsubst %,probe/%.c,fdinfo kfd models nvidia pci process_text render_nodes sensors text))
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
-EXAMPLES := contrib/gpufs.conf.example $(wildcard contrib/systemd/gpufs-metrics.*)
+EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook $(wildcard contrib/systemd/gpufs-metrics.*)
 
 ifeq ($(V),1)
 Q :=
@@ -63,7 +72,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=targ
 
 .DELETE_ON_ERROR:
 .PHONY: all programs test-programs demo test test-all bench run-benches lint lint-sources format \
-	soak fuzz fuzzers install uninstall clean help build-packages
+	soak fuzz run-fuzzers install deb uninstall clean help build-packages
 
 all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
 	$(Q)$(PACKAGES) check run || true
@@ -76,11 +85,11 @@ demo: ## install what is missing, then show gpufs at work
 test: SUITES := mount ## install what is missing, then run the unit and mount tests under sanitizers
 test-all: SUITES := mount system ## also the slower tests, under a real systemd
 test test-all:
-	$(Q)$(PACKAGES) install build run unit $(SUITES)
+	$(Q)$(PACKAGES) install build run unit $(SUITES:system=system deb)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run unit $(SUITES)
 
-bench: ## run the benchmarks on an optimised build
+bench: ## measure an optimised build beside its peers; BENCH_FLAGS=--help has options
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' run-benches
 
 soak: ## kill an optimised daemon 10,000 times while clients write
@@ -88,6 +97,12 @@ soak: ## kill an optimised daemon 10,000 times while clients write
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' programs
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench GPUFS_KILLS=$(KILLS) PYTEST_ADDOPTS=-rfEsP \
 		tests/run mount/test_kills.py
+
+fuzz: ## fuzz the parsers for FUZZ_SECONDS (120)
+	$(Q)$(PACKAGES) install build fuzz
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' $(BUILD)/bench/daemon.a
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/fuzz CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_CFLAGS)' \
+		PLAIN_DAEMON=$(BUILD)/bench/daemon.a run-fuzzers
 
 lint: ## check formatting, warnings, clang-tidy and the scripts
 	$(Q)$(PACKAGES) check build unit lint
@@ -100,19 +115,31 @@ lint: ## check formatting, warnings, clang-tidy and the scripts
 format: ## reformat the C sources
 	$(Q)$(CLANG_FORMAT) -i $(SOURCES) $(HEADERS)
 
+# Texts name the default folders, and link to each other as they lie in the checkout.
+RELOCATE = sed -e 's|/usr/local/bin/|$(BINDIR)/|g; s|/usr/local/share/doc/gpufs|$(DOCDIR)|g' \
+	-e 's|/usr/local/share/containers/oci/hooks.d|$(HOOKDIR)|g; s|@VERSION@|$(VERSION)|' \
+	-e 's|](docs/|](|g; s|](\.\./contrib/\([a-z]*/\)*|](|g'
+install_texts = for file in $(1); do $(RELOCATE) $$file | \
+	install -D -m 644 /dev/stdin '$(DESTDIR)$(2)/'$${file\#\#*/} || exit; done;
+remove_files = rm -f $(foreach name,$(notdir $(1)),'$(DESTDIR)$(2)/$(name)');
+each_text_folder = \
+	$(call $(1),contrib/systemd/gpufs.service,$(UNITDIR)) \
+	$(call $(1),contrib/oci/gpufs.json,$(HOOKDIR)) \
+	$(call $(1),README.md $(wildcard docs/*.md) $(EXAMPLES),$(DOCDIR)) \
+	$(call $(1),$(COMPLETIONS),$(COMPLETIONDIR)) \
+	$(foreach n,1 5 8,$(call $(1),$(wildcard contrib/man/*.$(n)),$(MANDIR)/man$(n)))
+
 install: programs ## install under PREFIX (/usr/local) and DESTDIR
-	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(COMMANDS)
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(EXAMPLES)
-	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/systemd/gpufs.service | \
-		install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)/gpufs.service'
-	sed 's|/usr/local/bin/|$(BINDIR)/|' contrib/oci/gpufs.json | \
-		install -D -m 644 /dev/stdin '$(DESTDIR)$(HOOKDIR)/gpufs.json'
+	$(call say,INSTALL,'$(DESTDIR)$(PREFIX)')install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(COMMANDS)
+	$(Q)$(call each_text_folder,install_texts)
+
+deb: ## install what is missing, then build the Debian package
+	$(Q)$(PACKAGES) install build deb
+	$(Q)contrib/debian/build $(VERSION) '$(BUILD)'
 
 uninstall: ## remove what install made; the state and the configuration stay
-	rm -f $(foreach name,$(notdir $(COMMANDS)),'$(DESTDIR)$(BINDIR)/$(name)')
-	rm -f '$(DESTDIR)$(UNITDIR)/gpufs.service' '$(DESTDIR)$(HOOKDIR)/gpufs.json'
-	rm -f $(foreach name,$(notdir $(EXAMPLES)),'$(DESTDIR)$(DOCDIR)/$(name)')
-	[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+	$(Q)set -e; $(call remove_files,$(COMMANDS),$(BINDIR)) $(call each_text_folder,remove_files)
+	$(Q)[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
 
 clean: ## remove the build folder
 	rm -rf '$(BUILD)'
@@ -124,8 +151,12 @@ programs: $(PROGRAMS)
 
 test-programs: $(PROGRAMS) $(UNITS) $(BUILD)/gpufs-faulty
 
-run-benches: $(PROGRAMS) $(BENCHES)
+run-benches: $(PROGRAMS) $(BENCHES) $(BUILD)/tests/floor/floor
 	$(Q)for bench in $(BENCHES); do echo "== $${bench##*/}"; GPUFS_BUILD=$(BUILD) $$bench || exit; done
+	$(Q)$(PYTHON) -B tests/bench/peers.py $(BENCH_FLAGS) $(BUILD)
+
+run-fuzzers: $(FUZZERS)
+	$(Q)tests/fuzz/run $(FUZZ_SECONDS) $^
 
 lint-sources: $(SOURCES:%.c=$(BUILD)/%.tidy)
 
@@ -135,8 +166,10 @@ build-packages:
 $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
+# Loading libc would be a quarter of its time. The sanitizers cannot be linked statically.
+RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,-static-pie)
 $(BUILD)/gpufs-run: $(call objects,contrib/run/%)
-	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^
+	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 
 $(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/run/client%)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,jansson)
@@ -155,11 +188,15 @@ $(UNITS): %: %.o $(BUILD)/unit-support.a $(BUILD)/daemon.a
 $(filter $(BUILD)/tests/unit/test_faults_%,$(UNITS)): \
 	$(filter-out %/remote.o,$(call objects,tests/faults/%))
 
-$(BUILD)/gpufs-faulty: $(DAEMON_OBJECTS) $(call objects,tests/faults/allocations.c tests/faults/remote.c)
+$(BUILD)/gpufs-faulty: $(DAEMON_OBJECTS) $(call objects,%/faults/allocations.c %/faults/remote.c)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
-$(BENCHES): %: %.o $(BUILD)/daemon.a
+$(BENCHES) $(BUILD)/tests/floor/floor: %: %.o $(BUILD)/daemon.a
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+# Only the parsers are instrumented; the rest of the daemon is there to satisfy the linker.
+$(FUZZERS): %: %.o $(PARSERS) $(PLAIN_DAEMON)
+	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
 
 # Only tests may reach into a folder's own headers, as "alloc/placement.h".
 $(BUILD)/tests/%: TEST_FLAGS = -iquote . $(call library_cflags,cmocka)

@@ -96,9 +96,7 @@ int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, const struct
                       "GPU %u is busy with process %d (%s), which is in no session; take another, "
                       "or if the process is yours, write to one of this GPU's slots",
                       gpu->number, stranger->pid, *stranger->name ? stranger->name : "unknown");
-    struct gpu_set just_this = {0};
-    gpu_set_add(&just_this, gpu->number);
-    const struct session *waiter = queue_holder(alloc, just_this);
+    const struct session *waiter = queue_holder(alloc, gpu_set_of(gpu->number));
     if (waiter)
         return REFUSE(why, EBUSY,
                       "GPU %u is held back for the earlier waiter %s; use allocate with wait to "

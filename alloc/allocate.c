@@ -129,10 +129,9 @@ static int grant_or_queue(struct alloc *alloc, const struct asker *asker,
 
     struct grant grant;
     struct gpu_set open = gpu_set_minus(plan.serviceable, alloc->held_back);
-    if (!gpu_set_empty(gpu_set_and(open, alloc->with_room)))
-        busy_look_again(alloc);
+    busy_look_again(alloc, gpu_set_and(open, alloc->busy));
     uint64_t budget = account_budget(alloc, uid, account_find(alloc, uid));
-    if (fit_choose(alloc, demand, open, budget, &grant))
+    if (busy_choose(alloc, demand, open, budget, &grant))
         return create(alloc, asker, request, words, &grant, outcome, why);
     if (request->wait && plan.least_cost <= rules_quota(alloc->config, uid))
         return create(alloc, asker, request, words, NULL, outcome, why);

@@ -56,10 +56,26 @@ void busy_refresh(struct alloc *alloc, const struct gpu *gpu)
     alloc->must_serve |= gpu_set_has(alloc->awaited, gpu->number);
 }
 
-void busy_look_again(const struct alloc *alloc)
+void busy_look_again(const struct alloc *alloc, struct gpu_set gpus)
 {
-    if (alloc->hooks.look)
-        alloc->hooks.look(alloc->hooks.context);
+    if (alloc->hooks.look && !gpu_set_empty(gpus))
+        alloc->hooks.look(alloc->hooks.context, gpus);
+}
+
+bool busy_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
+                 uint64_t budget, struct grant *grant)
+{
+    while (fit_choose(alloc, demand, gpus, budget, grant)) {
+        struct gpu_set chosen = {0};
+        FOR_EACH_GPU(number, gpus)
+            if (grant->slots[number])
+                gpu_set_add(&chosen, number);
+        busy_look_again(alloc, chosen);
+        if (gpu_set_empty(gpu_set_and(chosen, alloc->busy)))
+            return true;
+        gpus = gpu_set_minus(gpus, alloc->busy);
+    }
+    return false;
 }
 
 void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list)

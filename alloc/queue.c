@@ -159,7 +159,7 @@ static int serve_waiter(struct alloc *alloc, struct waiter *waiter, bool replan,
     struct gpu_set open =
         gpu_set_and(gpu_set_minus(waiter->wanted, alloc->held_back), alloc->with_room);
     bool fits = !gpu_set_empty(open) &&
-                fit_choose(alloc, &waiter->demand, open, budget_of(alloc, waiter), &grant);
+                busy_choose(alloc, &waiter->demand, open, budget_of(alloc, waiter), &grant);
     int error = fits ? grant_waiter(alloc, session, &grant, now, why) : 0;
     if (!fits || error)
         hold_or_yield(alloc, waiter, now);
@@ -172,8 +172,6 @@ int queue_serve(struct alloc *alloc, struct moment now, struct refusal *why)
 {
     int first_error = 0;
     struct refusal later;
-    if (!TAILQ_EMPTY(&alloc->queue))
-        busy_look_again(alloc);
     /* A grant can use up the quota of an earlier waiter, which then must let go. */
     do {
         bool replan = alloc->must_replan;

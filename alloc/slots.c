@@ -40,7 +40,7 @@ static int admit_slot(const struct alloc *alloc, const struct identity *who, con
         return REFUSE(why, EBUSY,
                       "slot %u/%u is held by session %s; take a free one, or use allocate",
                       gpu->number, slot, gpu->holders[slot]->id);
-    busy_look_again(alloc);
+    busy_look_again(alloc, gpu_set_of(gpu->number));
     error = admit_gpu_now(alloc, gpu, who, why);
     if (error)
         return error;

@@ -186,9 +186,8 @@ static struct survey *refresh(struct monitor *monitor, enum subject subject, enu
     return awaited;
 }
 
-void monitor_look(struct monitor *monitor)
+void monitor_look(struct monitor *monitor, struct gpu_set gpus)
 {
-    struct gpu_set gpus = alloc_listed_gpus(monitor->daemon->alloc);
     int64_t since = moment_now().boot, left = GRANTS_PATIENCE;
     for (struct survey *survey;
          left > 0 && (survey = refresh(monitor, SUBJECT_PROCESSES, LOOK_QUICK, gpus, since,
@@ -203,10 +202,8 @@ bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const 
     unsigned flags = files[node->kind].flags;
     struct gpu_set gpus =
         node->session ? session_gpus(node->session) : alloc_listed_gpus(monitor->daemon->alloc);
-    if (node->gpu) {
-        gpus = (struct gpu_set){0};
-        gpu_set_add(&gpus, node->gpu->number);
-    }
+    if (node->gpu)
+        gpus = gpu_set_of(node->gpu->number);
     if (!handle->first_read_at)
         handle->first_read_at = moment_now().boot;
     int64_t granted = node->session ? session_held_since(node->session) : 0;

@@ -20,7 +20,7 @@ void monitor_free(struct monitor *monitor);
 void monitor_follow_hardware(struct monitor *monitor);
 
 /* Looks at the processes now. It blocks the loop briefly, and not at all for what already hangs. */
-void monitor_look(struct monitor *monitor);
+void monitor_look(struct monitor *monitor, struct gpu_set gpus);
 
 /* Whether what the file's flags ask for is current enough for this reader. If not, it is being
  * fetched, and the handle is woken within a second. */

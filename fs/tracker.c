@@ -174,10 +174,10 @@ static void changed(void *daemon, const struct session *session, enum change cha
         finish(tracker, session);
 }
 
-static void look(void *context)
+static void look(void *context, struct gpu_set gpus)
 {
     const struct daemon *daemon = context;
-    monitor_look(daemon->monitor);
+    monitor_look(daemon->monitor, gpus);
 }
 
 static int take_up(struct daemon *daemon, const struct session *session, struct refusal *why)

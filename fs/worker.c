@@ -3,23 +3,62 @@
 #include "basics.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #define PATIENCE_AT_EXIT (300 * MILLISECOND)
 
+/* On a loaded machine a new thread waits for its first time slice, and a sleeping one does not. */
+enum { IDLE_THREADS_MAX = 8 };
+
 struct workers {
-    LIST_HEAD(, job) running;
     int wake;
     sd_event_source *source;
+    pthread_cond_t has_work, has_news;
+    pthread_mutex_t lock; /* for what follows, and for the jobs' flags */
+    TAILQ_HEAD(, job) queued, done;
+    unsigned threads, idle; /* an idle thread has no job, and none is queued for it */
+    bool is_stopping;
 };
 
-static void *run(void *context)
+/* Called with the lock held. Returns NULL when the thread is to end. */
+static struct job *next_job(struct workers *workers)
 {
-    struct job *job = context;
-    job->work(job);
-    atomic_store(&job->is_done, true);
-    eventfd_write(job->wake, 1);
+    while (TAILQ_EMPTY(&workers->queued)) {
+        if (workers->is_stopping || workers->idle > IDLE_THREADS_MAX)
+            return NULL;
+        pthread_cond_wait(&workers->has_work, &workers->lock);
+    }
+    struct job *job = TAILQ_FIRST(&workers->queued);
+    TAILQ_REMOVE(&workers->queued, job, link);
+    return job;
+}
+
+static void *work(void *context)
+{
+    struct workers *workers = context;
+    pthread_mutex_lock(&workers->lock);
+    for (struct job *job; (job = next_job(workers));) {
+        pthread_mutex_unlock(&workers->lock);
+        job->work(job);
+        pthread_mutex_lock(&workers->lock);
+        bool is_awaited = job->is_awaited;
+        job->is_done = true;
+        TAILQ_INSERT_TAIL(&workers->done, job, link);
+        workers->idle++;
+        /* Unlocked, or the loop would wake only to wait for the lock. */
+        pthread_mutex_unlock(&workers->lock);
+        if (is_awaited)
+            pthread_cond_signal(&workers->has_news);
+        else
+            eventfd_write(workers->wake, 1);
+        pthread_mutex_lock(&workers->lock);
+    }
+    workers->idle--;
+    workers->threads--;
+    pthread_cond_signal(&workers->has_news);
+    pthread_mutex_unlock(&workers->lock);
     return NULL;
 }
 
@@ -31,59 +70,95 @@ static struct timespec deadline_after(int64_t patience)
     return (struct timespec){now.tv_sec + micros / SECOND, micros % SECOND * 1000};
 }
 
-static void finish(struct job *job, bool is_wanted)
+/* Called with the lock held. Returns false at the deadline. */
+static bool await_news(struct workers *workers, const struct timespec *deadline)
 {
-    LIST_REMOVE(job, link);
-    job->finish(job, is_wanted);
+    return pthread_cond_clockwait(&workers->has_news, &workers->lock, CLOCK_MONOTONIC, deadline) ==
+           0;
 }
 
-static struct job *first_done(const struct workers *workers)
+/* One at a time, since finishing a job may start or finish others. */
+static void finish_done_jobs(struct workers *workers, bool is_wanted)
 {
-    struct job *job;
-    LIST_FOREACH(job, &workers->running, link)
-        if (atomic_load(&job->is_done))
-            break;
-    return job;
+    for (;;) {
+        pthread_mutex_lock(&workers->lock);
+        struct job *job = TAILQ_FIRST(&workers->done);
+        if (job)
+            TAILQ_REMOVE(&workers->done, job, link);
+        pthread_mutex_unlock(&workers->lock);
+        if (!job)
+            return;
+        job->finish(job, is_wanted);
+    }
 }
 
 static int on_wake(sd_event_source *source, int fd, uint32_t events, void *workers)
 {
     eventfd_t count;
     eventfd_read(fd, &count);
-    /* Finishing one job may start or finish others. */
-    for (struct job *job; (job = first_done(workers));) {
-        pthread_join(job->thread, NULL);
-        finish(job, true);
-    }
+    finish_done_jobs(workers, true);
     return 0;
 }
 
 int workers_new(sd_event *loop, struct workers **workers)
 {
-    struct workers *made = *workers = calloc(1, sizeof(*made));
+    struct workers *made = *workers = malloc(sizeof(*made));
     if (!made)
         return -ENOMEM;
-    made->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    *made = (struct workers){.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                             .has_work = PTHREAD_COND_INITIALIZER,
+                             .has_news = PTHREAD_COND_INITIALIZER,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .queued = TAILQ_HEAD_INITIALIZER(made->queued),
+                             .done = TAILQ_HEAD_INITIALIZER(made->done)};
     if (made->wake < 0)
         return -errno;
     int error = sd_event_add_io(loop, &made->source, made->wake, EPOLLIN, on_wake, made);
     return MIN(error, 0);
 }
 
+/* Called with the lock held. */
+static int add_thread(struct workers *workers)
+{
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, work, workers);
+    if (error)
+        return -error;
+    pthread_detach(thread);
+    workers->threads++;
+    workers->idle++;
+    return 0;
+}
+
 int job_start(struct workers *workers, struct job *job)
 {
-    job->wake = workers->wake;
-    int error = pthread_create(&job->thread, NULL, run, job);
-    if (!error)
-        LIST_INSERT_HEAD(&workers->running, job, link);
-    return -error;
+    job->workers = workers;
+    pthread_mutex_lock(&workers->lock);
+    int error = workers->idle > 0 ? 0 : add_thread(workers);
+    if (!error) {
+        workers->idle--;
+        TAILQ_INSERT_TAIL(&workers->queued, job, link);
+    }
+    pthread_mutex_unlock(&workers->lock);
+    pthread_cond_signal(&workers->has_work);
+    return error;
 }
 
 void job_wait(struct job *job, int64_t patience)
 {
+    struct workers *workers = job->workers;
     struct timespec deadline = deadline_after(patience);
-    if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
-        finish(job, true);
+    pthread_mutex_lock(&workers->lock);
+    job->is_awaited = true;
+    while (!job->is_done && await_news(workers, &deadline)) {
+    }
+    job->is_awaited = false;
+    bool is_done = job->is_done;
+    if (is_done)
+        TAILQ_REMOVE(&workers->done, job, link);
+    pthread_mutex_unlock(&workers->lock);
+    if (is_done)
+        job->finish(job, true);
 }
 
 void workers_free(struct workers *workers)
@@ -91,13 +166,17 @@ void workers_free(struct workers *workers)
     if (!workers)
         return;
     struct timespec deadline = deadline_after(PATIENCE_AT_EXIT);
-    for (struct job *job = LIST_FIRST(&workers->running), *next; job; job = next) {
-        next = LIST_NEXT(job, link);
-        if (pthread_clockjoin_np(job->thread, NULL, CLOCK_MONOTONIC, &deadline) == 0)
-            finish(job, false);
+    pthread_mutex_lock(&workers->lock);
+    workers->is_stopping = true;
+    pthread_cond_broadcast(&workers->has_work);
+    while (workers->threads > 0 && await_news(workers, &deadline)) {
     }
+    bool some_hang = workers->threads > 0;
+    pthread_mutex_unlock(&workers->lock);
+    finish_done_jobs(workers, false);
     sd_event_source_unref(workers->source);
-    if (LIST_EMPTY(&workers->running))
-        close_descriptor(&workers->wake);
+    if (some_hang)
+        return; /* they may yet wake up and need the rest */
+    close_descriptor(&workers->wake);
     free(workers);
 }

@@ -1,8 +1,7 @@
-/* Work that may be slow or hang, done on a thread of its own and finished on the loop. */
+/* Work that may be slow or hang, done on another thread and finished on the loop. No job ever waits
+ * for another. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
@@ -14,13 +13,10 @@ struct job {
     void (*finish)(struct job *job, bool is_wanted);
 
     /* The workers' own. */
-    LIST_ENTRY(job) link;
-    pthread_t thread;
-    int wake;
-    atomic_bool is_done;
+    TAILQ_ENTRY(job) link;
+    struct workers *workers;
+    bool is_done, is_awaited;
 };
-
-struct workers;
 
 /* Both return 0 or a negative errno. After a failure the job is still the caller's. */
 int workers_new(sd_event *loop, struct workers **workers);

@@ -140,8 +140,8 @@ struct alloc_hooks {
     void (*abandon)(void *context, const struct session *current, const struct session *next);
     /* After the commit. With CHANGE_ENDED the session is freed when this returns. */
     void (*changed)(void *context, const struct session *session, enum change change);
-    /* Before anything is granted. This one may call alloc_set_processes(). */
-    void (*look)(void *context);
+    /* Before these GPUs are granted. This one may call alloc_set_processes(). */
+    void (*look)(void *context, struct gpu_set gpus);
 };
 
 /* Life of the allocator */

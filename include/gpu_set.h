@@ -20,6 +20,13 @@ static inline void gpu_set_add(struct gpu_set *set, unsigned number)
     set->words[number / 64] |= UINT64_C(1) << (number % 64);
 }
 
+static inline struct gpu_set gpu_set_of(unsigned number)
+{
+    struct gpu_set set = {0};
+    gpu_set_add(&set, number);
+    return set;
+}
+
 static inline void gpu_set_remove(struct gpu_set *set, unsigned number)
 {
     set->words[number / 64] &= ~(UINT64_C(1) << (number % 64));

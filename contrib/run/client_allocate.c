@@ -5,14 +5,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdarg.h>
 #include <time.h>
 
-/* A daemon that takes over a live mount does not know who polled its predecessor, so a waiter looks
- * again now and then. A blocked read would be worse: the kernel may never hand it to the new one.
- */
-#define LOOK_AGAIN (2 * SECOND)
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (250 * MILLISECOND)
 
@@ -89,16 +84,15 @@ static int send_request(struct exchange *exchange, int fd)
 static int await_env(struct exchange *exchange, int fd, char **env)
 {
     const struct client_request *request = exchange->request;
-    int result;
-    while ((result = mount_read(fd, env)) == -EAGAIN) {
-        if (!exchange->announced && request->on_queued)
-            request->on_queued(request);
-        exchange->announced = true;
-        struct pollfd answer = {.fd = fd, .events = POLLIN};
-        if (poll(&answer, 1, LOOK_AGAIN / MILLISECOND) < 0 && errno != EINTR)
-            return -errno;
-    }
-    return result;
+    int result = mount_read(fd, env);
+    if (result != -EAGAIN)
+        return result;
+    if (!exchange->announced && request->on_queued)
+        request->on_queued(request);
+    exchange->announced = true;
+    /* A blocked read is answered with the grant itself; after poll() it would take two more trips.
+     */
+    return fcntl(fd, F_SETFL, 0) < 0 ? -errno : mount_read(fd, env);
 }
 
 /* A job that runs without its variables sees every GPU, so nothing less than this will do. */

@@ -1,0 +1,93 @@
+"""Measures gpufs beside flock, task-spooler, Slurm and a filesystem that does nothing."""
+
+import argparse
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[1]
+sys.path += [str(TESTS / "support"), str(TESTS / "mount")]
+
+import hosts
+import sandbox
+import scale
+import servers
+import works
+from measure import busy_cores, compare
+
+
+def compare_with_peers(
+    mount: servers.Mount, floor: Path, peers: dict[str, list[str]], rounds: int, state: str
+) -> None:
+    lock = str(floor.parent.parent / "lock")
+    launchers = {"gpufs": ["gpufs-run", "--"], "flock": ["flock", lock + "{}"], **peers}
+    jobs = {name: works.one_job(*words) for name, words in launchers.items()}
+    compare(f"one job, {state}", rounds, jobs, few=max(rounds // 20, 1))
+    sweeps = {name: works.many_jobs(*words) for name, words in launchers.items()}
+    compare(f"200 jobs from 32 clients, {state}", max(rounds // 50, 1), sweeps, few=rounds // 1000)
+
+    paths = {"gpufs": mount.root / "gpus/0/slots/0", "floor": floor}
+    claims = {name: works.claim_and_release(path) for name, path in paths.items()}
+    compare(f"a durable claim and release, {state}", rounds, claims)
+
+    on_one_gpu = ["gpufs-run", "on=0", "--"]
+    handovers = {
+        "gpufs": works.handover(on_one_gpu, on_one_gpu),
+        "flock": works.handover(["flock", "--no-fork", lock], ["flock", lock]),
+    }
+    compare(f"kill -9 until the waiter runs, {state}", max(rounds // 5, 3), handovers)
+
+    (mount.root / "allocate").write_text("reader\n")
+    paths["gpufs"] = mount.root / "sessions/reader/env"
+    reads = {name: works.read(path) for name, path in paths.items()}
+    compare(f"reading env, {state}", 5 * rounds, reads)
+    (mount.root / "release").write_text("reader\n")
+
+
+def start_gpufs(stack: ExitStack, folder: Path, in_lab: bool) -> servers.Mount:
+    if not in_lab:
+        print("The GPUs are simulated, so no grant looks at their processes; that takes root")
+        return servers.Mount(stack, folder / "gpufs", "--simulate", 8)
+    host = hosts.write(folder, [hosts.instinct(bus) for bus in range(1, 9)])
+    for path in sandbox.show_host(host, folder):
+        stack.callback(sandbox.detach, path)
+    return servers.Mount(stack, folder / "gpufs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
+    parser.add_argument("--quick", action="store_true", help="only show that it all runs")
+    parser.add_argument("--only", choices=("idle", "loaded", "scale", "memory"))
+    options = parser.parse_args()
+    in_lab = "LAB_PID" in os.environ
+    if os.geteuid() == 0 and not in_lab:
+        os.execv(TESTS / "support/lab", ["lab", "v2", sys.executable, "-B", "-u", *sys.argv])
+    build = options.build.resolve()
+    os.environ["PATH"] = f"{build}:{build}/tests/floor:/usr/bin:/bin:/usr/sbin"
+    rounds = 10 if options.quick else 1000
+
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=build)))
+        mount = start_gpufs(stack, folder, in_lab)
+        os.environ["GPUFS_ROOT"] = str(mount.root)
+        if options.only in (None, "memory"):
+            scale.watch_memory(mount, 1000 if options.quick else 1_000_000)
+        floor, peers = servers.start_floor(stack, folder), {}
+        if servers.start_task_spooler(stack, folder):
+            peers["task-spooler"] = ["tsp", "-n", "-f"]
+        if servers.start_slurm(stack, folder, in_lab):
+            peers["srun"] = ["srun", "--quiet", "--input=none", "--gres=gpu:1"]
+        if options.only in (None, "idle"):
+            compare_with_peers(mount, floor, peers, rounds, "idle")
+        if options.only in (None, "loaded"):
+            with busy_cores():
+                compare_with_peers(mount, floor, peers, rounds, "loaded")
+        if options.only in (None, "scale"):
+            scale.compare_with_empty(stack, folder, rounds, 1 / 4 if options.quick else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""gpufs and its peers, each started for as long as an ExitStack lasts."""
+
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from measure import wait_until
+
+SLURM_CONF = """\
+ClusterName=bench
+SlurmctldHost=localhost
+SlurmUser=root
+StateSaveLocation={folder}
+SlurmdSpoolDir={folder}
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+GresTypes=gpu
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:8
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+def serve(stack: ExitStack, *command: object) -> subprocess.Popen[bytes]:
+    process = subprocess.Popen([str(word) for word in command], stderr=subprocess.DEVNULL)
+    stack.callback(process.wait)
+    stack.callback(process.terminate)
+    return process
+
+
+class Mount:
+    """A gpufs daemon."""
+
+    def __init__(self, stack: ExitStack, folder: Path, *options: object) -> None:
+        folder.mkdir()
+        self.stack, self.options = stack, options
+        self.root, self.state = folder / "mnt", folder / "state.db"
+        self.start()
+
+    def start(self) -> None:
+        files = ("--state", self.state, "--config", "/dev/null")
+        self.daemon = serve(self.stack, "gpufs", "-f", *files, *self.options, self.root)
+        wait_until((self.root / "README").exists, "gpufs")
+
+    def stop(self) -> None:
+        self.daemon.terminate()
+        self.daemon.wait()
+
+    def resident_mib(self) -> float:
+        fields = Path(f"/proc/{self.daemon.pid}/statm").read_text().split()
+        return int(fields[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def start_floor(stack: ExitStack, folder: Path) -> Path:
+    """Returns the path of its one file."""
+    (folder / "floor").mkdir()
+    serve(stack, "floor", folder / "floor.db", folder / "floor")
+    wait_until((folder / "floor/file").exists, "the floor")
+    return folder / "floor/file"
+
+
+def start_task_spooler(stack: ExitStack, folder: Path) -> bool:
+    if not shutil.which("tsp"):
+        print("task-spooler is skipped: tsp is not installed")
+        return False
+    os.environ.update(TS_SOCKET=str(folder / "tsp"), TS_SLOTS="8", TS_MAXFINISHED="10")
+    subprocess.run(["tsp", "-S", "8"], check=True)
+    stack.callback(subprocess.run, ["tsp", "-K"])
+    return True
+
+
+def start_slurm(stack: ExitStack, folder: Path, in_lab: bool) -> bool:
+    if not in_lab or not all(map(shutil.which, ("munged", "slurmctld", "slurmd", "srun"))):
+        print("Slurm is skipped: it takes root, and munge, slurmctld, slurmd and srun")
+        return False
+    folder /= "slurm"
+    folder.mkdir()
+    (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/dri/renderD[128-135]\n")
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+    os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
+    # Slurm resolves no name on a host that has only 127.0.0.1.
+    prepare = """hostname localhost; ip address add 127.0.0.2/8 dev lo; mkdir /run/munge
+        umask 077; head -c 128 /dev/urandom >/run/munge/key"""
+    subprocess.run(["sh", "-ec", prepare], check=True)
+    files = (f"--{name}-file=/run/munge/{name}" for name in ("key", "seed"))
+    serve(stack, "munged", "--foreground", "--force", *files)
+    wait_until(Path("/run/munge/munge.socket.2").exists, "munge")
+    serve(stack, "slurmctld", "-D")
+    serve(stack, "slurmd", "-D", "-N", "localhost")
+    state = ["sinfo", "-h", "-o", "%T"]
+    wait_until(lambda: subprocess.run(state, capture_output=True).stdout == b"idle\n", "Slurm")
+    return True
