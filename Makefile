@@ -43,7 +43,8 @@ DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm -ldl $(LDLIBS)
 SOURCES := $(wildcard probe/*.c alloc/*.c fs/*.c contrib/*/*.c tests/*/*.c)
 HEADERS := $(wildcard include/*.h probe/*.h alloc/*.h fs/*.h contrib/*/*.h tests/*/*.h)
 COMPLETIONS := $(wildcard contrib/completion/*)
-SCRIPTS = $(COMPLETIONS) $(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
+SCRIPTS = $(COMPLETIONS) \
+	$(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter $(1),$(SOURCES)))
 DAEMON_OBJECTS := $(call objects,probe/% alloc/% fs/%)
@@ -56,7 +57,8 @@ PARSERS := $(call objects,alloc/request.c alloc/quantity.c fs/config_% fs/lines.
 	$(patsubst %,probe/%.c,fdinfo kfd models nvidia pci process_text render_nodes sensors text))
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
-EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook $(wildcard contrib/systemd/gpufs-metrics.*)
+EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook \
+	$(wildcard contrib/systemd/gpufs-metrics.*)
 
 ifeq ($(V),1)
 Q :=

@@ -1,6 +1,7 @@
 """make install and make uninstall."""
 
 import json
+import re
 
 import pytest
 
@@ -23,18 +24,37 @@ def stage(folder, make):
 
 
 def test_everything_goes_below_destdir_and_prefix(stage):
-    scripts = (REPOSITORY / "contrib/slurm").glob("gpufs-*")
+    programs = ["gpufs", "gpufs-run", "gpufs-oci-hook", "gpufs-slurm-gres", "gpufs-slurm-hook"]
+    documents = [path.name for path in (REPOSITORY / "docs").glob("*.md")] + [
+        "README.md",
+        "example-hook",
+        "gpufs.conf.example",
+        "gpufs-metrics.service",
+        "gpufs-metrics.timer",
+    ]
+    texts = [
+        "lib/systemd/system/gpufs.service",
+        "share/containers/oci/hooks.d/gpufs.json",
+        "share/bash-completion/completions/gpufs",
+        "share/bash-completion/completions/gpufs-run",
+        "share/man/man1/gpufs-run.1",
+        "share/man/man5/gpufs.conf.5",
+        *(f"share/man/man8/{name}.8" for name in programs if name != "gpufs-run"),
+        *(f"share/doc/gpufs/{name}" for name in documents),
+    ]
     assert files_below(stage) == {
-        "opt/gpu/bin/gpufs": 0o755,
-        "opt/gpu/bin/gpufs-run": 0o755,
-        "opt/gpu/bin/gpufs-oci-hook": 0o755,
-        **{f"opt/gpu/bin/{script.name}": 0o755 for script in scripts},
-        "opt/gpu/share/containers/oci/hooks.d/gpufs.json": 0o644,
-        "opt/gpu/lib/systemd/system/gpufs.service": 0o644,
-        "opt/gpu/share/doc/gpufs/gpufs.conf.example": 0o644,
-        "opt/gpu/share/doc/gpufs/gpufs-metrics.service": 0o644,
-        "opt/gpu/share/doc/gpufs/gpufs-metrics.timer": 0o644,
+        **{f"opt/gpu/bin/{name}": 0o755 for name in programs},
+        **{f"opt/gpu/{path}": 0o644 for path in texts},
     }
+
+
+def test_the_installed_documents_find_each_other(stage):
+    folder = stage / "opt/gpu/share/doc/gpufs"
+    text = "".join(page.read_text() for page in folder.glob("*.md"))
+    # What is still above the folder is source code.
+    targets = set(re.findall(r"\]\((?!\.\./)([\w./-]+)[#)]", text))
+    assert {"files.md", "gpufs.conf.example"} <= targets
+    assert [target for target in targets if not (folder / target).exists()] == []
 
 
 def test_the_unit_names_the_prefix_without_destdir(stage):
@@ -51,3 +71,10 @@ def test_uninstall_removes_its_own_files_only(stage, make):
     (stage / "opt/gpu/bin/other").touch()
     assert make("uninstall", f"DESTDIR={stage}", "PREFIX=/opt/gpu").returncode == 0
     assert list(files_below(stage)) == ["opt/gpu/bin/other"]
+    assert not (stage / "opt/gpu/share/doc/gpufs").exists()
+
+
+def test_an_installation_that_cannot_write_a_text_fails(folder, make):
+    (folder / "share").mkdir()
+    (folder / "share/doc").touch()
+    assert make("install", f"PREFIX={folder}").returncode != 0
