@@ -1,37 +1,10 @@
-#include "database.h"
-
+/* Statements and transactions. */
+#include "database_parts.h"
 #include "schema.h"
 
 #include <assert.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
-enum {
-    STATEMENTS_MAX = 40,
-    /* A daemon that was just told to stop holds its lock for a moment longer. */
-    LOCK_TRIES = 100,
-    LOCK_PAUSE = 10 * MILLISECOND,
-    /* Above this size the history is not checked, so that it cannot slow the start. */
-    FULLY_CHECKED_PAGES = 8192,
-};
-
-struct database {
-    sqlite3 *sqlite;
-    int lock;
-    bool durable;     /* what PRAGMA synchronous is set to */
-    bool is_in_doubt; /* the log may hold a commit that was reported as failed */
-    int error;        /* the first one of this transaction */
-    char message[200];
-    size_t statement_count;
-    struct {
-        const char *sql;
-        sqlite3_stmt *prepared;
-    } statements[STATEMENTS_MAX];
-};
-
-static int errno_of(struct database *database, int result)
+int database_errno(struct database *database, int result)
 {
     if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW)
         return 0;
@@ -44,9 +17,9 @@ static int errno_of(struct database *database, int result)
     return result == SQLITE_NOMEM ? -ENOMEM : -EIO;
 }
 
-static int execute(struct database *database, const char *sql)
+int database_execute(struct database *database, const char *sql)
 {
-    return errno_of(database, sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL));
+    return database_errno(database, sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL));
 }
 
 static int prepare(struct database *database, const char *sql, sqlite3_stmt **prepared)
@@ -88,7 +61,7 @@ int database_read(struct database *database, const char *sql, const struct value
     if (result == SQLITE_OK)
         while (!stop && (result = sqlite3_step(statement)) == SQLITE_ROW)
             stop = take ? take(context, statement) : 0;
-    int error = errno_of(database, result);
+    int error = database_errno(database, result);
     sqlite3_reset(statement);
     return stop ? stop : error;
 }
@@ -107,7 +80,7 @@ void database_write(struct database *database, const char *sql, const struct val
         database->error = database_read(database, sql, values, NULL, NULL);
 }
 
-/* Prepared at the start, so that it works when memory has run out. */
+/* Prepared before a transaction begins, so that it works when memory has run out. */
 static const char rollback_sql[] = "ROLLBACK";
 
 static int roll_back(struct database *database)
@@ -121,30 +94,33 @@ void database_begin(struct database *database, bool durable)
 {
     /* The last rollback may itself have failed. */
     database->error = roll_back(database);
+    sqlite3_stmt *unused;
+    if (!database->error)
+        database->error = database_errno(database, prepare(database, rollback_sql, &unused));
     if (!database->error && durable != database->durable)
-        database->error =
-            execute(database, durable ? "PRAGMA synchronous=FULL" : "PRAGMA synchronous=NORMAL");
+        database->error = database_execute(database, durable ? "PRAGMA synchronous=FULL"
+                                                             : "PRAGMA synchronous=NORMAL");
     if (!database->error)
         database->durable = durable;
     database_write(database, "BEGIN IMMEDIATE", NULL);
 }
 
-static int refuse_write(const struct database *database, int error, struct refusal *why)
+int database_refuse_write(const struct database *database, int error, struct refusal *why)
 {
     return REFUSE(why, -error, "the state database cannot be written (%s); tell an admin",
                   database->message);
 }
 
-static void write_version(struct database *database)
+void database_write_version(struct database *database)
 {
     char sql[96];
     (void)snprintf(sql, sizeof(sql), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
                    APPLICATION_ID, schema_version);
     if (!database->error)
-        database->error = execute(database, sql);
+        database->error = database_execute(database, sql);
 }
 
-static int finish_transaction(struct database *database, struct refusal *why)
+int database_try_commit(struct database *database, struct refusal *why)
 {
     bool reaches_commit = !database->error;
     database_write(database, "COMMIT", NULL);
@@ -152,7 +128,7 @@ static int finish_transaction(struct database *database, struct refusal *why)
         database->is_in_doubt = database->error != 0;
     if (!database->error)
         return 0;
-    int error = refuse_write(database, database->error, why);
+    int error = database_refuse_write(database, database->error, why);
     (void)roll_back(database);
     return error;
 }
@@ -162,14 +138,14 @@ static int finish_transaction(struct database *database, struct refusal *why)
 static int settle_doubt(struct database *database, struct refusal *why)
 {
     database_begin(database, true);
-    write_version(database);
-    return finish_transaction(database, why);
+    database_write_version(database);
+    return database_try_commit(database, why);
 }
 
 int database_commit(struct database *database, struct refusal *why)
 {
     struct refusal unused;
-    int error = finish_transaction(database, why);
+    int error = database_try_commit(database, why);
     if (error && database->is_in_doubt)
         (void)settle_doubt(database, &unused);
     return error;
@@ -188,163 +164,6 @@ int database_sync(struct database *database, struct refusal *why)
     int result = sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (result == SQLITE_OK && log && log->pMethods)
         result = log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
-    int error = errno_of(database, result & 0xff);
-    return error ? refuse_write(database, error, why) : 0;
-}
-
-/* flock() leaves SQLite's own locks alone, so that an admin can still read and back up the file. */
-static int lock_file(struct database *database, const char *path, struct refusal *why)
-{
-    struct stat status;
-    database->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (database->lock < 0 || fstat(database->lock, &status) < 0) {
-        int error = errno;
-        return REFUSE(why, error, "cannot be opened: %s", strerror(error));
-    }
-    if (!S_ISREG(status.st_mode))
-        return REFUSE(why, EINVAL, "is not a regular file");
-    /* SQLite would take a file of one byte for an empty one, and overwrite it. */
-    if (status.st_size == 1)
-        return REFUSE(why, EPROTO, "is damaged or not a gpufs database; it was left untouched");
-    for (int tries = 0; flock(database->lock, LOCK_EX | LOCK_NB) < 0; tries++) {
-        if (tries == LOCK_TRIES)
-            return REFUSE(why, EBUSY, "is in use by another gpufs");
-        usleep(LOCK_PAUSE);
-    }
-    return 0;
-}
-
-struct header {
-    int64_t application, version, tables, pages;
-};
-
-static int take_header(void *context, sqlite3_stmt *row)
-{
-    *(struct header *)context =
-        (struct header){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                        sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3)};
-    return 0;
-}
-
-static int take_verdict(void *context, sqlite3_stmt *row)
-{
-    struct database *database = context;
-    int error = column_text(row, 0, database->message, sizeof(database->message));
-    return error || strcmp(database->message, "ok") == 0 ? error : -EIO;
-}
-
-static int refuse_unreadable(const struct database *database, int error, struct refusal *why)
-{
-    if (error != -EIO)
-        return REFUSE(why, -error, "cannot be read: %s", strerror(-error));
-    return REFUSE(why, EPROTO,
-                  "is damaged or not a gpufs database (%s); it was left untouched: restore a "
-                  "backup, or move it away to start empty",
-                  database->message);
-}
-
-/* Returns the version of a sound database. */
-static int check(struct database *database, struct refusal *why)
-{
-    struct header header = {0};
-    int error = database_read(database,
-                              "SELECT application_id, user_version,"
-                              " (SELECT count(*) FROM sqlite_schema), page_count FROM"
-                              " pragma_application_id, pragma_user_version, pragma_page_count",
-                              NULL, take_header, &header);
-    if (error)
-        return refuse_unreadable(database, error, why);
-    if (header.application == 0 && header.version == 0 && header.tables == 0)
-        return 0;
-    if (header.application != APPLICATION_ID || header.version < 1)
-        return REFUSE(why, EPROTO, "is not a gpufs database; it was left untouched");
-    if (header.version > (int64_t)schema_version)
-        return REFUSE(why, EPROTO,
-                      "was written by a newer gpufs (format version %d, this one reads up to %zu); "
-                      "it was left untouched: upgrade gpufs",
-                      (int)header.version, schema_version);
-    error = database_read(database,
-                          header.pages <= FULLY_CHECKED_PAGES
-                              ? "PRAGMA integrity_check"
-                              : "SELECT integrity_check FROM sqlite_schema AS t,"
-                                " pragma_integrity_check(t.name)"
-                                " WHERE t.type = 'table' AND t.name != 'history'",
-                          NULL, take_verdict, database);
-    return error ? refuse_unreadable(database, error, why) : (int)header.version;
-}
-
-static int migrate(struct database *database, size_t version, struct refusal *why)
-{
-    database_begin(database, true);
-    for (; version < schema_version && !database->error; version++)
-        database->error = execute(database, schema_steps[version]);
-    write_version(database);
-    return finish_transaction(database, why);
-}
-
-static int connect(struct database *database, const char *path, struct refusal *why)
-{
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
-    int error = errno_of(database, sqlite3_open_v2(path, &database->sqlite, flags, NULL));
-    if (error)
-        return REFUSE(why, -error, "cannot be opened: %s", database->message);
-    sqlite3_busy_timeout(database->sqlite, 200);
-
-    /* Closing would fold a crashed daemon's log into the file, even one that is refused. */
-    struct stat log;
-    const char *log_path = sqlite3_filename_wal(sqlite3_db_filename(database->sqlite, "main"));
-    if (log_path && stat(log_path, &log) == 0 && log.st_size > 0) {
-        struct stat file;
-        if (fstat(database->lock, &file) == 0 && file.st_size == 0)
-            return REFUSE(why, EPROTO,
-                          "is damaged: it is empty, but its -wal file is not; both were left "
-                          "untouched: restore a backup, or move both away to start empty");
-        sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    }
-
-    int version = check(database, why);
-    if (version < 0)
-        return version;
-    /* Rows are short, and a commit writes every page that it touches: small pages sync faster. */
-    error = execute(database, "PRAGMA page_size=1024; PRAGMA journal_mode=WAL;"
-                              "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY");
-    database->durable = true;
-    sqlite3_stmt *unused;
-    if (!error)
-        error = errno_of(database, prepare(database, rollback_sql, &unused));
-    if (error)
-        return refuse_write(database, error, why);
-    return (size_t)version < schema_version ? migrate(database, (size_t)version, why) : 0;
-}
-
-int database_open(const char *path, struct database **database, struct refusal *why)
-{
-    struct database *opened = calloc(1, sizeof(*opened));
-    if (!opened)
-        return REFUSE_NO_MEMORY(why);
-    int error = lock_file(opened, path, why);
-    if (!error)
-        error = connect(opened, path, why);
-    if (error)
-        database_close(opened);
-    else
-        *database = opened;
-    return error;
-}
-
-void database_accept(struct database *database)
-{
-    sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-}
-
-void database_close(struct database *database)
-{
-    if (!database)
-        return;
-    for (size_t i = 0; i < database->statement_count; i++)
-        sqlite3_finalize(database->statements[i].prepared);
-    sqlite3_close(database->sqlite);
-    /* Last, since closing any descriptor of the file drops SQLite's locks on it. */
-    close_descriptor(&database->lock);
-    free(database);
+    int error = database_errno(database, result & 0xff);
+    return error ? database_refuse_write(database, error, why) : 0;
 }

@@ -2,6 +2,7 @@
  * reports no line numbers, cuts long names and takes an indented key for part of the one above. */
 #include "config_file.h"
 
+#include "array.h"
 #include "config_keys.h"
 #include "request.h"
 #include "text.h"
@@ -104,11 +105,10 @@ static int note_given(struct parser *parser, const struct given *key)
                        : REFUSE(&parser->why, EINVAL, "%s already has another value, from line %u",
                                 key->name, earlier->line);
     }
-    struct given *grown = reallocarray(parser->given, parser->given_count + 1, sizeof(*grown));
-    if (!grown)
+    struct given *added = APPEND(parser->given, parser->given_count);
+    if (!added)
         return REFUSE_NO_MEMORY(&parser->why);
-    parser->given = grown;
-    grown[parser->given_count++] = *key;
+    *added = *key;
     return 0;
 }
 
