@@ -16,7 +16,7 @@ class Machine:
         for name in ("cat", "env", "paste", "sed", "sort"):
             (folder / name).symlink_to(shutil.which(name))
         self.add("make", "true")
-        self.add("cc", "cat")
+        self.add("cc", 'case $1 in -print-file-name=*) echo "$0" ;; *) cat ;; esac')
         self.add("id", f"echo {uid}")
         self.add("sudo", 'echo sudo; "$@"')
         self.add("pkg-config", f'[ "$2" != inih ] || [ -e {folder}/installed ]')
