@@ -20,16 +20,10 @@
 /* The unit's RestartKillSignal: the mount is to stay for the next daemon. */
 #define RESTART_SIGNAL SIGUSR2
 
-static int64_t read_clock(clockid_t clock)
-{
-    struct timespec time;
-    clock_gettime(clock, &time);
-    return time.tv_sec * SECOND + time.tv_nsec / 1000;
-}
-
 struct moment moment_now(void)
 {
-    return (struct moment){.boot = read_clock(CLOCK_BOOTTIME), .wall = read_clock(CLOCK_REALTIME)};
+    return (struct moment){.boot = clock_microseconds(CLOCK_BOOTTIME),
+                           .wall = clock_microseconds(CLOCK_REALTIME)};
 }
 
 void daemon_catch_up(struct daemon *daemon)

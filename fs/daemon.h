@@ -8,8 +8,9 @@
 
 #include <systemd/sd-event.h>
 
-/* A caller who has seen a process exit must find its session gone, so exits go first. */
-enum { PRIORITY_EXITS = -20, PRIORITY_DUE = -10, PRIORITY_REQUESTS = 0 };
+/* A caller who has seen a process exit must find its session gone, so exits go before requests,
+ * whose priority is 0. */
+enum { PRIORITY_EXITS = -20, PRIORITY_DUE = -10 };
 
 struct daemon {
     const struct options *options;

@@ -16,7 +16,8 @@
 
 enum subject { SUBJECT_READINGS, SUBJECT_PROCESSES, SUBJECT_COUNT };
 
-/* One question to a group of GPUs. The worker has copies, since the inventory may be replaced. */
+/* One question to the GPUs of a card. The worker has copies, since the inventory may be replaced.
+ */
 struct survey {
     struct job job;
     struct monitor *monitor;
@@ -126,20 +127,14 @@ static void finish(struct job *job, bool is_wanted)
     free(survey);
 }
 
-static const char *group_of(const struct monitor *monitor, enum subject subject, unsigned number)
-{
-    const struct device *device = &alloc_gpu(monitor->daemon->alloc, number)->device;
-    return subject == SUBJECT_READINGS ? device->pci : probe_process_group(device);
-}
-
-/* Returns the survey that is under way for the GPU's group, or NULL if none could be started. */
+/* Returns the survey that is under way for the GPU's card, or NULL if none could be started. */
 static struct survey *survey_of(struct monitor *monitor, enum subject subject, enum look look,
                                 unsigned number)
 {
     struct gpu_set group = {0};
-    const char *name = group_of(monitor, subject, number);
+    const char *card = alloc_gpu(monitor->daemon->alloc, number)->device.pci;
     FOR_EACH_GPU(other, monitor->present) {
-        if (strcmp(group_of(monitor, subject, other), name) != 0)
+        if (strcmp(alloc_gpu(monitor->daemon->alloc, other)->device.pci, card) != 0)
             continue;
         if (monitor->gpus[other].pending[subject])
             return monitor->gpus[other].pending[subject];

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -23,6 +24,13 @@
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 #define NEVER INT64_MAX
+
+static inline int64_t clock_microseconds(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
 
 /* Fills a char array, cutting what does not fit. */
 #define SET_TEXT(array, text) ((void)snprintf(array, sizeof(array), "%s", text))

@@ -45,10 +45,6 @@ struct process_list {
     struct gpu_process *processes; /* by pid; the caller frees it */
 };
 
-/* Devices with equal groups are looked at in one call, and one group's hang stalls no other. The
- * result points into the device or is a constant. */
-const char *probe_process_group(const struct device *device);
-
 enum look {
     /* Fast enough to precede every grant. It may miss a process that only a search of all of /proc
      * would find, but it always notices that a known one is gone. */
@@ -59,7 +55,7 @@ enum look {
     LOOK_THOROUGH,
 };
 
-/* Fills lists[0..count) for all the devices of one group; only one call per group runs at a time.
+/* Fills lists[0..count) for all the devices of one card; only one call per card runs at a time.
  * Returns 0, or a negative errno and no lists. */
 int probe_processes(const struct device *devices, size_t count, enum look look,
                     struct process_list *lists);

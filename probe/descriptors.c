@@ -1,6 +1,6 @@
 #include "descriptors.h"
 
-#include "clock.h"
+#include "basics.h"
 #include "text.h"
 
 #include <ctype.h>

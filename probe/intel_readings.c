@@ -1,6 +1,6 @@
 #include "intel_readings.h"
 
-#include "clock.h"
+#include "basics.h"
 #include "drm_clients.h"
 #include "engine_load.h"
 #include "intel_memory.h"

@@ -9,8 +9,6 @@
 #include <ctype.h>
 #include <errno.h>
 
-enum { GPU_MINOR_MAX = 247 };
-
 bool nvidia_is_uuid(const char *text, const char *prefix)
 {
     static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
@@ -32,7 +30,7 @@ struct nvidia_information nvidia_information_parse(const char *text)
 {
     uint64_t minor = text_field_number(text, "Device Minor:", UINT64_MAX);
     struct nvidia_information gpu = {
-        .minor = minor <= GPU_MINOR_MAX ? (int)minor : -1,
+        .minor = minor <= NVIDIA_LAST_MINOR ? (int)minor : -1,
         .excluded = says_yes(text_field(text, "GPU Excluded:")) ||
                     says_yes(text_field(text, "Blacklisted:")), /* its name in older drivers */
     };

@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+enum { NVIDIA_MAJOR = 195, NVIDIA_LAST_MINOR = 247 }; /* of a GPU's own node */
+
 struct nvidia_information {
     char model[128]; /* empty if the driver does not know it, as is the UUID */
     char uuid[48];

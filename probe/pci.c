@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#define DEVICES "/sys/bus/pci/devices"
-
 /* AMD's other vendor id, which the bridges in some of its GPUs carry. */
 enum { PCI_AMD_BRIDGE = 0x1022 };
 
@@ -48,7 +46,7 @@ struct pci_route pci_route_parse(const char *path)
 
 const char *pci_folder(const char *address, char folder[PCI_FOLDER_SIZE])
 {
-    (void)snprintf(folder, PCI_FOLDER_SIZE, DEVICES "/%s", address);
+    (void)snprintf(folder, PCI_FOLDER_SIZE, PCI_DEVICES "/%s", address);
     return folder;
 }
 
@@ -102,7 +100,7 @@ struct pci_function pci_function_read(struct sysfs *sysfs, pci_address address)
     function.numa = read_int(sysfs, function.folder, "numa_node", 10);
     sysfs_read_link(sysfs, function.folder, "driver", target);
     text_copy_line(function.driver, sizeof(function.driver), basename(target));
-    sysfs_read_link(sysfs, DEVICES, name, target);
+    sysfs_read_link(sysfs, PCI_DEVICES, name, target);
     function.route = pci_route_parse(target);
     function.has_own_switch = has_own_switch(sysfs, &function);
     return function;

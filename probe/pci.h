@@ -4,6 +4,8 @@
 #include "inventory.h"
 #include "sysfs.h"
 
+#define PCI_DEVICES "/sys/bus/pci/devices"
+
 enum { PCI_AMD = 0x1002, PCI_NVIDIA = 0x10de, PCI_INTEL = 0x8086 };
 enum { PCI_BRIDGES_MAX = 16, PCI_FOLDER_SIZE = 48 };
 

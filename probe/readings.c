@@ -18,12 +18,6 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
         backends[devices->vendor]->read(devices, count, readings);
 }
 
-/* Every source but KFD can hang with its card. */
-const char *probe_process_group(const struct device *device)
-{
-    return device->simulated ? "simulated" : device->pci;
-}
-
 int probe_processes(const struct device *devices, size_t count, enum look look,
                     struct process_list *lists)
 {

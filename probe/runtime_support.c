@@ -8,8 +8,8 @@ enum { TARGET_GFX803 = 80003, FIJI_FIRST_ID = 0x7300, FIJI_LAST_ID = 0x730f };
 /* 0 if unknown. */
 static unsigned chip_id(const struct device *device)
 {
-    char folder[SYSFS_PATH_SIZE];
-    (void)snprintf(folder, sizeof(folder), "/sys/bus/pci/devices/%s", device->pci);
+    char folder[PCI_FOLDER_SIZE];
+    pci_folder(device->pci, folder);
     return (unsigned)sysfs_read_number(&(struct sysfs){0}, folder, "device", 16, 0);
 }
 

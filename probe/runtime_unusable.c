@@ -38,7 +38,7 @@ int runtimes_find_unusable(const struct inventory *inventory, struct unusable_ca
 {
     struct sysfs sysfs = {0};
     struct render_nodes nodes = render_nodes_list(&sysfs);
-    AUTO_LISTING struct listing names = sysfs_list(&sysfs, "/sys/bus/pci/devices");
+    AUTO_LISTING struct listing names = sysfs_list(&sysfs, PCI_DEVICES);
     int count = 0;
     for (size_t i = 0; i < names.count && count < GPU_MAX; i++) {
         pci_address address = pci_address_parse(names.entries[i]->d_name);
