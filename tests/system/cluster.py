@@ -46,7 +46,7 @@ PartitionName=all Nodes=ALL Default=YES
 LAB = """set -e
 hostname localhost
 ip address add 127.0.0.2/8 dev lo # Slurm resolves no name on a host that has only 127.0.0.1
-mkdir -p /run/munge /run/gpufs /var/lib/slurm /etc/slurm
+mkdir -p /run/munge /run/gpufs /var/lib/slurm /var/lib/gpufs-slurm /etc/slurm
 head -c 128 /dev/urandom >/run/munge/key
 chmod 600 /run/munge/key
 munged --force --key-file=/run/munge/key --log-file=/run/munge/log --seed-file=/run/munge/seed
@@ -58,7 +58,8 @@ NODE = """
 import os, pathlib, sys, sandbox
 host, scratch = map(pathlib.Path, sys.argv[1:])
 sandbox.show_host(host, scratch)
-sandbox.mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", "/etc/slurm")
+for own in ("/etc/slurm", "/var/lib/gpufs-slurm"):
+    sandbox.mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", own)
 print(flush=True)
 os.read(0, 1)
 """
@@ -105,7 +106,8 @@ class Node(Machine):
         super().__init__(tools, int(child))
         self.root = Path(f"/proc/{self.pid}/root/run/gpufs")
         self.start_gpufs()
-        self.output("gpufs-slurm-gres > /etc/slurm/gres.conf")
+        self.output("""gpufs-slurm-hook --clean
+            cd /etc/slurm && gpufs-slurm-gres > gres.conf.new && mv gres.conf.new gres.conf""")
         self.gres = self.output("cat /etc/slurm/gres.conf")
 
     def start_gpufs(self):

@@ -9,7 +9,7 @@ import pytest
 import hosts
 import jobs
 from cluster import Cluster
-from harness import PATIENCE, REPOSITORY, eventually
+from harness import PATIENCE, eventually
 
 pytestmark = pytest.mark.root
 
@@ -77,21 +77,12 @@ def test_gres_conf_describes_the_gpus_set_aside(cluster):
     assert re.fullmatch(r"gpu:\w*mi210:4,shard:(\w+:)?4", registered)
 
 
-@pytest.mark.parametrize(
-    "config, hint", [("", "no GPU is set aside"), ("[gpu 1]\nusers = root\n", "simulated")]
-)
-def test_gres_conf_is_whole_or_absent(gpufs, config, hint):
-    gpufs.start("--simulate", 2, config=config)
-    result = gpufs.run(REPOSITORY / "contrib/slurm/gpufs-slurm-gres", "root")
-    assert (result.returncode, result.stdout) == (1, "")
-    assert hint in result.stderr
-
-
 def test_job_is_a_session_of_its_user_on_each_node_beside_the_local_ones(cluster):
     n1, n2 = cluster.nodes
     n1.output(f"echo {LOCAL} gpus=4 > /run/gpufs/allocate", "user2")
     tasks = hold(cluster, "-N 2 --gres=gpu:4", tasks=2)
     seen = {task.env["SLURMD_NODENAME"]: task for task in tasks}
+    assert n1.output("gpufs-slurm-hook --clean; gpufs-slurm-gres") == n1.gres
     assert_selects(n1, seen["n1"], [2, 3, 5, 7])
     assert_selects(n2, seen["n2"], [2, 3, 4, 5])
     session = seen["n1"].env["GPUFS_SESSION"]
@@ -152,6 +143,7 @@ def test_requeued_job_replaces_what_its_first_run_left(cluster):
     cluster.await_idle()
     assert n1.sessions() == []
     n1.output(f"echo slurm-{job} on=7 user=user1 > /run/gpufs/allocate")
+    n1.output(f"echo $(cat /proc/sys/kernel/random/boot_id) n1 > /var/lib/gpufs-slurm/slurm-{job}")
     # Slurm takes a credential from the second of the requeue for a revoked one.
     cluster.output(f"scontrol update job={job} StartTime=now+2; scontrol release {job}")
     eventually(lambda: output.read_text().count("\n") == 2, "the second run")
@@ -174,6 +166,15 @@ def test_job_runs_while_the_daemon_is_down_and_a_missed_epilog_is_made_up(cluste
     assert n1.sessions() == [session, LOCAL]
     [seen] = hold(cluster, "-w n1 --gres=gpu:1")
     assert set(n1.sessions()) == {seen.env["GPUFS_SESSION"], LOCAL}
+
+
+def test_clean_releases_a_mirror_that_the_controller_does_not_list(cluster):
+    n1 = cluster.nodes[0]
+    n1.output(f"echo {LOCAL} > /run/gpufs/allocate", "user2")
+    n1.output("""echo slurm-9998 on=0,1 user=user1 > /run/gpufs/allocate
+        echo $(cat /proc/sys/kernel/random/boot_id) n1 > /var/lib/gpufs-slurm/slurm-9998
+        gpufs-slurm-hook --clean""")
+    assert n1.sessions() == [LOCAL]
 
 
 def test_job_runs_when_its_mirror_is_refused(cluster):
