@@ -1,5 +1,7 @@
 #include "words.h"
 
+#include "../run/client.h"
+
 #include <glob.h>
 #include <limits.h>
 
@@ -7,15 +9,10 @@
 static const char *const harmless_words[] = {"gpus",  "slots", "policy", "memory", "vendor", "arch",
                                              "model", "numa",  "on",     "lease",  "wait"};
 
-static bool is_named(const char *word, const char *name)
-{
-    return strcspn(word, "= ") == strlen(name) && strncasecmp(word, name, strlen(name)) == 0;
-}
-
 static bool is_harmless(const char *word)
 {
     for (size_t i = 0; i < COUNT_OF(harmless_words); i++)
-        if (is_named(word, harmless_words[i]))
+        if (client_word_has_key(word, harmless_words[i]))
             return true;
     return false;
 }
@@ -47,7 +44,7 @@ static int check_word(const char *word, const char *root, bool as_root, struct r
                                          "numa= on= lease= wait, not '%.*s'",
                       (int)MIN(strcspn(word, " "), 40), word);
     /* The daemon gives an admin any GPU that it names. */
-    if (as_root && is_named(word, "on") && may_have_reserved_gpus(root))
+    if (as_root && client_word_has_key(word, "on") && may_have_reserved_gpus(root))
         return REFUSE(why, EPERM,
                       "on= could name a GPU that is kept for other users; leave it out, or "
                       "allocate first and use --device");

@@ -27,6 +27,9 @@ const char *client_root(void);
 /* Whether the text is safe as one word of a request and as one name in a path. */
 bool client_id_is_wellformed(const char *id);
 
+/* Whether the word, which ends at a blank, is KEY or KEY=value in any letter case. */
+bool client_word_has_key(const char *word, const char *key);
+
 /* Makes a new session, and waits while it is queued, also through a restart of the daemon.
  * Returns 0 and the session's `KEY=value` lines in *env, which the caller frees; or a negative
  * errno and a sentence, which may hold any bytes. The errors are those of `allocate`, and:

@@ -22,6 +22,11 @@ bool client_id_is_wellformed(const char *id)
     return length > 0 && length < CLIENT_ID_SIZE && !id[length] && id[0] != '.';
 }
 
+bool client_word_has_key(const char *word, const char *key)
+{
+    return strcspn(word, "= \t") == strlen(key) && strncasecmp(word, key, strlen(key)) == 0;
+}
+
 int mount_open(const char *root, const char *name, int flags)
 {
     char path[PATH_MAX];

@@ -1,5 +1,6 @@
 #include "isolate.h"
 
+#include "nodes.h"
 #include "private_dev.h"
 #include "report.h"
 
@@ -60,19 +61,6 @@ static int leave_old_dev(void)
     return FAIL(error, "cannot isolate in %s: %s", folder, strerror(error));
 }
 
-static int check_present(const char *nodes)
-{
-    for (const char *line = nodes; *line; line += strspn(line, "\n")) {
-        char path[PATH_MAX];
-        size_t length = strcspn(line, "\n");
-        (void)snprintf(path, sizeof(path), "%.*s", (int)length, line);
-        if (access(path, F_OK) < 0)
-            return FAIL(ENODEV, "cannot isolate: %s was granted, but does not exist here", path);
-        line += length;
-    }
-    return 0;
-}
-
 int isolate(const char *nodes)
 {
     int result = enter_namespace();
@@ -83,6 +71,6 @@ int isolate(const char *nodes)
                     strerror(-result));
     result = private_dev_mount(nodes);
     if (result == 0)
-        result = check_present(nodes);
+        result = nodes_check_present(nodes);
     return result < 0 ? result : leave_old_dev();
 }

@@ -8,10 +8,8 @@
 static bool is_optional_variable(const char *assignment)
 {
     static const char *const starts[] = {
-        "HSA_OVERRIDE_GFX_VERSION",
-        "XLA_PYTHON_CLIENT_MEM_FRACTION=",
-        "TF_FORCE_GPU_ALLOW_GROWTH=",
-        "MXNET_GPU_MEM_POOL_RESERVE=",
+        "HSA_OVERRIDE_GFX_VERSION",   "XLA_PYTHON_CLIENT_MEM_FRACTION=", "XLA_CLIENT_MEM_FRACTION=",
+        "TF_FORCE_GPU_ALLOW_GROWTH=", "MXNET_GPU_MEM_POOL_RESERVE=",
     };
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (strncmp(assignment, starts[i], strlen(starts[i])) == 0)

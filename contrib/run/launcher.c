@@ -55,11 +55,10 @@ static pid_t read_process(pid_t pid, char name[NAME_SIZE])
 static const struct launcher *find_launcher(pid_t *pid)
 {
     *pid = getppid();
-    for (int generation = 0; generation<GENERATIONS_MAX && * pid> 0; generation++) {
+    for (int generation = 0; *pid > 0 && generation < GENERATIONS_MAX; generation++) {
         char name[NAME_SIZE];
         pid_t parent = read_process(*pid, name);
-        /* With hidepid, /proc hides other users' processes. Of the launchers only Slurm's is one.
-         */
+        /* hidepid hides other users' processes. Of the launchers only Slurm's is one. */
         const struct launcher *launcher = launcher_named(parent < 0 ? "slurmstepd" : name);
         if (launcher)
             return launcher;

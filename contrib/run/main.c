@@ -3,6 +3,7 @@
 #include "client.h"
 #include "isolate.h"
 #include "launch.h"
+#include "nodes.h"
 #include "options.h"
 #include "rank.h"
 #include "report.h"
@@ -53,6 +54,16 @@ static int leave_outer_session(const char *root, bool nested)
     return 0;
 }
 
+/* The outer session may have been fenced in. The host's indices would select other GPUs there. */
+static int check_within_reach(const struct client_request *request)
+{
+    AUTO_FREE char *nodes = NULL;
+    int result = client_read_session(request->root, request->id, "nodes", &nodes);
+    if (result < 0)
+        return FAIL(-result, "cannot read session %s: %s", request->id, strerror(-result));
+    return nodes_check_present(nodes);
+}
+
 /* A request that may wait gets EDQUOT only if waiting would not help. */
 static bool may_succeed_later(int error, bool no_wait)
 {
@@ -64,12 +75,13 @@ static int acquire(const struct options *options, struct client_request *request
 {
     request->root = client_root();
     request->reconnect_seconds = options->reconnect_seconds;
+    bool has_outer = getenv("GPUFS_SESSION") != NULL;
     if (leave_outer_session(request->root, options->nested) < 0)
         return EXIT_OWN_FAILURE;
     char sentence[CLIENT_SENTENCE_SIZE];
     int result = client_allocate(request, env, sentence);
     if (result == 0)
-        return 0;
+        return has_outer && check_within_reach(request) < 0 ? EXIT_OWN_FAILURE : 0;
     report("%s", sentence);
     return may_succeed_later(result, options->no_wait) ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
 }

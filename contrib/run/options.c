@@ -57,11 +57,6 @@ static int append_word(struct parser *parser, const char *word, size_t length)
     return 0;
 }
 
-static bool has_key(const char *word, const char *key)
-{
-    return strcspn(word, "=" BLANKS) == strlen(key) && strncasecmp(word, key, strlen(key)) == 0;
-}
-
 /* One argument may hold several words, as "$REQUEST" does. */
 static int take_words(struct parser *parser, const char *argument)
 {
@@ -69,11 +64,12 @@ static int take_words(struct parser *parser, const char *argument)
         return FAIL(EINVAL, "a word must not hold a line break: '%s'", argument);
     for (const char *word = argument; *(word += strspn(word, BLANKS));) {
         size_t length = strcspn(word, BLANKS);
-        if (has_key(word, "pid") || has_key(word, "ancestor"))
+        if (client_word_has_key(word, "pid") || client_word_has_key(word, "ancestor"))
             return FAIL(EINVAL, "leave out '%.*s': gpufs-run binds the session itself", (int)length,
                         word);
-        parser->names_wait |= has_key(word, "wait");
-        bool is_new = has_key(word, "new") && length == strlen("new"); /* the client adds it */
+        parser->names_wait |= client_word_has_key(word, "wait");
+        bool is_new =
+            client_word_has_key(word, "new") && length == strlen("new"); /* the client adds it */
         if (!is_new && append_word(parser, word, length) < 0)
             return -E2BIG;
         word += length;
@@ -170,7 +166,8 @@ int options_parse(char **argv, struct options *options)
     while (*parser.next && strcmp(*parser.next, "--") != 0) {
         const char *argument = *parser.next++;
         /* Stop here, before the command's own options are mistaken for ours. */
-        if (!separated && *argument != '-' && !strchr(argument, '=') && !has_key(argument, "wait"))
+        if (!separated && *argument != '-' && !strchr(argument, '=') &&
+            !client_word_has_key(argument, "wait"))
             return explain_missing_separator(argument);
         int result =
             *argument == '-' ? take_option(&parser, argument) : take_words(&parser, argument);

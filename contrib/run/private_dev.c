@@ -2,6 +2,7 @@
  * a tmpfs, with a bind mount for each entry that stays. Names here are relative to /dev. */
 #include "private_dev.h"
 
+#include "nodes.h"
 #include "report.h"
 
 #include <errno.h>
@@ -45,16 +46,12 @@ static bool leads_to_granted(const struct copy *copy, const char *name)
     struct stat found, granted;
     if (fstatat(copy->old, name, &found, 0) < 0)
         return false;
-    for (const char *line = copy->nodes; *line; line += strspn(line, "\n")) {
-        char path[PATH_MAX];
-        size_t length = strcspn(line, "\n");
-        (void)snprintf(path, sizeof(path), "%.*s", (int)length, line);
+    const char *nodes = copy->nodes;
+    for (char path[PATH_MAX]; nodes_next(&nodes, path);)
         if (strncmp(path, DEV, strlen(DEV)) == 0 &&
             fstatat(copy->old, path + strlen(DEV), &granted, 0) == 0 &&
             granted.st_dev == found.st_dev && granted.st_ino == found.st_ino)
             return true;
-        line += length;
-    }
     return false;
 }
 

@@ -164,6 +164,17 @@ def test_nested_command_keeps_nothing_of_the_outer_session(gpufs):
     assert not {"TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_MEM_FRACTION"} & set(seen)
 
 
+def test_hints_of_an_outer_session_whose_env_cannot_be_read_are_dropped(gpufs):
+    gpufs.start("--simulate", 2, "--slots", 4)
+    for request in ("holder gpus=0.25 on=0", "outer on=0 wait"):
+        assert gpufs.write("allocate", request) == "ok"
+    share = gpufs.env("sessions/holder/env")
+    hints = {key: "1" for key in share if key.startswith(("XLA_", "TF_", "MXNET_"))}
+    assert "XLA_CLIENT_MEM_FRACTION" in hints
+    result = run(gpufs, "--nested", "on=1", "--", "env", env={"GPUFS_SESSION": "outer", **hints})
+    assert result.returncode == 0 and not any(f"{key}=" in result.stdout for key in hints)
+
+
 def test_sweep_never_shares_a_gpu_and_leaves_no_session(gpufs):
     gpufs.start("--simulate", 8)
     job = 'mkdir "on-$GPUFS_GPUS" && sleep 0.01 && rmdir "on-$GPUFS_GPUS" && echo "$0"'

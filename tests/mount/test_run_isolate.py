@@ -125,7 +125,8 @@ def test_command_does_not_run_without_namespaces(host):
     eventually(lambda: not host.sessions(), "the release")
 
 
-def test_command_does_not_run_without_its_nodes(host):
-    result = isolated(host, "gpufs-run", "--nested", "--isolate", "on=2", "--", "echo", "ran")
+@pytest.mark.parametrize("options", [[], ["--isolate"]])
+def test_command_does_not_run_without_its_nodes(host, options):
+    result = isolated(host, "gpufs-run", "--nested", *options, "on=2", "--", "echo", "ran")
     assert (result.returncode, result.stdout) == (125, "")
     assert f"{jobs.devices_of(host, [2])[0]} was granted, but does not exist" in result.stderr
