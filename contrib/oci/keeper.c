@@ -5,9 +5,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { LOOKS_PER_SECOND = 4 };
@@ -80,13 +80,17 @@ int keeper_confirm(const struct keeper *keeper)
     return send(keeper->line, "", 1, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
+/* By path and not by inode, since an upgrade may replace the file while a container starts. */
 static bool runs_this_program(pid_t pid)
 {
-    char path[32];
-    struct stat theirs, ours;
-    (void)snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-    return stat(path, &theirs) == 0 && stat("/proc/self/exe", &ours) == 0 &&
-           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+    char link[32], theirs[PATH_MAX] = "", ours[PATH_MAX] = "";
+    (void)snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+    if (readlink(link, theirs, sizeof(theirs) - 1) < 0 ||
+        readlink("/proc/self/exe", ours, sizeof(ours) - 1) < 0)
+        return false;
+    size_t length = strlen(ours);
+    return strncmp(theirs, ours, length) == 0 &&
+           (!theirs[length] || strcmp(theirs + length, " (deleted)") == 0);
 }
 
 pid_t keeper_of_session(const char *root, const char *id)

@@ -4,10 +4,14 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define KEEP_GROUPS "run.oci.keep_original_groups"
 
 enum { ID_LENGTH = 64 };
+/* NVIDIA's higher minors are control nodes, which all its GPUs share. */
+enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_LAST_GPU_MINOR = 247 };
 
 static const char *text_of(const json_t *object, const char *key)
 {
@@ -61,15 +65,44 @@ static json_t *find_or_make_array(json_t *object, const char *path)
     return path[length] ? find_or_make_array(member, path + length + 1) : member;
 }
 
-static const char *find_gpu_path(const json_t *items, const char *key)
+static bool is_gpu_path(const char *path)
 {
     static const char *const patterns[] = {
         "/dev", "/dev/", "/dev/dri", "/dev/dri/", "/dev/dri/renderD*", "/dev/nvidia[0-9]*"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], path, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_gpu_number(json_int_t major, json_int_t minor)
+{
+    return major == DRM_MAJOR || (major == NVIDIA_MAJOR && minor <= NVIDIA_LAST_GPU_MINOR);
+}
+
+static bool is_gpu_device(const json_t *device)
+{
+    return strcmp(text_of(device, "type"), "b") != 0 &&
+           is_gpu_number(json_integer_value(json_object_get(device, "major")),
+                         json_integer_value(json_object_get(device, "minor")));
+}
+
+static bool mounts_gpu_node(const json_t *mount)
+{
+    struct stat node;
+    const char *source = text_of(mount, "source");
+    return *source == '/' && stat(source, &node) == 0 && S_ISCHR(node.st_mode) &&
+           is_gpu_number(major(node.st_rdev), minor(node.st_rdev));
+}
+
+/* A node can have any name, so its numbers count too. */
+static const char *find_gpu_path(const json_t *items, const char *key,
+                                 bool (*has_gpu_number)(const json_t *item))
+{
     for (size_t i = 0; i < json_array_size(items); i++) {
-        const char *path = text_of(json_array_get(items, i), key);
-        for (size_t p = 0; p < COUNT_OF(patterns); p++)
-            if (fnmatch(patterns[p], path, 0) == 0)
-                return path;
+        const json_t *item = json_array_get(items, i);
+        if (is_gpu_path(text_of(item, key)) || has_gpu_number(item))
+            return text_of(item, key);
     }
     return NULL;
 }
@@ -77,8 +110,8 @@ static const char *find_gpu_path(const json_t *items, const char *key)
 /* A rootless engine passes devices as mounts. */
 const char *spec_find_gpu_path(const json_t *spec)
 {
-    const char *path = find_gpu_path(find(spec, "linux.devices"), "path");
-    return path ? path : find_gpu_path(find(spec, "mounts"), "source");
+    const char *path = find_gpu_path(find(spec, "linux.devices"), "path", is_gpu_device);
+    return path ? path : find_gpu_path(find(spec, "mounts"), "source", mounts_gpu_node);
 }
 
 static int same_variable(const json_t *ours, const json_t *theirs)

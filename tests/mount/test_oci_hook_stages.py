@@ -1,6 +1,9 @@
 """gpufs-oci-hook, with this process as an engine that stays, as an API service does."""
 
 import json
+import os
+import shutil
+import stat
 import subprocess
 
 import pytest
@@ -55,6 +58,14 @@ def test_the_session_passes_to_the_container_with_its_lease(mount):
     assert (granted(mount, ID), hours_left(mount, ID)) == ([0, 1], 2)
     container.kill()
     await_end(mount, ID)
+
+
+def test_a_start_outlasts_an_upgrade_of_the_hook(mount, folder):
+    installed = shutil.copy(mount.programs / "gpufs-oci-hook", folder)
+    mount.environment["PATH"] = f"{folder}:{mount.environment['PATH']}"
+    spec = precreate(mount, config("gpus=1"))
+    os.replace(shutil.copy(installed, folder / "upgrade"), installed)
+    assert bind(mount, spec, mount.spawn("cat")).returncode == 0
 
 
 def test_a_start_that_never_comes_runs_out(mount):
@@ -134,6 +145,20 @@ def test_root_lends_nobody_its_right_to_a_reserved_gpu(gpufs):
     assert "kept for other users" in refusal(gpufs, config("on=1"))
     assert gpufs.sessions() == []
     assert "GPUFS_GPUS=1" in precreate(gpufs, config("on=1"), user="user1")["process"]["env"]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "major, minor, is_gpu", [(226, 129, True), (195, 247, True), (195, 248, False), (1, 3, False)]
+)
+def test_a_gpus_node_is_refused_under_any_name(gpufs, folder, major, minor, is_gpu):
+    node = str(folder / "other")
+    os.mknod(node, stat.S_IFCHR, os.makedev(major, minor))
+    device = {"path": node, "type": "c", "major": major, "minor": minor}
+    as_device, as_mount = config("gpus=1", linux={"devices": [device]}), config("gpus=1")
+    as_mount["mounts"].append({"destination": "/dev/other", "source": node})
+    for spec in (as_device, as_mount):
+        assert (f"has {node} already" if is_gpu else "not mounted") in refusal(gpufs, spec)
 
 
 def test_without_a_daemon_or_an_id_nothing_starts(gpufs):
