@@ -93,9 +93,10 @@ int admit_gpu_now(const struct alloc *alloc, const struct gpu *gpu, const struct
     const struct gpu_process *stranger = alloc_first_stranger(alloc, gpu);
     if (stranger)
         return REFUSE(why, EBUSY,
-                      "GPU %u is busy with process %d (%s), which is in no session; take another, "
-                      "or if the process is yours, write to one of this GPU's slots",
-                      gpu->number, stranger->pid, *stranger->name ? stranger->name : "unknown");
+                      "GPU %u is busy with process %d (%s), which is in no session; take another%s",
+                      gpu->number, stranger->pid, *stranger->name ? stranger->name : "unknown",
+                      claimant ? ""
+                               : ", or if the process is yours, write to one of this GPU's slots");
     const struct session *waiter = queue_holder(alloc, gpu_set_of(gpu->number));
     if (waiter)
         return REFUSE(why, EBUSY,

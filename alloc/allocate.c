@@ -8,6 +8,14 @@
 
 #include <inttypes.h>
 
+static bool has_unknown_memory(const struct alloc *alloc)
+{
+    FOR_EACH_GPU(number, alloc->offered)
+        if (alloc->gpus[number]->device.memory == 0)
+            return true;
+    return false;
+}
+
 static int refuse_never(const struct alloc *alloc, const struct demand *demand,
                         const struct identity *who, struct refusal *why)
 {
@@ -29,8 +37,10 @@ static int refuse_never(const struct alloc *alloc, const struct demand *demand,
     char words[REQUEST_TEXT_SIZE];
     request_format(&(struct request){.demand = *demand}, words);
     if (slots == 0)
-        return REFUSE(why, ENODEV, "no GPU that you may use here matches %.200s; see status",
-                      words);
+        return REFUSE(
+            why, ENODEV, "no GPU that you may use here matches %.200s%s; see status", words,
+            demand->memory && has_unknown_memory(alloc) ? " (one of unknown memory never does)"
+                                                        : "");
     if (demand->kind == REQUEST_WHOLE)
         return REFUSE(why, ENODEV,
                       "this host can never give %.200s: it has at most %u such GPUs of one model",
@@ -38,6 +48,28 @@ static int refuse_never(const struct alloc *alloc, const struct demand *demand,
     return REFUSE(why, ENODEV, "this host can never give %.200s: the matching GPUs have %u slots%s",
                   words, slots,
                   slots < demand->amount ? "" : ", but not with that much memory each");
+}
+
+static bool would_fit(const struct alloc *alloc, const struct demand *demand, struct gpu_set gpus)
+{
+    return !gpu_set_empty(fit_usable(alloc, demand, gpus, AS_IT_IS, NO_QUOTA));
+}
+
+/* A GPU whose drain, waiter or stranger is the reason for a refusal; NULL if holders are. */
+static const struct gpu *gpu_in_the_way(const struct alloc *alloc, const struct demand *demand,
+                                        const struct plan *plan)
+{
+    struct gpu_set with_room = gpu_set_and(plan->possible, alloc->with_room), causes = {0};
+    struct gpu_set in_service = gpu_set_minus(with_room, alloc->suspended);
+    if (gpu_set_empty(plan->serviceable))
+        causes = gpu_set_and(plan->possible, alloc->suspended);
+    else if (would_fit(alloc, demand, gpu_set_minus(in_service, alloc->busy)))
+        causes = gpu_set_and(in_service, alloc_held_back_gpus(alloc));
+    else if (would_fit(alloc, demand, in_service))
+        causes = gpu_set_and(in_service, alloc->busy);
+    else if (would_fit(alloc, demand, with_room))
+        causes = gpu_set_and(with_room, alloc->suspended);
+    return alloc_gpu(alloc, gpu_set_next(causes, 0));
 }
 
 static int refuse_not_now(const struct alloc *alloc, const struct demand *demand,
@@ -50,13 +82,10 @@ static int refuse_not_now(const struct alloc *alloc, const struct demand *demand
         free_gpus += alloc->gpus[number]->used == 0;
         free_slots += alloc->gpus[number]->slot_count - alloc->gpus[number]->used;
     }
-    if (!gpu_set_empty(fit_usable(alloc, demand, plan->possible, AS_IT_IS, NO_QUOTA))) {
-        FOR_EACH_GPU(number, gpu_set_and(plan->possible, alloc->with_room)) {
-            int error = admit_gpu_now(alloc, alloc->gpus[number], NULL, why);
-            if (error)
-                return error;
-        }
-    }
+    const struct gpu *obstacle = gpu_in_the_way(alloc, demand, plan);
+    int error = obstacle ? admit_gpu_now(alloc, obstacle, NULL, why) : 0;
+    if (error)
+        return error;
     if (demand->kind == REQUEST_WHOLE)
         return REFUSE(why, EBUSY,
                       "too few matching GPUs are free now (%u free, %" PRIu64

@@ -296,13 +296,23 @@ static void choose_share(const struct alloc *alloc, const struct demand *demand,
         grant->slots[best] = (unsigned)least_slots(demand, alloc->gpus[best]);
 }
 
+/* Whoever asks for just a GPU means a card, if one is free. */
+static struct gpu_set without_integrated(const struct alloc *alloc, struct gpu_set gpus)
+{
+    struct gpu_set cards = gpus;
+    FOR_EACH_GPU(number, gpus)
+        if (alloc->gpus[number]->device.integrated)
+            gpu_set_remove(&cards, number);
+    return gpu_set_empty(cards) ? gpus : cards;
+}
+
 bool fit_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
                 uint64_t budget, struct grant *grant)
 {
     gpus = gpu_set_minus(gpu_set_and(gpus, alloc->with_room), alloc->busy);
     if (demand->kind == REQUEST_SLOTS)
         return divide_within(alloc, demand, gpus, AS_IT_IS, budget, grant);
-    gpus = fit_usable(alloc, demand, gpus, AS_IT_IS, budget);
+    gpus = without_integrated(alloc, fit_usable(alloc, demand, gpus, AS_IT_IS, budget));
     if (gpu_set_empty(gpus))
         return false;
     *grant = (struct grant){0};

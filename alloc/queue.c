@@ -216,3 +216,13 @@ const char *alloc_waits_for(const struct session *session)
         return "running sessions to end; others may pass meanwhile";
     return obstacles[waiter->obstacle];
 }
+
+struct gpu_set alloc_held_back_gpus(const struct alloc *alloc)
+{
+    return gpu_set_minus(gpu_set_and(alloc->held_back, alloc->with_room), alloc->busy);
+}
+
+struct gpu_set alloc_awaited_busy_gpus(const struct alloc *alloc)
+{
+    return gpu_set_and(alloc->awaited, alloc->busy);
+}

@@ -4,6 +4,7 @@
 #include "config_file.h"
 #include "probe.h"
 #include "runtimes.h"
+#include "text.h"
 #include "users.h"
 
 enum { WARNINGS_MAX = 8 };
@@ -72,20 +73,36 @@ static int check_discovery(struct report *report, const struct inventory *invent
     return 0;
 }
 
-static int check_hardware(struct report *report, const struct options *options)
+/* The caller frees the inventory, also after an error. */
+static int check_hardware(struct report *report, const struct options *options,
+                          struct inventory **inventory)
 {
-    struct inventory *inventory = NULL;
     warnings.count = 0;
-    int error = options->simulate ? probe_simulate(options->simulate, &inventory)
-                                  : probe_host(keep_warning, &inventory);
+    int error = options->simulate ? probe_simulate(options->simulate, inventory)
+                                  : probe_host(keep_warning, inventory);
     if (!error)
-        error = check_gpus(report, inventory);
+        error = check_gpus(report, *inventory);
     if (!error)
-        error = check_discovery(report, inventory);
+        error = check_discovery(report, *inventory);
     if (!error)
-        check_nodes(report, inventory);
-    inventory_free(inventory);
+        check_nodes(report, *inventory);
     return error;
+}
+
+/* Numbers are in the state file, so a section that has one cannot be judged here. */
+static void check_sections(struct report *report, const struct config *config,
+                           const struct inventory *inventory, const char *path)
+{
+    for (size_t r = 0; r < config->gpu_rule_count; r++) {
+        const struct gpu_rule *rule = &config->gpu_rules[r];
+        bool is_used = strlen(rule->selector) <= strlen("255") &&
+                       !rule->selector[strspn(rule->selector, DIGITS "*")];
+        for (size_t i = 0; i < inventory->count; i++)
+            is_used |= gpu_rule_match(rule, GPU_MAX, &inventory->devices[i]) != MATCH_NONE;
+        if (!is_used)
+            report_finding(report, SEVERITY_NOTE, "%s:%u: [gpu %s] names no GPU of this host.",
+                           path, rule->line, rule->selector);
+    }
 }
 
 static int check_user(struct report *report, const struct config *config, const char *path)
@@ -107,7 +124,8 @@ static int check_user(struct report *report, const struct config *config, const 
     return 0;
 }
 
-static int check_config(struct report *report, const struct options *options)
+static int check_config(struct report *report, const struct options *options,
+                        const struct inventory *inventory)
 {
     struct config *config = NULL;
     struct refusal why;
@@ -116,6 +134,7 @@ static int check_config(struct report *report, const struct options *options)
         report_fix(report, "Correct the configuration; gpufs does not start with this one.");
         return 0;
     }
+    check_sections(report, config, inventory, options->config_path);
     int error = check_user(report, config, options->config_path);
     config_free(config);
     return error;
@@ -124,9 +143,11 @@ static int check_config(struct report *report, const struct options *options)
 int check_run(const struct options *options)
 {
     struct report report = {.out = stdout};
-    int error = check_hardware(&report, options);
+    struct inventory *inventory = NULL;
+    int error = check_hardware(&report, options, &inventory);
     if (!error)
-        error = check_config(&report, options);
+        error = check_config(&report, options, inventory);
+    inventory_free(inventory);
     if (error)
         report_finding(&report, SEVERITY_PROBLEM, "The check could not finish: %s.",
                        strerror(-error));

@@ -1,70 +1,15 @@
 /* Open files. There is no flush: shells ignore its error, so every refusal comes from write. */
-#include "events.h"
 #include "handle_store.h"
 #include "node.h"
+#include "opening.h"
 #include "operations.h"
 #include "reading.h"
 #include "refusals.h"
 #include "tracker.h"
 
-static int open_handle(fuse_req_t request, const struct node *node, int access,
-                       struct handle **handle, struct refusal *why)
-{
-    struct daemon *daemon = fuse_req_userdata(request);
-    const struct file *file = &files[node->kind];
-    /* The kernel lets root past the permissions. */
-    if (access != O_RDONLY && !file->write)
-        return REFUSE(why, EACCES, "%s can only be read; see README", file->name);
-    int error = handle_open(daemon->handles, node_id(node), fuse_req_ctx(request),
-                            access != O_RDONLY, handle, why);
-    if (error)
-        return error;
-    if (file->flags & FILE_BLOCKS && node->session)
-        tracker_watch(node->session, *handle);
-    if (node->kind == KIND_EVENTS)
-        events_subscribe(daemon->events, *handle);
-    if (access == O_RDONLY && !(file->flags & FILE_LAZY))
-        error = reading_load(daemon, *handle, why);
-    if (error)
-        handle_close(daemon->handles, *handle);
-    return error;
-}
-
-static void close_for_good(struct daemon *daemon, struct handle *handle)
-{
-    handle_store_forget(daemon->handle_store, handle);
-    handle_close(daemon->handles, handle);
-}
-
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-    struct daemon *daemon = fuse_req_userdata(request);
-    int access = info->flags & O_ACCMODE;
-    struct node node;
-    struct refusal why;
-    struct handle *handle = NULL;
-    if (!node_find(daemon->alloc, id, &node)) {
-        fuse_reply_err(request, ENOENT);
-        return;
-    }
-    if (access != O_WRONLY && !files[node.kind].show) {
-        fuse_reply_err(request, EACCES);
-        return;
-    }
-    int error = open_handle(request, &node, access, &handle, &why);
-    if (error) {
-        refusals_add(daemon->refusals, fuse_req_ctx(request)->uid,
-                     node.session ? node.session->id : "", why.sentence);
-        fuse_reply_err(request, -error);
-        return;
-    }
-    info->fh = handle->number;
-    info->direct_io = 1;
-    /* tail would trust the size and seek. */
-    info->nonseekable = (files[node.kind].flags & FILE_UNSIZED) != 0;
-    handle_store_save(daemon->handle_store, handle);
-    if (fuse_reply_open(request, info) < 0)
-        close_for_good(daemon, handle);
+    opening_start(request, id, info->flags & O_ACCMODE);
 }
 
 /* Answers the request if there is no such handle. */
@@ -166,7 +111,7 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
     struct daemon *daemon = fuse_req_userdata(request);
     struct handle *handle = handle_find(daemon->handles, info->fh);
     if (handle)
-        close_for_good(daemon, handle);
+        opening_release(daemon, handle);
     fuse_reply_err(request, 0);
 }
 

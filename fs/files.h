@@ -91,17 +91,20 @@ struct command;
 typedef int write_fn(struct command *command, char *line, struct refusal *why);
 
 enum file_flag {
-    FILE_BLOCKS = 1,     /* a read may wait without limit */
+    FILE_BLOCKS = 1,     /* its content is taken by a read, which may wait without limit */
     FILE_PRIVATE = 2,    /* its content depends on the reader */
-    FILE_UNSIZED = 4,    /* too costly to render for stat(), and so it cannot be seeked either */
-    FILE_STREAM = 8,     /* shown piece by piece, through view->cursor; an empty piece ends it */
-    FILE_READINGS = 16,  /* its first read waits briefly for current readings */
-    FILE_PROCESSES = 32, /* the same for processes */
+    FILE_REPORT = 4,     /* it changes by itself, so stat() tells of the caller's open copy */
+    FILE_COSTLY = 8,     /* it is not rendered just for stat() */
+    FILE_STREAM = 16,    /* it is shown piece by piece, through view->cursor */
+    FILE_READINGS = 32,  /* its open waits briefly for current readings */
+    FILE_PROCESSES = 64, /* the same for processes */
 
-    FILE_LIVE = FILE_UNSIZED | FILE_READINGS | FILE_PROCESSES,
-    /* With any of these, the content is taken at the first read rather than at open. */
-    FILE_LAZY = FILE_BLOCKS | FILE_STREAM | FILE_READINGS | FILE_PROCESSES,
+    FILE_COSTLY_REPORT = FILE_REPORT | FILE_COSTLY,
+    FILE_LIVE = FILE_READINGS | FILE_PROCESSES,
 };
+
+/* The cursor after a stream's last piece. */
+#define STREAM_END UINT64_MAX
 
 struct file {
     enum kind parent;

@@ -84,6 +84,11 @@ static int check_limits(const struct holdings *holdings, struct refusal *why)
     return 0;
 }
 
+static uint64_t hash_groups(const struct identity *identity)
+{
+    return text_hash((const char *)identity->groups, identity->group_count * sizeof(gid_t));
+}
+
 static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
                   bool writes, struct refusal *why)
 {
@@ -97,6 +102,8 @@ static int set_up(struct handles *handles, struct handle *handle, const struct f
         return error;
     if (writes && caller_init(&handle->caller, opener) < 0)
         return REFUSE_NO_MEMORY(why);
+    handle->progress.gid = opener->gid;
+    handle->progress.groups_hash = hash_groups(&handle->caller.identity);
     charge(handle->holdings, (ssize_t)bytes_of(handle));
     return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
 }
@@ -135,12 +142,26 @@ struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t 
     return handle;
 }
 
+static void regain_groups_from(struct handle *handle, pid_t thread)
+{
+    struct fuse_ctx opener = {
+        .uid = handle->caller.identity.uid, .gid = handle->progress.gid, .pid = thread};
+    struct caller found;
+    if (handle->caller.identity.groups || caller_init(&found, &opener) < 0)
+        return;
+    if (hash_groups(&found.identity) != handle->progress.groups_hash) {
+        caller_done(&found);
+        return;
+    }
+    found.pid = 0; /* it need not be the opener */
+    handle->caller = found;
+    charge(handle->holdings, (ssize_t)(found.identity.group_count * sizeof(gid_t)));
+}
+
 void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
 {
-    struct caller *caller = &handle->caller;
-    if (!caller->identity.groups && writer->uid == caller->identity.uid &&
-        caller_init(caller, writer) == 0)
-        charge(handle->holdings, (ssize_t)(caller->identity.group_count * sizeof(gid_t)));
+    regain_groups_from(handle, handle->opener);
+    regain_groups_from(handle, writer->pid);
 }
 
 void handle_close(struct handles *handles, struct handle *handle)
@@ -148,6 +169,8 @@ void handle_close(struct handles *handles, struct handle *handle)
     struct holdings *holdings = handle->holdings;
     reading_abandon(handle);
     handle_watch(handle, NULL);
+    if (handle->is_listed_report)
+        LIST_REMOVE(handle, report_link);
     tdelete(handle, &handles->by_number, compare_handles);
     if (holdings) {
         charge(holdings, -(ssize_t)bytes_of(handle));
@@ -189,4 +212,24 @@ void handle_watch(struct handle *handle, struct handle_list *list)
     if (list)
         LIST_INSERT_HEAD(list, handle, watch_link);
     handle->watched_in = list;
+}
+
+bool handle_has_more_pieces(const struct handle *handle)
+{
+    return handle->next_cursor != 0 && handle->next_cursor != STREAM_END;
+}
+
+void handle_list_report(struct handle *handle)
+{
+    LIST_INSERT_HEAD(&handle->holdings->reports, handle, report_link);
+    handle->is_listed_report = true;
+}
+
+const struct handle *handle_newest_report(const struct handles *handles, uid_t uid, uint64_t node)
+{
+    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
+    const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL;
+    while (handle && handle->node != node)
+        handle = LIST_NEXT(handle, report_link);
+    return handle;
 }

@@ -16,14 +16,15 @@ enum {
     CONTENT_MAX = 256 << 20,
 };
 
+LIST_HEAD(handle_list, handle);
+
 /* What one user's open files cost. */
 struct holdings {
     uid_t uid;
     size_t handles, blocked_reads, bytes;
     struct holdings *of_all;
+    struct handle_list reports; /* newest first */
 };
-
-LIST_HEAD(handle_list, handle);
 
 /* What has happened on a descriptor. It holds no pointer, so that it can pass to the next daemon.
  */
@@ -43,6 +44,10 @@ struct handle_progress {
     uint64_t session;
     int session_error;
     uint64_t poll_key;
+
+    /* By these, the next daemon knows the groups of the open when it sees them again. */
+    gid_t gid;
+    uint64_t groups_hash;
 };
 
 struct handle {
@@ -58,7 +63,10 @@ struct handle {
     size_t size;
     off_t next_offset;    /* of a stream's reader */
     uint64_t next_cursor; /* where its next piece begins */
-    int64_t first_read_at;
+    int64_t asked_at;     /* when it first wanted current readings */
+    fuse_req_t pending_open;
+    bool is_listed_report;
+    LIST_ENTRY(handle) report_link;
 
     struct handle_list *watched_in;
     LIST_ENTRY(handle) watch_link;
@@ -79,7 +87,8 @@ int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *o
 struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid);
 void handle_close(struct handles *handles, struct handle *handle);
 
-/* A reopened handle has lost its groups, and takes those of its own user's next write. */
+/* A reopened handle has lost its groups. It takes the opener's or the writer's, if they are the
+ * same as at its open, and otherwise goes without. */
 void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer);
 
 /* NULL for a number that is not open. */
@@ -90,3 +99,11 @@ int handle_set_content(struct handle *handle, char *content, size_t size, struct
 
 /* Moves it to `list`, or to none. */
 void handle_watch(struct handle *handle, struct handle_list *list);
+
+/* Whether it is a stream that goes on after the piece that it has. */
+bool handle_has_more_pieces(const struct handle *handle);
+
+/* fstat() does not say which descriptor it is about. For a program that has just opened a report,
+ * that is its user's newest. */
+void handle_list_report(struct handle *handle);
+const struct handle *handle_newest_report(const struct handles *handles, uid_t uid, uint64_t node);

@@ -12,7 +12,8 @@
 #define READERS_READING_AGE SECOND
 #define READERS_PATIENCE (500 * MILLISECOND)
 #define GRANTS_PATIENCE (250 * MILLISECOND)
-#define IDLE_PERCENT 1.0 /* a desktop alone causes that much */
+#define PAUSE_PER_COST 600 /* so that each subject takes at most 0.17% of a core */
+#define IDLE_PERCENT 1.0   /* a desktop alone causes that much */
 
 enum subject { SUBJECT_READINGS, SUBJECT_PROCESSES, SUBJECT_COUNT };
 
@@ -23,7 +24,7 @@ struct survey {
     struct monitor *monitor;
     enum subject subject;
     enum look look;
-    int64_t started;
+    int64_t started, cost; /* the latter in processor time */
     struct gpu_set gpus;
     size_t count;
     int error;
@@ -37,6 +38,7 @@ struct watched_gpu {
     struct activity activity;
     struct survey *pending[SUBJECT_COUNT];
     int64_t asked_at[SUBJECT_COUNT]; /* the start of the last survey that is over */
+    int64_t costs[SUBJECT_COUNT][2]; /* its part of the last two */
 };
 
 struct monitor {
@@ -72,11 +74,13 @@ static int on_readers_due(sd_event_source *source, uint64_t time, void *context)
 static void ask(struct job *job)
 {
     struct survey *survey = (struct survey *)job;
+    int64_t before = clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
     if (survey->subject == SUBJECT_READINGS)
         probe_readings(survey->devices, survey->count, survey->readings);
     else
         survey->error =
             probe_processes(survey->devices, survey->count, survey->look, survey->lists);
+    survey->cost = clock_microseconds(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
 static void take_answer(struct survey *survey, size_t index, unsigned number)
@@ -103,6 +107,9 @@ static void take_answers(struct survey *survey)
         struct watched_gpu *watched = &monitor->gpus[number];
         watched->pending[survey->subject] = NULL;
         if (strcmp(watched->id, survey->devices[index].id) == 0) {
+            int64_t *costs = watched->costs[survey->subject];
+            costs[1] = costs[0];
+            costs[0] = survey->cost / (int64_t)survey->count;
             watched->asked_at[survey->subject] = survey->started;
             gpu_set_add(&answered, number);
             if (!survey->error)
@@ -183,6 +190,13 @@ static struct survey *refresh(struct monitor *monitor, enum subject subject, enu
 
 void monitor_look(struct monitor *monitor, struct gpu_set gpus)
 {
+    struct alloc *alloc = monitor->daemon->alloc;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
+        if (probe_is_plainly_unused(&alloc_gpu(alloc, number)->device)) {
+            alloc_set_processes(alloc, number, (struct process_list){.is_known = true});
+            gpu_set_remove(&gpus, number);
+        }
+    }
     int64_t since = moment_now().boot, left = GRANTS_PATIENCE;
     for (struct survey *survey;
          left > 0 && (survey = refresh(monitor, SUBJECT_PROCESSES, LOOK_QUICK, gpus, since,
@@ -199,18 +213,17 @@ bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const 
         node->session ? session_gpus(node->session) : alloc_listed_gpus(monitor->daemon->alloc);
     if (node->gpu)
         gpus = gpu_set_of(node->gpu->number);
-    if (!handle->first_read_at)
-        handle->first_read_at = moment_now().boot;
+    if (!handle->asked_at)
+        handle->asked_at = moment_now().boot;
     int64_t granted = node->session ? session_held_since(node->session) : 0;
     const struct survey *readings = NULL, *processes = NULL;
     if (flags & FILE_READINGS)
-        readings =
-            refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, gpus,
-                    MAX(handle->first_read_at - READERS_READING_AGE, granted), READERS_PATIENCE);
+        readings = refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, gpus,
+                           MAX(handle->asked_at - READERS_READING_AGE, granted), READERS_PATIENCE);
     if (flags & FILE_PROCESSES)
         processes = refresh(monitor, SUBJECT_PROCESSES,
                             node->kind == KIND_GPU_PROCESSES ? LOOK_THOROUGH : LOOK_ROUTINE, gpus,
-                            handle->first_read_at, READERS_PATIENCE);
+                            handle->asked_at, READERS_PATIENCE);
     const struct survey *awaited = readings ? readings : processes;
     if (!awaited)
         return true;
@@ -219,18 +232,33 @@ bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const 
     return false;
 }
 
+/* How old the answers may get before they are routinely asked for again. The lesser of two costs
+ * leaves out the occasional search of /proc, which has a budget of its own. */
+static int64_t routine_age(const struct monitor *monitor, enum subject subject, struct gpu_set gpus,
+                           int64_t least)
+{
+    int64_t cost = 0;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present))
+        cost +=
+            MIN(monitor->gpus[number].costs[subject][0], monitor->gpus[number].costs[subject][1]);
+    return MAX(cost * PAUSE_PER_COST, least) - TICK;
+}
+
 /* Sensors of free GPUs are left alone, since reading them keeps a GPU from falling asleep. */
 static int on_tick(sd_event_source *source, uint64_t time, void *context)
 {
     struct monitor *monitor = context;
     int64_t now = moment_now().boot;
-    struct gpu_set held = {0};
-    FOR_EACH_GPU(number, monitor->present)
-        if (alloc_gpu(monitor->daemon->alloc, number)->used > 0)
+    const struct alloc *alloc = monitor->daemon->alloc;
+    struct gpu_set listed = alloc_listed_gpus(alloc), held = {0};
+    FOR_EACH_GPU(number, listed)
+        if (alloc_gpu(alloc, number)->used > 0)
             gpu_set_add(&held, number);
-    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, alloc_listed_gpus(monitor->daemon->alloc),
-            now, 0);
-    refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, held, now - ROUTINE_READING_AGE + TICK, 0);
+    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, alloc_awaited_busy_gpus(alloc), now, 0);
+    refresh(monitor, SUBJECT_PROCESSES, LOOK_ROUTINE, listed,
+            now - routine_age(monitor, SUBJECT_PROCESSES, listed, TICK), 0);
+    refresh(monitor, SUBJECT_READINGS, LOOK_ROUTINE, held,
+            now - routine_age(monitor, SUBJECT_READINGS, held, ROUTINE_READING_AGE), 0);
     hardware_check_generation(monitor->daemon);
     sd_event_source_set_time(source, (uint64_t)(now + TICK));
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);

@@ -1,7 +1,12 @@
 #include "node.h"
 
+#include "handle.h"
+
 /* An id is the kind in its lowest byte, and above that a session's key or a GPU and a slot. */
 enum { KIND_BITS = 8, GPU_BITS = 8, UNKNOWN_SIZE = 4096 };
+
+/* Some programs read no further than the size, so this errs on the large side. */
+enum { LONG_STREAM_SIZE = 256 << 20 };
 
 _Static_assert(KIND_ROOT == 1, "the kernel knows the root as node 1");
 _Static_assert(KIND_COUNT <= 1 << KIND_BITS && GPU_MAX <= 1 << GPU_BITS, "ids would overlap");
@@ -147,7 +152,13 @@ static off_t size_of(const struct daemon *daemon, const struct node *node,
     struct text content;
     if (!file->show)
         return 0;
-    if (file->flags & (FILE_BLOCKS | FILE_UNSIZED) ||
+    const struct handle *open =
+        file->flags & FILE_REPORT
+            ? handle_newest_report(daemon->handles, reader->uid, node_id(node))
+            : NULL;
+    if (open)
+        return handle_has_more_pieces(open) ? LONG_STREAM_SIZE : (off_t)open->size;
+    if (file->flags & (FILE_BLOCKS | FILE_COSTLY) ||
         node_render(&(struct view){daemon, *node, reader->uid, reader->pid, .why = &unused},
                     &content) < 0)
         return UNKNOWN_SIZE;

@@ -3,6 +3,7 @@
 #include "handle_store.h"
 #include "monitor.h"
 #include "node.h"
+#include "opening.h"
 
 #include <poll.h>
 
@@ -46,13 +47,12 @@ static int advance_stream(const struct daemon *daemon, struct handle *handle, st
 {
     struct handle_progress *progress = &handle->progress;
     int error = handle->content ? 0 : take_content(daemon, handle, progress->cursor, why);
-    while (!error && handle->next_offset >= progress->start + (off_t)handle->size) {
+    while (!error && handle->next_cursor != STREAM_END &&
+           handle->next_offset >= progress->start + (off_t)handle->size) {
         off_t end = progress->start + (off_t)handle->size;
         error = take_content(daemon, handle, handle->next_cursor, why);
         if (!error)
             progress->start = end;
-        if (handle->size == 0)
-            break;
     }
     return error;
 }
@@ -184,6 +184,10 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
 
 void reading_wake(struct handle *handle)
 {
+    if (handle->pending_open) {
+        opening_continue(handle);
+        return;
+    }
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);
@@ -196,6 +200,8 @@ void reading_wake(struct handle *handle)
 
 void reading_abandon(struct handle *handle)
 {
+    if (handle->pending_open)
+        fuse_reply_none(handle->pending_open);
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);

@@ -12,7 +12,7 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
                    bool may_block);
 void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhandle *poll);
 
-/* Tries the handle's blocked reads again, and tells its poller. */
+/* Tries the handle's blocked reads again and tells its poller, or goes on with its open. */
 void reading_wake(struct handle *handle);
 
 /* Leaves them to the kernel, which fails them or hands them to the next daemon. */

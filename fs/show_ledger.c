@@ -5,7 +5,8 @@
 
 #define SECONDS_PER_HOUR 3600.0
 
-enum { ROWS_PER_READ = 256 };
+/* A history of one piece has a true size and can be seeked. */
+enum { ROWS_PER_PIECE = 20000 };
 
 /* A spreadsheet takes a cell that starts with one of these for a formula. */
 static void print_cell(FILE *out, const char *text)
@@ -21,8 +22,16 @@ static void print_cell(FILE *out, const char *text)
     (void)fputs(is_quoted ? "\"," : ",", out);
 }
 
-static void print_past_session(void *out, const struct past_session *session)
+struct piece {
+    FILE *out;
+    unsigned rows;
+};
+
+static void print_past_session(void *context, const struct past_session *session)
 {
+    struct piece *piece = context;
+    FILE *out = piece->out;
+    piece->rows++;
     char time[TIME_TEXT_SIZE];
     print_cell(out, session->id);
     print_cell(out, user_name(session->uid));
@@ -40,8 +49,10 @@ int show_history(const struct view *view, FILE *out)
     uint64_t last = *view->cursor ? *view->cursor - 1 : 0;
     if (*view->cursor == 0)
         (void)fputs("session,user,gpus,request,created,granted,ended,gpu_hours,reason\n", out);
-    int error = alloc_history(view->daemon->alloc, &last, ROWS_PER_READ, print_past_session, out);
-    *view->cursor = last + 1;
+    struct piece piece = {.out = out};
+    int error =
+        alloc_history(view->daemon->alloc, &last, ROWS_PER_PIECE, print_past_session, &piece);
+    *view->cursor = piece.rows < ROWS_PER_PIECE ? STREAM_END : last + 1;
     return error ? REFUSE(view->why, -error, "the history cannot be read") : 0;
 }
 

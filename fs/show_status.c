@@ -81,8 +81,9 @@ static void print_gpus(const struct daemon *daemon, FILE *rows)
         const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
         const struct device *device = &gpu->device;
         char memory[QUANTITY_TEXT_SIZE];
-        (void)fprintf(rows, "%u\t%.*s\t%s\t", number, MODEL_WIDTH,
-                      *device->model ? device->model : "unknown",
+        bool is_long = strlen(device->model) > MODEL_WIDTH;
+        (void)fprintf(rows, "%u\t%.*s%s\t%s\t", number, MODEL_WIDTH - (is_long ? 3 : 0),
+                      *device->model ? device->model : "unknown", is_long ? "..." : "",
                       device->memory ? format_size(device->memory, memory) : "unknown");
         print_use(daemon, gpu, rows);
         (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(alloc_gpu_state(daemon->alloc, gpu)),
@@ -164,17 +165,20 @@ static void print_notes(const struct daemon *daemon, FILE *rows)
             continue;
         gap = "";
     }
+    if (!gpu_set_empty(alloc_held_back_gpus(alloc)))
+        (void)fprintf(rows, "%sHeld back for the queue: GPU %s\n", gap,
+                      gpu_set_format(alloc_held_back_gpus(alloc), ',', text));
 }
 
 int show_status(const struct view *view, FILE *out)
 {
     const struct daemon *daemon = view->daemon;
     if (gpu_set_empty(alloc_listed_gpus(daemon->alloc))) {
-        (void)fputs(
-            daemon->inventory->count > 0
-                ? "The configuration masks every GPU.\n"
-                : "No GPU was found. To try gpufs without one, start it with --simulate 4.\n",
-            out);
+        (void)fputs(daemon->inventory->count > 0
+                        ? "The configuration masks every GPU.\n"
+                        : "No usable GPU was found; gpufs --check tells of cards that were left "
+                          "out.\nTo try gpufs without one, start it with --simulate 4.\n",
+                    out);
         return 0;
     }
     int error = print_table(daemon, print_gpus, WIDTH, out);

@@ -3,6 +3,7 @@
 #include "cdi.h"
 #include "events.h"
 #include "fence.h"
+#include "handle_store.h"
 #include "log.h"
 #include "monitor.h"
 #include "reading.h"
@@ -148,6 +149,7 @@ static void finish(struct tracker *tracker, const struct session *session)
     for (struct handle *handle; (handle = LIST_FIRST(&tracker->watchers));) {
         handle_watch(handle, NULL);
         handle->progress.session_error = error;
+        handle_store_save(tracker->daemon->handle_store, handle);
         reading_wake(handle);
     }
     tracker_free(tracker);
@@ -220,15 +222,23 @@ void tracker_watch(const struct session *session, struct handle *handle)
     handle_watch(handle, &tracker->watchers);
 }
 
+static bool is_first_claim_among(const struct session *session, struct gpu_set gpus, unsigned gpu,
+                                 unsigned slot)
+{
+    const struct claim *claim = session->claims;
+    while (!gpu_set_has(gpus, claim->gpu))
+        claim++;
+    return claim->gpu == gpu && claim->slot == slot;
+}
+
 void trackers_sample(const struct daemon *daemon, struct gpu_set gpus)
 {
-    int64_t started = moment_now().boot;
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
         for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-            struct tracker *tracker = gpu->holders[slot] ? gpu->holders[slot]->attachment : NULL;
-            if (tracker && tracker->use.sampled_at < started)
-                session_use_sample(&tracker->use, daemon, gpu->holders[slot]);
+            const struct session *session = gpu->holders[slot];
+            if (session && is_first_claim_among(session, gpus, number, slot))
+                session_use_sample(&((struct tracker *)session->attachment)->use, daemon, session);
         }
     }
 }

@@ -233,6 +233,9 @@ struct gpu_set alloc_listed_gpus(const struct alloc *alloc);
 /* Also finds a masked GPU. */
 const struct gpu *alloc_gpu(const struct alloc *alloc, unsigned number);
 enum gpu_state alloc_gpu_state(const struct alloc *alloc, const struct gpu *gpu);
+/* Those with room that a waiter keeps from later requests; the busy ones that a waiter wants. */
+struct gpu_set alloc_held_back_gpus(const struct alloc *alloc);
+struct gpu_set alloc_awaited_busy_gpus(const struct alloc *alloc);
 /* A stranger is a process that makes its GPU busy. */
 bool alloc_is_stranger(const struct alloc *alloc, const struct gpu *gpu,
                        const struct gpu_process *process);

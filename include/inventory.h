@@ -42,6 +42,7 @@ struct device {
     uint64_t memory;        /* bytes; 0 if unknown */
     unsigned compute_units; /* 0 if unknown */
     int numa;               /* -1 if unknown */
+    bool integrated;        /* known to be part of the processor; alloc/ takes it last */
     int partition;          /* -1 for a whole card */
     /* The device is card_parts / card_whole of its card: 1 / 1 unless it is a partition. */
     unsigned card_parts, card_whole;

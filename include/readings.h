@@ -60,5 +60,8 @@ enum look {
 int probe_processes(const struct device *devices, size_t count, enum look look,
                     struct process_list *lists);
 
+/* True if a glance shows that no process uses the device, as LOOK_QUICK would find. Never slow. */
+bool probe_is_plainly_unused(const struct device *device);
+
 /* Changes when a driver rearranges its devices, which not every driver announces. Never slow. */
 uint64_t probe_generation(void);

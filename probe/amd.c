@@ -185,4 +185,5 @@ const struct backend amd_backend = {
     .generation = kfd_generation,
     .read = amd_read,
     .find_users = amd_find_users,
+    .is_plainly_unused = amd_is_plainly_unused,
 };

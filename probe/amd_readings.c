@@ -104,3 +104,8 @@ void amd_find_users(struct sysfs *sysfs, const struct device *devices, size_t co
     for (size_t i = 0; i < count; i++)
         lists[i].is_known |= lists[i].count > 0;
 }
+
+bool amd_is_plainly_unused(const struct device *device)
+{
+    return device->kfd_gpu_id != 0 && kfd_is_unused() && !drm_clients_may_exist(device);
+}

@@ -1,4 +1,4 @@
-/* What AMD's GPUs are doing: the `read` and `find_users` of their back end. */
+/* What AMD's GPUs are doing, for their back end. */
 #pragma once
 
 #include "readings.h"
@@ -7,3 +7,4 @@
 void amd_read(const struct device *devices, size_t count, struct readings *readings);
 void amd_find_users(struct sysfs *sysfs, const struct device *devices, size_t count, enum look look,
                     struct process_list *lists);
+bool amd_is_plainly_unused(const struct device *device);

@@ -26,6 +26,9 @@ struct backend {
     /* Fills in `is_known` and the pid and memory of each process, in lists that are empty. */
     void (*find_users)(struct sysfs *sysfs, const struct device *devices, size_t count,
                        enum look look, struct process_list *lists);
+
+    /* NULL if it always takes a question that may hang. */
+    bool (*is_plainly_unused)(const struct device *device);
 };
 
 extern const struct backend amd_backend, nvidia_backend, intel_backend;

@@ -100,6 +100,17 @@ struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *de
     return clients;
 }
 
+bool drm_clients_may_exist(const struct device *device)
+{
+    struct sysfs sysfs = {0};
+    struct descriptors descriptors = descriptors_get(&sysfs, LOOK_QUICK);
+    bool found = sysfs.shortage != 0;
+    for (size_t i = 0; i < descriptors.count && !found; i++)
+        found = device_of_node(device, 1, descriptors.items[i].path) == 0;
+    free(descriptors.items);
+    return found;
+}
+
 static uint64_t add_known(uint64_t a, uint64_t b)
 {
     return a == UNKNOWN_MEMORY || b == UNKNOWN_MEMORY ? MIN(a, b) : a + b;

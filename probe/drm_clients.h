@@ -20,6 +20,9 @@ struct drm_clients {
 struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *devices, size_t count,
                                     enum look look);
 
+/* Whether the last search found one of its nodes open. This asks no card. */
+bool drm_clients_may_exist(const struct device *device);
+
 /* The bytes that the client has on its device, or UNKNOWN_MEMORY. System memory counts if the
  * device has no other, or `borrows_memory`. */
 uint64_t drm_client_memory(const struct drm_client *client, bool borrows_memory);

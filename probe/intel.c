@@ -4,6 +4,8 @@
 #include "intel_readings.h"
 #include "memo.h"
 
+#define INTEGRATED_ADDRESS (2 << 3) /* 0000:00:02.0 */
+
 struct known_memory {
     unsigned pci_device;
     uint64_t bytes;
@@ -37,6 +39,7 @@ static void intel_discover(struct scan *scan)
             return;
         char path[NODE_PATH_SIZE];
         node_list_add(&candidate->device.nodes, render_node_path(node.minor, path));
+        candidate->device.integrated = node.address == INTEGRATED_ADDRESS;
         candidate->device.runtime_index = runtime_index++;
         learn_memory(&scan->sysfs, candidate);
     }

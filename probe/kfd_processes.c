@@ -108,3 +108,12 @@ bool kfd_has_process(pid_t pid)
     (void)snprintf(folder, sizeof(folder), PROCESSES "/%d", pid);
     return access(folder, F_OK) == 0;
 }
+
+bool kfd_is_unused(void)
+{
+    AUTO_CLOSEDIR DIR *all = opendir(PROCESSES);
+    for (const struct dirent *entry; all && (entry = readdir(all));)
+        if (entry->d_name[0] != '.')
+            return false;
+    return all != NULL;
+}

@@ -9,3 +9,6 @@ void kfd_find_users(struct sysfs *sysfs, const struct device *devices, size_t co
                     struct process_list *lists);
 
 bool kfd_has_process(pid_t pid);
+
+/* Whether KFD lists its processes, and there is none. */
+bool kfd_is_unused(void);

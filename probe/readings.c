@@ -33,6 +33,12 @@ int probe_processes(const struct device *devices, size_t count, enum look look,
     return sysfs.shortage;
 }
 
+bool probe_is_plainly_unused(const struct device *device)
+{
+    const struct backend *backend = backends[device->vendor];
+    return backend->is_plainly_unused && backend->is_plainly_unused(device);
+}
+
 uint64_t probe_generation(void)
 {
     uint64_t generation = memo_count_wakings();

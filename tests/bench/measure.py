@@ -19,8 +19,8 @@ def timed(work: Callable[[], object]) -> Sample:
     return sample
 
 
-def run(command: list[str]) -> None:
-    _, status = os.waitpid(os.posix_spawnp(command[0], command, os.environ), 0)
+def run(command: list[str], environment: dict[bytes, bytes]) -> None:
+    _, status = os.waitpid(os.posix_spawn(command[0], command, environment), 0)
     if status != 0:
         raise RuntimeError(f"{command} failed with wait status {status}")
 

@@ -19,7 +19,12 @@ from measure import busy_cores, compare
 
 
 def compare_with_peers(
-    mount: servers.Mount, floor: Path, peers: dict[str, list[str]], rounds: int, state: str
+    mount: servers.Mount,
+    host: Path | None,
+    floor: Path,
+    peers: dict[str, list[str]],
+    rounds: int,
+    state: str,
 ) -> None:
     lock = str(floor.parent.parent / "lock")
     launchers = {"gpufs": ["gpufs-run", "--"], "flock": ["flock", lock + "{}"], **peers}
@@ -31,6 +36,12 @@ def compare_with_peers(
     paths = {"gpufs": mount.root / "gpus/0/slots/0", "floor": floor}
     claims = {name: works.claim_and_release(path) for name, path in paths.items()}
     compare(f"a durable claim and release, {state}", rounds, claims)
+
+    if host:
+        hosts.add_kfd_process(host, os.getpid(), {hosts.kfd_gpu_ids(host)[7]: hosts.GIB})
+        compare(f"the same beside a ROCm process on another GPU, {state}", rounds, claims)
+        hosts.remove_kfd_process(host, os.getpid())
+        (mount.root / "status").read_text()  # which notices that it is gone
 
     on_one_gpu = ["gpufs-run", "on=0", "--"]
     handovers = {
@@ -46,14 +57,11 @@ def compare_with_peers(
     (mount.root / "release").write_text("reader\n")
 
 
-def start_gpufs(stack: ExitStack, folder: Path, in_lab: bool) -> servers.Mount:
-    if not in_lab:
-        print("The GPUs are simulated, so no grant looks at their processes; that takes root")
-        return servers.Mount(stack, folder / "gpufs", "--simulate", 8)
+def show_made_up_gpus(stack: ExitStack, folder: Path) -> Path:
     host = hosts.write(folder, [hosts.instinct(bus) for bus in range(1, 9)])
     for path in sandbox.show_host(host, folder):
         stack.callback(sandbox.detach, path)
-    return servers.Mount(stack, folder / "gpufs")
+    return host
 
 
 def main() -> None:
@@ -71,7 +79,10 @@ def main() -> None:
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=build)))
-        mount = start_gpufs(stack, folder, in_lab)
+        host = show_made_up_gpus(stack, folder) if in_lab else None
+        if not host:
+            print("The GPUs are simulated, so no grant looks at their processes; that takes root")
+        mount = servers.Mount(stack, folder / "gpufs", *(() if host else ("--simulate", 8)))
         os.environ["GPUFS_ROOT"] = str(mount.root)
         if options.only in (None, "memory"):
             scale.watch_memory(mount, 1000 if options.quick else 1_000_000)
@@ -81,10 +92,10 @@ def main() -> None:
         if servers.start_slurm(stack, folder, in_lab):
             peers["srun"] = ["srun", "--quiet", "--input=none", "--gres=gpu:1"]
         if options.only in (None, "idle"):
-            compare_with_peers(mount, floor, peers, rounds, "idle")
+            compare_with_peers(mount, host, floor, peers, rounds, "idle")
         if options.only in (None, "loaded"):
             with busy_cores():
-                compare_with_peers(mount, floor, peers, rounds, "loaded")
+                compare_with_peers(mount, host, floor, peers, rounds, "loaded")
         if options.only in (None, "scale"):
             scale.compare_with_empty(stack, folder, rounds, 1 / 4 if options.quick else 1)
 

@@ -1,6 +1,7 @@
 """The pieces of work that are timed."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -16,7 +17,9 @@ def write(path: str, line: bytes) -> None:
 
 
 def one_job(*launcher: str) -> Sample:
-    return timed(lambda: run([*launcher, "true"]))
+    command = [shutil.which(launcher[0]) or launcher[0], *launcher[1:], "true"]
+    environment = dict(os.environb)
+    return timed(lambda: run(command, environment))
 
 
 def many_jobs(*launcher: str) -> Sample:

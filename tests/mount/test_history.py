@@ -76,35 +76,35 @@ def test_a_reboot_is_the_reason_for_bound_sessions(mount, folder):
 
 @pytest.fixture
 def long_history(mount):
-    """Sessions job1 to job5000, put straight into the state file to save their commits."""
+    """Sessions job1 to job45000, put straight into the state file to save their commits."""
     mount.stop()
     insert = "INSERT INTO history VALUES (NULL, ?, 0, 'gpus=1', '0', 1, 1, 1, 1.0, 'released')"
     with closing(sqlite3.connect(mount.state)) as database, database:
-        database.executemany(insert, [(f"job{number}",) for number in range(1, 5001)])
+        database.executemany(insert, [(f"job{number}",) for number in range(1, 45001)])
     return mount.start(*mount.arguments)
 
 
 def test_a_long_history_comes_in_pieces_without_gap_or_repeat(long_history):
     with long_history.open("history") as file:
         start = file.read(1 << 20)
-        long_history.write("allocate", "job5001")
-        release(long_history, "job5001")
+        long_history.write("allocate", "job45001")
+        release(long_history, "job45001")
         rest = file.read()
     assert len(start) < len(rest)
     names = [line.split(",")[0] for line in (start + rest).decode().splitlines()]
-    assert names == ["session", *(f"job{number}" for number in range(1, 5002))]
+    assert names == ["session", *(f"job{number}" for number in range(1, 45002))]
 
 
 def test_the_usual_tools_reach_the_end_of_a_long_history(long_history):
     for command in (
         "tail -n 1 history",
         "busybox tail -n 1 history",
-        "tail -c 300 history | tail -n 1",
+        "head -c $(stat -c %s - < history) history | tail -n 1",
         "tac history | head -n 1",
         "cp history ../copy && tail -n 1 ../copy",
     ):
-        assert long_history.sh(command).stdout.startswith("job5000,"), command
-    assert long_history.sh("wc -l < history").stdout == "5001\n"
+        assert long_history.sh(command).stdout.startswith("job45000,"), command
+    assert long_history.sh("wc -l < history").stdout == "45001\n"
 
 
 @pytest.mark.root

@@ -89,6 +89,7 @@ def test_content_of_open_files(mount):
     assert "32 MiB" in last_sentence(mount, "user1")
 
 
+@pytest.mark.alone
 def test_blocked_reads(mount):
     assert ask(mount, "waiter on=0 wait", "user1") == "queued"
     reader = greedy(mount, "park_reads", "sessions/waiter/wait", BLOCKED_READS + 1)

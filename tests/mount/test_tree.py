@@ -38,8 +38,7 @@ def test_sizes_are_true_and_follow_changes(held):
     for change in ("gpus/1/slots/0", "gpus/2/slots/0"):
         for name in (*READ_ONLY, "gpus/1/slots/0", "gpus/1/state"):
             path = held.root / name
-            size = 4096 if name == "status" else len(path.read_bytes())
-            assert path.stat().st_size == size, name
+            assert path.stat().st_size == len(path.read_bytes()), name
         assert held.write(change, "job1") == "ok"
 
 
