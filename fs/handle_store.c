@@ -5,19 +5,22 @@
 #include "tracker.h"
 #include "wire.h"
 
+#include <stdatomic.h>
 #include <sys/mman.h>
 
 enum {
-    FORMAT = 1, /* raise it when a record, or a type in it, changes its meaning */
+    FORMAT = 2, /* raise it when a record, or a type in it, changes its meaning */
     PLACES = HANDLES_MAX + HANDLES_PER_USER_MAX + 1,
 };
 
+/* A daemon can be killed between any two instructions, so each change ends in one atomic store. */
 struct record {
-    uint64_t number; /* 0 in a free place */
+    _Atomic uint64_t number; /* 0 in a free place */
     uint64_t node;
     uid_t uid;
     pid_t opener;
-    struct handle_progress progress;
+    atomic_bool current;
+    struct handle_progress progress[2];
 };
 
 /* Only the pages that are in use take memory. */
@@ -112,11 +115,12 @@ void handle_store_restore(struct handle_store *store, struct daemon *daemon, int
 {
     for (uint32_t place = 1; store && place <= store->shared->last_place; place++) {
         struct record *record = &store->shared->records[place];
+        const struct handle_progress *progress = &record->progress[record->current];
         struct handle *handle = record->number ? handle_reopen(daemon->handles, record->number,
                                                                record->node, record->uid)
                                                : NULL;
-        if (record->number && record->progress.poll_key)
-            wire_wake_poller(fuse_fd, record->progress.poll_key);
+        if (record->number && progress->poll_key)
+            wire_wake_poller(fuse_fd, progress->poll_key);
         if (!handle) {
             record->number = 0;
             store->free_places[store->free_count++] = place;
@@ -124,9 +128,20 @@ void handle_store_restore(struct handle_store *store, struct daemon *daemon, int
         }
         handle->place = place;
         handle->opener = record->opener;
-        handle->progress = record->progress;
+        handle->progress = *progress;
         resume(daemon, handle);
     }
+}
+
+static void write_record(struct record *record, const struct handle *handle)
+{
+    bool spare = !record->current;
+    record->progress[spare] = handle->progress;
+    atomic_store_explicit(&record->current, spare, memory_order_release);
+    record->node = handle->node;
+    record->uid = handle->caller.identity.uid;
+    record->opener = handle->opener;
+    atomic_store_explicit(&record->number, handle->number, memory_order_release);
 }
 
 void handle_store_save(struct handle_store *store, struct handle *handle)
@@ -138,9 +153,7 @@ void handle_store_save(struct handle_store *store, struct handle *handle)
     else if (!handle->place && store->shared->last_place + 1 < PLACES)
         handle->place = ++store->shared->last_place;
     if (handle->place)
-        store->shared->records[handle->place] =
-            (struct record){handle->number, handle->node, handle->caller.identity.uid,
-                            handle->opener, handle->progress};
+        write_record(&store->shared->records[handle->place], handle);
 }
 
 void handle_store_forget(struct handle_store *store, const struct handle *handle)

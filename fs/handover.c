@@ -9,6 +9,9 @@
 #define INIT_NAME "init"
 #define HANDLES_NAME "handles"
 
+/* If systemd polled the connection, every request would wake process 1. */
+#define STORE_AS "FDSTORE=1\nFDPOLL=0\nFDNAME="
+
 struct inheritance handover_take(void)
 {
     struct inheritance inheritance = {-1, -1, -1};
@@ -53,14 +56,14 @@ static bool keep(const char *message, int fd)
 bool handover_keep_handles(int handles)
 {
     sd_notify(false, "FDSTOREREMOVE=1\nFDNAME=" HANDLES_NAME);
-    return keep("FDSTORE=1\nFDNAME=" HANDLES_NAME, handles);
+    return keep(STORE_AS HANDLES_NAME, handles);
 }
 
 bool handover_keep_connection(int fuse, const void *init, size_t init_size)
 {
     AUTO_CLOSE int file = memfd_create("gpufs-init", MFD_CLOEXEC);
     return file >= 0 && write(file, init, init_size) == (ssize_t)init_size &&
-           keep("FDSTORE=1\nFDNAME=" INIT_NAME, file) && keep("FDSTORE=1\nFDNAME=" FUSE_NAME, fuse);
+           keep(STORE_AS INIT_NAME, file) && keep(STORE_AS FUSE_NAME, fuse);
 }
 
 void handover_withdraw(void)

@@ -86,6 +86,12 @@ static int new_session(struct daemon *daemon, struct refusal *why)
     return daemon->mount->session ? 0 : REFUSE_NO_MEMORY(why);
 }
 
+/* It may have been unmounted or aborted while no daemon ran. */
+static bool is_still_mounted(int fuse_fd, const char *path)
+{
+    return wire_is_connected(fuse_fd) && mount_point_has_gpufs(path);
+}
+
 /* libfuse answers nothing until it has seen INIT. The kernel ignores the second reply. */
 static bool take_over(struct daemon *daemon)
 {
@@ -96,7 +102,7 @@ static bool take_over(struct daemon *daemon)
     ssize_t size = pread(left->init, init, sizeof(init), 0);
     (void)snprintf(device, sizeof(device), "/dev/fd/%d", left->fuse);
     if (size <= 0 || !wire_parse(init, (size_t)size).kernel_can_resend ||
-        !mount_point_has_gpufs(mount->path) || wire_resend(left->fuse) < 0 ||
+        !is_still_mounted(left->fuse, mount->path) || wire_resend(left->fuse) < 0 ||
         fuse_session_mount(mount->session, device) != 0)
         return false;
     fuse_session_process_buf(mount->session, &(struct fuse_buf){.size = (size_t)size, .mem = init});
@@ -126,9 +132,9 @@ static int mount_anew(struct mount *mount, struct refusal *why)
 
 int mount_start(struct daemon *daemon, struct refusal *why)
 {
-    struct mount *mount = daemon->mount = calloc(1, sizeof(*mount));
-    if (!mount)
-        return REFUSE_NO_MEMORY(why);
+    /* libfuse cannot free a session without unmounting it, so one may stay until the exit. */
+    static struct mount only_mount;
+    struct mount *mount = daemon->mount = &only_mount;
     mount_point_resolve(daemon->options->mount_point, mount->path);
     fuse_set_log_func(log_from_libfuse);
     int error = new_session(daemon, why);
@@ -148,6 +154,11 @@ int mount_start(struct daemon *daemon, struct refusal *why)
     return error < 0 ? REFUSE(why, -error, "cannot serve the mount: %s", strerror(-error)) : 0;
 }
 
+const char *mount_path(const struct daemon *daemon)
+{
+    return daemon->mount->path;
+}
+
 void mount_report_ready(const struct daemon *daemon)
 {
     if (daemon->mount->origin == INHERITED)
@@ -156,26 +167,39 @@ void mount_report_ready(const struct daemon *daemon)
 
 static void unmount(struct mount *mount)
 {
-    if (mount->is_kept)
-        handover_withdraw();
     if (mount->origin == MOUNTED_HERE)
         fuse_session_unmount(mount->session);
     else if (mount->origin == INHERITED && !fuse_session_exited(mount->session))
         mount_point_unmount(mount->path);
+    if (mount->is_kept)
+        handover_withdraw();
+}
+
+/* A daemon that cannot start must not leave callers waiting for one that can. */
+static void decline_inheritance(struct daemon *daemon)
+{
+    char path[PATH_MAX];
+    if (daemon->inheritance.fuse >= 0) {
+        mount_point_resolve(daemon->options->mount_point, path);
+        if (is_still_mounted(daemon->inheritance.fuse, path))
+            mount_point_unmount(path);
+        handover_withdraw();
+    }
+    handover_drop(&daemon->inheritance);
 }
 
 void mount_stop(struct daemon *daemon, bool hand_over)
 {
     struct mount *mount = daemon->mount;
-    handover_drop(&daemon->inheritance);
+    decline_inheritance(daemon);
     if (!mount)
         return;
     sd_event_source_unref(mount->source);
-    if (!hand_over || !mount->is_kept)
-        unmount(mount);
-    if (mount->session)
-        fuse_session_destroy(mount->session);
     handle_store_close(daemon->handle_store);
     free(mount->request.mem);
-    free(mount);
+    if (hand_over && mount->is_kept)
+        return;
+    unmount(mount);
+    if (mount->session)
+        fuse_session_destroy(mount->session);
 }

@@ -7,6 +7,9 @@
  * requests from the daemon's loop. Returns 0 or a negative errno. */
 int mount_start(struct daemon *daemon, struct refusal *why);
 
+/* One spelling of the mount point, however it was given. */
+const char *mount_path(const struct daemon *daemon);
+
 /* Call it when the loop is about to run. A new mount reports by itself, once the kernel has spoken.
  */
 void mount_report_ready(const struct daemon *daemon);

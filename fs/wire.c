@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/fuse.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,6 +39,11 @@ struct wire_request wire_parse(const void *bytes, size_t size)
                              request.init.more_flags & INIT_MORE_HAS_RESEND,
         .poll_key = asks_notice ? request.poll.kh : 0,
     };
+}
+
+bool wire_is_connected(int fuse_fd)
+{
+    return poll(&(struct pollfd){.fd = fuse_fd}, 1, 0) == 0;
 }
 
 static int notify(int fuse_fd, const void *message, size_t size)

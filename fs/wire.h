@@ -15,6 +15,8 @@ struct wire_request {
 
 struct wire_request wire_parse(const void *bytes, size_t size);
 
+bool wire_is_connected(int fuse_fd);
+
 /* Has the requests that were read and not answered delivered again. Returns 0 or -errno. */
 int wire_resend(int fuse_fd);
 
