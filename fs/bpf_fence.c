@@ -81,6 +81,10 @@ int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE])
     /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
     const struct bpf_insn program[] = {
         COPY(BPF_REG_6, BPF_REG_1),
+        /* nvidia-modprobe makes every GPU's node for whichever user comes first. */
+        READ_REQUEST(BPF_REG_2, access_type),
+        AND(BPF_REG_2, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16),
+        ALLOW_IF_EQUAL(BPF_REG_2, 0),
         READ_REQUEST(BPF_REG_2, access_type),
         AND(BPF_REG_2, 0xffff),
         ALLOW_UNLESS_EQUAL(BPF_REG_2, BPF_DEVCG_DEV_CHAR),

@@ -18,6 +18,8 @@ int bpf_fence_set(int map, uid_t uid, dev_t device, bool is_present);
 /* The program keeps the map alive, and an attachment keeps the program. */
 int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE]);
 int bpf_fence_attach(int program, int cgroup);
+/* Only where it is attached: from a cgroup that allows just one program, the kernel removes that
+ * one, whichever is named. */
 int bpf_fence_detach(int program, int cgroup);
 
 /* Whether a program of that name is loaded, other than `spared`, which may be -1. */

@@ -31,11 +31,14 @@ bool cgroup_is_within(const char *name, const char *ancestor)
 
 void cgroup_name(const struct cgroups *tree, const char *given, char name[PATH_MAX])
 {
+    char path[2 * PATH_MAX], real[PATH_MAX];
     if (cgroup_is_within(given, tree->mount))
         given += strlen(tree->mount);
-    int length = snprintf(name, PATH_MAX, "/%s", given + strspn(given, "/"));
-    while (length > 1 && length < PATH_MAX && name[length - 1] == '/')
-        name[--length] = '\0';
+    (void)snprintf(path, sizeof(path), "%s/%s", tree->mount, given);
+    /* It is compared with what /proc tells of a process, so it must be spelt the same way. */
+    if (realpath(path, real) && cgroup_is_within(real, tree->mount))
+        given = real + strlen(tree->mount);
+    (void)snprintf(name, PATH_MAX, "/%s", given + strspn(given, "/"));
 }
 
 static int open_folder(const char *path)
@@ -54,7 +57,8 @@ int cgroup_open(const struct cgroups *tree, const char *name)
 int cgroups_walk(const struct cgroups *tree, int (*visit)(void *context, int cgroup), void *context)
 {
     struct cgroups copy = *tree;
-    FTS *walk = fts_open((char *[]){copy.mount, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_XDEV, NULL);
+    int options = FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV;
+    FTS *walk = fts_open((char *[]){copy.mount, NULL}, options, NULL);
     if (!walk)
         return -errno;
     int first_error = 0;

@@ -3,6 +3,7 @@
 #include "bpf_fence.h"
 #include "cgroups.h"
 #include "log.h"
+#include "mount.h"
 #include "probe.h"
 #include "text.h"
 
@@ -133,6 +134,16 @@ static int fill_map(const struct daemon *daemon, struct fence *fence)
     return error;
 }
 
+static void detach_first(const struct cgroups *tree, const struct fence *fence, int program,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        AUTO_CLOSE int cgroup = cgroup_open(tree, fence->cgroups[i]);
+        (void)bpf_fence_detach(program, cgroup);
+    }
+}
+
+/* To all of them, or to none. */
 static int attach_all(const struct cgroups *tree, const struct fence *fence, int program,
                       struct refusal *why)
 {
@@ -142,8 +153,10 @@ static int attach_all(const struct cgroups *tree, const struct fence *fence, int
         if (error && cgroup >= 0)
             refusal_set(why, "cannot enforce: the kernel refused a device program on %s: %s",
                         fence->cgroups[i], strerror(-error));
-        if (error)
+        if (error) {
+            detach_first(tree, fence, program, i);
             return error;
+        }
     }
     return 0;
 }
@@ -184,20 +197,19 @@ static int put_in_force(const struct daemon *daemon, const struct cgroups *tree,
                       "cannot enforce: the kernel refused the device program (%s); it takes root "
                       "and CONFIG_CGROUP_BPF",
                       strerror(-program->fd));
-    error = attach_all(tree, fence, program->fd, why);
-    for (size_t i = 0; error && i < fence->cgroup_count; i++) {
-        AUTO_CLOSE int cgroup = cgroup_open(tree, fence->cgroups[i]);
-        (void)bpf_fence_detach(program->fd, cgroup);
-    }
-    return error;
+    return attach_all(tree, fence, program->fd, why);
+}
+
+static void name_program(struct program *program, const char *mount_point)
+{
+    (void)snprintf(program->name, sizeof(program->name), "gpufs_%08x",
+                   (uint32_t)text_hash(mount_point, strlen(mount_point)));
 }
 
 int fence_rebuild(struct daemon *daemon, struct refusal *why)
 {
-    const char *mount_point = daemon->options->mount_point;
     struct program program = {.fd = -1};
-    (void)snprintf(program.name, sizeof(program.name), "gpufs_%08x",
-                   (uint32_t)text_hash(mount_point, strlen(mount_point)));
+    name_program(&program, mount_path(daemon));
     struct cgroups tree;
     bool has_tree = cgroups_find(&tree);
     struct fence *fence = NULL;
