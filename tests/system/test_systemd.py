@@ -1,16 +1,22 @@
 """The installed unit, under a real systemd that runs as process 1 of tests/support/lab."""
 
 import os
+import shlex
 import signal
 from pathlib import Path
 
 import pytest
 
+import fencing
+import hosts
 from harness import PATIENCE, REPOSITORY, eventually
+from keeper import NEEDS_RESEND
 
 pytestmark = pytest.mark.root
 
 CGROUP_MODES = ["v2", "hybrid"] if Path("/sys/fs/cgroup/devices").is_dir() else ["v2"]
+IN_V2_ALONE = pytest.mark.parametrize("machine", ["v2"], indirect=True)
+AS_USER1 = "setpriv --reuid=user1 --regid=user1 --init-groups"
 
 # "bind" keeps each remount to this namespace. Only the test's folder stays writable.
 BOOT = """set -e
@@ -57,6 +63,28 @@ class Machine:
         unit.write_text(unit.read_text().replace("--foreground", "--foreground --simulate 2"))
         self.output("systemctl daemon-reload")
 
+    def spawn(self, script):
+        return self.gpufs.spawn("nsenter", "--all", "--target", self.pid, "bash", "-ec", script)
+
+    def crash(self):
+        former = self.service("MainPID")
+        self.output("systemctl kill --signal=KILL gpufs")
+        eventually(lambda: self.service("MainPID") not in ("0", former), "the restart")
+        eventually(lambda: self.service("SubState") == "running", "readiness")
+
+    def queue_up(self):
+        """Takes both GPUs as `holder`. Returns a reader of `wait` and a job, who wait behind it."""
+        self.output("cd /run/gpufs; echo holder gpus=2 > allocate; echo next wait > allocate")
+        reader = self.spawn("exec < /run/gpufs/sessions/next/wait; echo open; exec cat")
+        assert reader.stdout.readline() == "open\n"
+        job = self.spawn("GPUFS_ROOT= gpufs-run --reconnect 0 --session job -- printenv GPUFS_GPUS")
+        eventually(lambda: " job " in self.output("cat /run/gpufs/queue"), "the job's request")
+        return reader, job
+
+    def assert_nothing_is_left(self):
+        assert "/run/gpufs" not in self.output("cat /proc/mounts")
+        assert "/dev/fuse" not in self.output("ls -l /proc/1/fd/ || true")
+
     def power_off(self):
         os.kill(self.pid, signal.SIGKILL)
         self.lab.wait(PATIENCE)
@@ -94,14 +122,13 @@ def test_the_mount_is_visible_from_start_until_stop(machine):
     assert machine.output("find /var/lib/gpufs -type f")
     machine.output("systemctl stop gpufs")
     assert machine.service("Result") == "success"
-    assert "/run/gpufs" not in machine.output("cat /proc/mounts")
+    machine.assert_nothing_is_left()
 
 
 def test_an_ordinary_user_can_claim(machine):
     machine.simulate()
     machine.output("systemctl start gpufs; cd /run/gpufs")
-    as_user1 = "setpriv --reuid=user1 --regid=user1 --init-groups"
-    machine.output(f"{as_user1} bash -c 'echo job1 > /run/gpufs/gpus/0/slots/0'")
+    machine.output(f"{AS_USER1} bash -c 'echo job1 > /run/gpufs/gpus/0/slots/0'")
     assert machine.output("cat /run/gpufs/sessions/job1/owner") == "user1"
 
 
@@ -119,12 +146,82 @@ def test_a_claim_survives_a_restart_and_a_crash(machine):
     machine.simulate()
     machine.output("systemctl start gpufs; echo job1 > /run/gpufs/gpus/1/slots/0")
     assert machine.output("systemctl restart gpufs; cat /run/gpufs/gpus/1/slots/0") == "job1"
-    machine.output("systemctl kill --signal=KILL gpufs")
-    eventually(lambda: machine.service("NRestarts") == "1", "the restart")
-    eventually(lambda: machine.service("SubState") == "running", "readiness")
+    machine.crash()
     assert machine.output("cat /run/gpufs/gpus/1/slots/0") == "job1"
 
 
 def test_a_start_that_fails_is_reported(machine, gpufs):
     assert machine.run("echo nonsense > /etc/gpufs.conf; systemctl start gpufs").returncode != 0
     assert "/etc/gpufs.conf" in gpufs.log.read_text()
+
+
+@NEEDS_RESEND
+@IN_V2_ALONE
+def test_callers_carry_on_through_a_restart_an_upgrade_and_a_crash(machine, gpufs):
+    machine.simulate()
+    machine.output("systemctl start gpufs")
+    reader, job = machine.queue_up()
+    shell = machine.spawn(
+        f"""cd /run/gpufs/gpus/0; echo in
+        until [ -e {gpufs.folder}/done ]; do read -r holder < slots/0; [ $holder = holder ]; done"""
+    )
+    assert shell.stdout.readline() == "in\n"
+    machine.output("systemctl restart gpufs")
+    program = gpufs.folder / "prefix/bin/gpufs"
+    machine.output(f"cp {program} {program}.new; mv {program}.new {program}")
+    machine.output("systemctl daemon-reexec; systemctl try-restart gpufs")
+    assert machine.output(f"readlink /proc/{machine.service('MainPID')}/exe") == str(program)
+    machine.crash()
+    (gpufs.folder / "done").touch()
+    assert (shell.communicate(timeout=PATIENCE), shell.returncode) == (("", ""), 0)
+    machine.output("echo holder > /run/gpufs/release")
+    assert reader.communicate(timeout=PATIENCE) == ("active\n", "")
+    assert job.communicate(timeout=PATIENCE) == ("1\n", "")
+    machine.output("systemctl stop gpufs")
+    machine.assert_nothing_is_left()
+
+
+@IN_V2_ALONE
+def test_unmounting_stops_the_service(machine):
+    machine.output("systemctl start gpufs; systemctl restart gpufs; umount /run/gpufs")
+    eventually(lambda: machine.service("ActiveState") == "inactive", "the stop")
+    machine.assert_nothing_is_left()
+
+
+@IN_V2_ALONE
+def test_a_restart_that_fails_lets_the_callers_go(machine):
+    machine.simulate()
+    machine.output("systemctl start gpufs")
+    callers = machine.queue_up()
+    assert machine.run("echo nonsense > /etc/gpufs.conf; systemctl restart gpufs").returncode != 0
+    assert [caller.wait(PATIENCE) for caller in callers] == [1, 125]
+    machine.assert_nothing_is_left()
+    machine.output("rm /etc/gpufs.conf; systemctl start gpufs")
+    assert machine.output("cat /run/gpufs/sessions/next/state") == "queued"
+
+
+def test_the_unit_can_enforce(machine, gpufs, monkeypatch):
+    monkeypatch.setattr(hosts, "DRM_MAJOR", fencing.MAJORS["DRM_MAJOR"])
+    host = hosts.write(gpufs.folder, [hosts.instinct(1), hosts.instinct(2)])
+    machine.output(
+        f"""for name in bus class dev devices; do mount --bind {host}/sys/$name /sys/$name; done
+        rm /dev/dri/*
+        while read -r path numbers; do mknod -m 666 /$path c $numbers; done < {host}/nodes
+        printf '[gpufs]\\nenforce = true\\n' > /etc/gpufs.conf
+        systemctl start gpufs"""
+    )
+
+    def openable():
+        return machine.output(
+            f"""echo $$ > $(findmnt -nft cgroup2 -o TARGET)/user.slice/cgroup.procs
+            {AS_USER1} sh -c {shlex.quote(fencing.TRY_NODES)} sh /dev/dri/render*"""
+        ).split()
+
+    assert openable() == []
+    machine.output("systemctl daemon-reload; systemctl restart gpufs")
+    machine.output(f"{AS_USER1} sh -c 'echo job > /run/gpufs/gpus/1/slots/0'")
+    assert openable() == ["/dev/dri/renderD129"]
+    machine.output("systemctl stop gpufs")
+    assert openable() == ["/dev/dri/renderD129"]
+    machine.output("rm /etc/gpufs.conf; systemctl start gpufs")
+    assert openable() == ["/dev/dri/renderD128", "/dev/dri/renderD129"]

@@ -1,0 +1,117 @@
+"""A cgroup tree of the test's own, and made-up GPUs whose nodes can be tried.
+
+The nodes have no driver, so open() tells what was decided: ENXIO is allowed, EPERM refused.
+"""
+
+import ctypes
+import errno
+import os
+import platform
+import stat
+import struct
+import tempfile
+from glob import glob
+from pathlib import Path
+
+import sandbox
+from harness import eventually, outcome
+
+# Linux keeps these for local use, so that no real GPU is behind them.
+MAJORS = {"DRM_MAJOR": 60, "KFD_MAJOR": 61, "NVIDIA_MAJOR": 62, "UVM_MAJOR": 63}
+CAPABILITY_MAJOR = 120
+
+BPF_CALL = {"x86_64": 321, "ppc64le": 361, "s390x": 351}.get(platform.machine(), 280)
+PROG_LOAD, PROG_ATTACH, PROG_QUERY = 5, 8, 16
+DEVICE_PROGRAM, DEVICE_HOOK = 15, 6
+ALONE, BESIDE_OTHERS = 0, 2
+
+ENTER = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
+TRY_NODES = """for node; do
+    case $( { : <"$node"; } 2>&1 ) in
+    *"No such device or address") echo "$node" ;;
+    *"Operation not permitted") ;;
+    *) echo "no verdict on $node" >&2; exit 1 ;;
+    esac
+done"""
+
+
+def bpf(command, layout, *values):
+    """Returns the result, and the values as the kernel left them."""
+    attributes = ctypes.create_string_buffer(struct.pack(layout, *values), 128)
+    result = ctypes.CDLL(None, use_errno=True).syscall(BPF_CALL, command, attributes, 128)
+    assert result >= 0, errno.errorcode[ctypes.get_errno()]
+    return result, struct.unpack_from(layout, attributes)
+
+
+def gpu_nodes():
+    return sorted(glob("/dev/dri/render*") + glob("/dev/nvidia[0-9]*"))
+
+
+def make_node(path, major, minor):
+    Path(path).parent.mkdir(exist_ok=True)
+    os.mknod(path, stat.S_IFCHR, os.makedev(major, minor))
+    os.chmod(path, 0o666)
+
+
+class Cgroups:
+    """Mounted at `root`, with user.slice, user.slice/inner, batch and other in it.
+
+    The daemon of `gpufs` gets a cgroup namespace in which that is the whole tree.
+    """
+
+    def __init__(self, gpufs):
+        self.gpufs = gpufs
+        self.root = Path(tempfile.mkdtemp(dir=gpufs.folder))
+        sandbox.mount("-t", "cgroup2", "cgroup2", self.root)
+        own = Path("/proc/self/cgroup").read_text().split("0::/")[1].strip()
+        self.top = Path(own, f"gpufs-test-{gpufs.folder.name}")
+        for name in ("user.slice/inner", "batch", "other"):
+            (self.root / self.top / name).mkdir(parents=True)
+        self.whole_tree = os.open(self.root, os.O_RDONLY)
+        subtree = Path(tempfile.mkdtemp(dir=gpufs.folder))
+        sandbox.mount("--bind", self.root / self.top, subtree)
+        sandbox.detach(self.root)
+        self.root = subtree
+        plain = gpufs.command
+        gpufs.command = lambda *words: [*self.enter(""), "unshare", "--cgroup", *plain(*words)]
+
+    def remove(self):
+        sandbox.detach(self.root)
+        top = f"/proc/self/fd/{self.whole_tree}/{self.top}"
+        for folder, _, _ in os.walk(top, topdown=False):
+            eventually(lambda: outcome(os.rmdir, folder) == "ok", "an empty cgroup")
+        os.close(self.whole_tree)
+
+    def enter(self, cgroup, user=None):
+        """The words that run a command there."""
+        become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--init-groups"] if user else []
+        return ["sh", "-c", ENTER, str(self.root / cgroup), *become]
+
+    def output(self, user, *command, cgroup="user.slice/inner", **options):
+        result = self.gpufs.run(*self.enter(cgroup, user), *command, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def openable(self, user, nodes=None, **options):
+        command = ("sh", "-c", TRY_NODES, "sh", *(nodes or gpu_nodes()))
+        return self.output(user, *command, **options).split()
+
+    def programs(self, cgroup):
+        """The ids of the device programs that are attached to it."""
+        ids = (ctypes.c_uint32 * 64)()
+        fd = os.open(self.root / cgroup, os.O_RDONLY)
+        _, values = bpf(PROG_QUERY, "IIIIQI", fd, DEVICE_HOOK, 0, 0, ctypes.addressof(ids), 64)
+        os.close(fd)
+        return ids[: values[-1]]
+
+    def attach_foreign_program(self, cgroup, how):
+        """One that allows everything. Returns its id."""
+        code = ctypes.create_string_buffer(struct.pack("BBhi" * 2, 0xB7, 0, 0, 1, 0x95, 0, 0, 0))
+        licence = ctypes.create_string_buffer(1)
+        addresses = ctypes.addressof(code), ctypes.addressof(licence)
+        program, _ = bpf(PROG_LOAD, "IIQQ", DEVICE_PROGRAM, 2, *addresses)
+        fd = os.open(self.root / cgroup, os.O_RDONLY)
+        bpf(PROG_ATTACH, "IIII", fd, program, DEVICE_HOOK, how)
+        os.close(fd)
+        os.close(program)
+        return self.programs(cgroup)[-1]
