@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #define FOLDER (S_IFDIR | 0555)
-/* The kernel must let rm and rmdir through, for the daemon to judge them. */
+/* rm asks no questions about these, and so gets the daemon's answer. */
 #define OPEN_FOLDER (S_IFDIR | 0777)
 
 const struct file files[KIND_COUNT] = {

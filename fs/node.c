@@ -26,9 +26,10 @@ uint64_t node_id(const struct node *node)
     return subject << KIND_BITS | node->kind;
 }
 
-unsigned node_flags(uint64_t id)
+const struct file *node_file(uint64_t id)
 {
-    return files[id % (1 << KIND_BITS)].flags;
+    uint64_t kind = id % (1 << KIND_BITS);
+    return &files[kind < KIND_COUNT ? kind : KIND_NONE];
 }
 
 static const struct gpu *listed_gpu(const struct alloc *alloc, unsigned number)

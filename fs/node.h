@@ -10,8 +10,8 @@
 enum { NODE_NAME_SIZE = SESSION_ID_SIZE };
 
 uint64_t node_id(const struct node *node);
-/* The flags of the file with an id that node_find() once accepted. */
-unsigned node_flags(uint64_t id);
+/* The row for an id that the kernel was once given, even if its node is gone. */
+const struct file *node_file(uint64_t id);
 
 /* These return false for what does not exist, or no longer does. */
 bool node_find(const struct alloc *alloc, uint64_t id, struct node *node);

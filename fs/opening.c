@@ -29,7 +29,7 @@ static void accept_open(struct handle *handle, fuse_req_t request)
     /* tail would trust a size that is not known, and seek. */
     struct fuse_file_info info = {
         .fh = handle->number, .direct_io = 1, .nonseekable = handle_has_more_pieces(handle)};
-    if (node_flags(handle->node) & FILE_REPORT)
+    if (node_file(handle->node)->flags & FILE_REPORT)
         handle_list_report(handle);
     handle_store_save(daemon->handle_store, handle);
     if (fuse_reply_open(request, &info) < 0)
@@ -61,7 +61,6 @@ void opening_start(fuse_req_t request, fuse_ino_t id, int access)
         fuse_reply_err(request, ENOENT);
         return;
     }
-    /* The kernel lets root past the permissions. */
     const struct file *file = &files[node.kind];
     if (access != O_WRONLY && !file->show) {
         fuse_reply_err(request, EACCES);

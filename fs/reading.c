@@ -28,7 +28,7 @@ static int take_content(const struct daemon *daemon, struct handle *handle, uint
                         .cursor = &next_cursor};
     if (!node_find(daemon->alloc, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
-    if (node_flags(handle->node) & (FILE_READINGS | FILE_PROCESSES) &&
+    if (node_file(handle->node)->flags & (FILE_READINGS | FILE_PROCESSES) &&
         !monitor_is_ready_for(daemon->monitor, handle, &view.node))
         return -EAGAIN;
     struct text content;
@@ -62,7 +62,7 @@ int reading_load(const struct daemon *daemon, struct handle *handle, struct refu
     struct node node;
     if (handle->progress.session_error)
         return REFUSE(why, -handle->progress.session_error, "the session has ended");
-    if (node_flags(handle->node) & FILE_STREAM)
+    if (node_file(handle->node)->flags & FILE_STREAM)
         return advance_stream(daemon, handle, why);
     if (!handle->content)
         return take_content(daemon, handle, 0, why);
@@ -75,7 +75,7 @@ static int load_for_read(const struct daemon *daemon, struct handle *handle, off
     struct handle_progress *progress = &handle->progress;
     struct refusal unused;
     handle->next_offset = offset;
-    if (node_flags(handle->node) & FILE_STREAM) {
+    if (node_file(handle->node)->flags & FILE_STREAM) {
         /* Events do not outlive the daemon, so its successor starts wherever the reader is. */
         if (handle->node == KIND_EVENTS && progress->start < 0)
             progress->start = offset;
@@ -154,7 +154,7 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
     if (try_read(handle, request, size, offset))
         return;
     /* The brief wait for a reading is like that for a disk, which O_NONBLOCK does not skip. */
-    may_block |= !(node_flags(handle->node) & FILE_BLOCKS);
+    may_block |= !(node_file(handle->node)->flags & FILE_BLOCKS);
     int error = may_block ? block(handle, request, size, offset) : -EAGAIN;
     if (error)
         fuse_reply_err(request, -error);
@@ -176,7 +176,7 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
         handle->progress.poll_key = daemon->request.poll_key;
     }
     /* Until its first read, a resumed stream does not know where it is, and has news anyway. */
-    bool must_wait = node_flags(handle->node) & FILE_BLOCKS && handle->progress.start >= 0 &&
+    bool must_wait = node_file(handle->node)->flags & FILE_BLOCKS && handle->progress.start >= 0 &&
                      reading_load(daemon, handle, &unused) == -EAGAIN;
     handle_store_save(daemon->handle_store, handle);
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));

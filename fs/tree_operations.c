@@ -9,18 +9,23 @@
 
 enum { DOT_ENTRIES = 2 };
 
-/* A name that always stands for the same id can be cached, as its attributes tell whether it is
- * still there. */
+static bool is_fixed_file(const struct node *node)
+{
+    return node->kind == KIND_ALLOCATE || node->kind == KIND_RELEASE;
+}
+
+/* A folder's name that always stands for the same id can be cached, as its attributes tell whether
+ * it is still there. A file is looked up each time, because sendfile() goes by the last size seen.
+ */
 static double name_lifetime(const struct node *node)
 {
-    return node->kind == KIND_SESSION || node->kind == KIND_GPU_LINK ? 0 : CACHE_FOREVER;
+    bool is_fixed = S_ISDIR(node_mode(node)) ? node->kind != KIND_SESSION : is_fixed_file(node);
+    return is_fixed ? CACHE_FOREVER : 0;
 }
 
 static double attribute_lifetime(const struct node *node)
 {
-    bool is_fixed = S_ISDIR(node_mode(node))
-                        ? node->kind != KIND_GPU
-                        : node->kind == KIND_ALLOCATE || node->kind == KIND_RELEASE;
+    bool is_fixed = S_ISDIR(node_mode(node)) ? !node->gpu : is_fixed_file(node);
     return is_fixed ? CACHE_FOREVER : 0;
 }
 
@@ -66,8 +71,17 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *wanted, i
 {
     if (fields & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
         fuse_reply_err(request, EPERM);
+    else if (!node_file(id)->write)
+        fuse_reply_err(request, EACCES);
     else
         on_getattr(request, id, info);
+}
+
+static void on_access(fuse_req_t request, fuse_ino_t id, int wanted)
+{
+    struct node node = {0};
+    if (find_or_refuse(request, id, NULL, &node))
+        fuse_reply_err(request, (mode_t)wanted & ~node_mode(&node) & S_IRWXO ? EACCES : 0);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)
@@ -215,6 +229,7 @@ void tree_operations_add(struct fuse_lowlevel_ops *operations)
     operations->lookup = on_lookup;
     operations->getattr = on_getattr;
     operations->setattr = on_setattr;
+    operations->access = on_access;
     operations->readlink = on_readlink;
     operations->readdir = on_readdir;
     operations->unlink = on_remove;

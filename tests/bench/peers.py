@@ -38,7 +38,7 @@ def compare_with_peers(
     compare(f"a durable claim and release, {state}", rounds, claims)
 
     if host:
-        hosts.add_kfd_process(host, os.getpid(), {hosts.kfd_gpu_ids(host)[7]: hosts.GIB})
+        hosts.add_kfd_process(host, os.getpid(), {7: hosts.GIB})
         compare(f"the same beside a ROCm process on another GPU, {state}", rounds, claims)
         hosts.remove_kfd_process(host, os.getpid())
         (mount.root / "status").read_text()  # which notices that it is gone

@@ -125,3 +125,21 @@ def test_the_readme_is_one_screen_that_shows_claim_and_release(mount):
     assert len(lines) <= 50 and max(map(len, lines)) <= 100
     for word in ("slots/0", "env.sh", "release", "errors"):
         assert word in mount.read("README")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("user", [None, "user1"])
+def test_modes_bind_every_user(held, user):
+    script = """for name in status release allocate gpus/0/id; do
+        [ -r $name ] && printf r; [ -w $name ] && printf w; [ -x $name ] && printf x; echo
+    done"""
+    assert held.sh(script, user=user).stdout.split() == ["r", "w", "rw", "r"]
+    for command in ("echo x > status", "cat release", "truncate -s 0 gpus/0/id", "touch README"):
+        assert "Permission denied" in held.sh(command, user=user).stderr, command
+
+
+def test_a_file_that_was_empty_is_read_whole_through_sendfile(mount):
+    mount.write("allocate", "holder gpus=4")
+    assert mount.sh("busybox cat queue").stdout == ""
+    mount.write("allocate", "waiter wait")
+    assert mount.sh("busybox cat queue").stdout.startswith("1 waiter ")
