@@ -78,7 +78,9 @@ static int new_session(struct daemon *daemon, struct refusal *why)
     tree_operations_add(&operations);
     file_operations_add(&operations);
     char name[] = "gpufs", for_everyone[] = "-oallow_other";
-    char options[] = "-ofsname=gpufs,subtype=gpufs,default_permissions,noexec,noatime";
+    /* Modes are the same for every user, and the daemon checks them. With default_permissions the
+     * kernel would ask for them again at each step of a path. */
+    char options[] = "-ofsname=gpufs,subtype=gpufs,noexec,noatime";
     char *words[] = {name, options, for_everyone};
     struct fuse_args arguments = FUSE_ARGS_INIT(geteuid() == 0 ? 3 : 2, words);
     daemon->mount->session = fuse_session_new(&arguments, &operations, sizeof(operations), daemon);
