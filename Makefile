@@ -73,7 +73,7 @@ PACKAGES := CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' PYTHON='$(PYTHON)' contrib/set
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
 
 .DELETE_ON_ERROR:
-.PHONY: all programs test-programs demo test test-all bench run-benches lint lint-sources format \
+.PHONY: all programs test-programs demo test test-all bench bench-programs run-benches lint lint-sources format \
 	soak fuzz run-fuzzers install deb uninstall clean help build-packages
 
 all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
@@ -92,7 +92,8 @@ test test-all:
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run unit $(SUITES)
 
 bench: ## measure an optimised build beside its peers; BENCH_FLAGS=--help has options
-	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' run-benches
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' bench-programs
+	$(Q)$(MAKE) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' run-benches
 
 soak: ## kill an optimised daemon 10,000 times while clients write
 	$(Q)$(PACKAGES) install build run mount
@@ -153,7 +154,9 @@ programs: $(PROGRAMS)
 
 test-programs: $(PROGRAMS) $(UNITS) $(BUILD)/gpufs-faulty
 
-run-benches: $(PROGRAMS) $(BENCHES) $(BUILD)/tests/floor/floor
+bench-programs: $(PROGRAMS) $(BENCHES) $(BUILD)/tests/floor/floor
+
+run-benches: bench-programs
 	$(Q)for bench in $(BENCHES); do echo "== $${bench##*/}"; GPUFS_BUILD=$(BUILD) $$bench || exit; done
 	$(Q)$(PYTHON) -B tests/bench/peers.py $(BENCH_FLAGS) $(BUILD)
 

@@ -28,13 +28,21 @@ static void measure(const char *rows, size_t widths[TABLE_COLUMNS_MAX])
     }
 }
 
+/* The bytes of the cell's first `width` characters. */
+static size_t length_of(const char *cell, size_t width)
+{
+    size_t length = 0;
+    while ((cell[length] & 0xc0) == 0x80 || width-- > 0)
+        length++;
+    return length;
+}
+
 static void print_last_cell(const char *cell, size_t length, size_t room, FILE *out)
 {
     static const char mark[] = "...";
     bool is_cut = width_of(cell, length) > room;
-    while (is_cut && length > 0 &&
-           (width_of(cell, length) + strlen(mark) > room || (cell[length] & 0xc0) == 0x80))
-        length = MIN(length - 1, 4 * room);
+    if (is_cut)
+        length = length_of(cell, room - MIN(room, strlen(mark)));
     (void)fprintf(out, "%.*s%s\n", (int)length, cell, is_cut ? mark : "");
 }
 

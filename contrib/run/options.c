@@ -142,7 +142,7 @@ static bool has_separator(char **arguments)
 
 static int explain_missing_separator(const char *command)
 {
-    return FAIL(EINVAL, "put -- before the command, as in: gpufs-run gpus=1 -- %s", command);
+    return FAIL(EINVAL, "put -- before the command, as in: gpufs-run [WORD...] -- %s ...", command);
 }
 
 static int finish(struct parser *parser)

@@ -15,19 +15,19 @@ HISTORY = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHER
 
 
 def crowd(stack: ExitStack, folder: Path, part: float) -> Mount:
-    """All slots but the last 8 are held, 10,000 requests wait for the other GPUs, and the history
-    has a million rows; or that part of all this."""
-    mount = Mount(stack, folder, "--simulate", round(GPUS * part), "--slots", SLOTS)
+    """All slots but half of the last GPU's are held, 10,000 requests wait for the other GPUs, and
+    the history has a million rows; or that part of the slots, waiters and rows."""
+    slots = round(SLOTS * part)
+    mount = Mount(stack, folder, "--simulate", GPUS, "--slots", slots)
     mount.stop()
     with closing(sqlite3.connect(mount.state)) as database, database:
         database.execute(HISTORY, [round(1_000_000 * part)])
     mount.start()
-    last = round(GPUS * part) - 1
     with open(mount.root / "allocate", "wb", buffering=0) as allocate:
-        for job in range((last + 1) * SLOTS - 8):
-            allocate.write(f"holder-{job} slots=1 on={job // SLOTS}\n".encode())
+        for job in range(GPUS * slots - slots // 2):
+            allocate.write(f"holder-{job} slots=1 on={job // slots}\n".encode())
         for job in range(round(10_000 * part)):
-            allocate.write(f"waiter-{job} gpus=2 on=0-{last - 1} wait\n".encode())
+            allocate.write(f"waiter-{job} gpus=2 on=0-{GPUS - 2} wait\n".encode())
     return mount
 
 
@@ -49,7 +49,7 @@ def request_and_release(mount: Mount) -> Sample:
 def compare_with_empty(stack: ExitStack, folder: Path, rounds: int, part: float) -> None:
     full, quarter = crowd(stack, folder / "full", part), crowd(stack, folder / "quarter", part / 4)
     empty = Mount(stack, folder / "empty", *full.options)
-    slot = f"gpus/{round(GPUS * part) - 1}/slots/{SLOTS - 1}"
+    slot = f"gpus/{GPUS - 1}/slots/{round(SLOTS * part) - 1}"
     hosts = {"crowded": full, "empty": empty}
     claims = {name: works.claim_and_release(host.root / slot) for name, host in hosts.items()}
     compare("a durable claim and release, at scale", rounds, claims)
