@@ -34,26 +34,27 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	$(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),-Wno-unknown-warning-option) \
 	-Wno-format-truncation
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION='"$(VERSION)"' \
-	-Iinclude $(call library_cflags,$(LIBRARIES))
+	-iquote include -iquote . $(call library_cflags,$(LIBRARIES))
 ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \
 	-fstack-clash-protection $(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(CFLAGS) $(LDFLAGS)
 DAEMON_LIBS = $(call library_libs,$(LIBRARIES)) -pthread -lm -ldl $(LDLIBS)
 
-SOURCES := $(wildcard probe/*.c alloc/*.c fs/*.c contrib/*/*.c tests/*/*.c)
-HEADERS := $(wildcard include/*.h probe/*.h alloc/*.h fs/*.h contrib/*/*.h tests/*/*.h)
+files_named = $(sort $(shell find include probe alloc fs contrib tests -name '$(1)'))
+SOURCES := $(call files_named,*.c)
+HEADERS := $(call files_named,*.h)
 COMPLETIONS := $(wildcard contrib/completion/*)
 SCRIPTS = $(COMPLETIONS) \
 	$(shell grep -rlIE '^.!.*(/| )(ba)?sh$$' --exclude='*.py' .ci contrib tests)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(filter $(1),$(SOURCES)))
 DAEMON_OBJECTS := $(call objects,probe/% alloc/% fs/%)
-UNIT_OBJECTS := $(call objects,tests/unit/test_%)
+UNIT_OBJECTS := $(call objects,$(wildcard tests/unit/*/test_*.c))
 UNIT_SUPPORT := $(filter-out $(UNIT_OBJECTS),$(call objects,tests/unit/%))
 UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
 FUZZERS := $(basename $(call objects,tests/fuzz/%))
-PARSERS := $(call objects,alloc/request.c alloc/quantity.c fs/config_% fs/lines.c fs/text.c \
+PARSERS := $(call objects,alloc/request/% fs/config/% fs/vfs/lines.c fs/util/text.c \
 	$(patsubst %,probe/%.c,fdinfo kfd models nvidia pci process_text render_nodes sensors text))
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
@@ -190,7 +191,7 @@ $(UNITS): %: %.o $(BUILD)/unit-support.a $(BUILD)/daemon.a
 		$(call library_libs,cmocka) $(DAEMON_LIBS)
 
 # These replace malloc(), which no other test should have to trust.
-$(filter $(BUILD)/tests/unit/test_faults_%,$(UNITS)): \
+$(filter $(BUILD)/tests/unit/faults/%,$(UNITS)): \
 	$(filter-out %/remote.o,$(call objects,tests/faults/%))
 
 $(BUILD)/gpufs-faulty: $(DAEMON_OBJECTS) $(call objects,%/faults/allocations.c %/faults/remote.c)
@@ -203,8 +204,7 @@ $(BENCHES) $(BUILD)/tests/floor/floor: %: %.o $(BUILD)/daemon.a
 $(FUZZERS): %: %.o $(PARSERS) $(PLAIN_DAEMON)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
 
-# Only tests may reach into a folder's own headers, as "alloc/placement.h".
-$(BUILD)/tests/%: TEST_FLAGS = -iquote . $(call library_cflags,cmocka)
+$(BUILD)/tests/%: TEST_FLAGS = $(call library_cflags,cmocka)
 
 $(BUILD)/%.o: %.c Makefile | build-packages
 	@mkdir -p $(@D)

@@ -1,10 +1,10 @@
 #include "admission.h"
 
+#include "alloc/model/gpus.h"
+#include "alloc/model/rules.h"
+#include "alloc/model/sessions.h"
 #include "busy.h"
-#include "gpus.h"
 #include "queue.h"
-#include "rules.h"
-#include "sessions.h"
 
 int admit_change(const struct session *session, const struct asker *asker, struct refusal *why)
 {

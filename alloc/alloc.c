@@ -1,11 +1,11 @@
 /* Opening and closing the allocator, and carrying its state over a reboot. */
+#include "alloc/model/gpus.h"
+#include "alloc/model/sessions.h"
+#include "alloc/store/database.h"
+#include "alloc/store/load.h"
+#include "alloc/store/store.h"
 #include "change.h"
-#include "database.h"
-#include "gpus.h"
-#include "load.h"
 #include "queue.h"
-#include "sessions.h"
-#include "store.h"
 
 static void alloc_free(struct alloc *alloc)
 {

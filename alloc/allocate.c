@@ -1,10 +1,10 @@
 /* A request written to `allocate`: granted whole, queued, or refused with its reason. */
 #include "admission.h"
+#include "alloc/model/rules.h"
+#include "alloc/model/sessions.h"
 #include "busy.h"
 #include "change.h"
 #include "queue.h"
-#include "rules.h"
-#include "sessions.h"
 
 #include <inttypes.h>
 

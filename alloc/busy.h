@@ -1,7 +1,7 @@
 /* GPUs that are in use by processes of no session. */
 #pragma once
 
-#include "fit.h"
+#include "alloc/schedule/fit.h"
 
 /* Decides anew whether the GPU is busy, after its processes, holders or the rules changed. */
 void busy_refresh(struct alloc *alloc, const struct gpu *gpu);

@@ -1,10 +1,10 @@
 #include "change.h"
 
-#include "gpus.h"
-#include "ledger.h"
+#include "alloc/model/gpus.h"
+#include "alloc/model/sessions.h"
+#include "alloc/store/ledger.h"
+#include "alloc/store/store.h"
 #include "queue.h"
-#include "sessions.h"
-#include "store.h"
 
 static bool is_bound(const struct session *session)
 {

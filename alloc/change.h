@@ -2,7 +2,7 @@
  * errno with nothing changed. */
 #pragma once
 
-#include "fit.h"
+#include "alloc/schedule/fit.h"
 
 /* Takes `session`, from session_new(), and frees it on failure. One with a waiter joins the queue.
  */

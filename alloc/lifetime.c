@@ -1,12 +1,12 @@
 /* How sessions end: by a release, a lease, the limit of a wait or the exit of their process. */
 #include "admission.h"
+#include "alloc/model/rules.h"
+#include "alloc/model/sessions.h"
+#include "alloc/store/database.h"
+#include "alloc/store/store.h"
 #include "change.h"
-#include "database.h"
 #include "queue.h"
-#include "rules.h"
-#include "sessions.h"
 #include "slots.h"
-#include "store.h"
 
 /* The last commit tells the next boot until when sessions ran, and how the clocks stood. */
 #define HEARTBEAT (10 * MINUTE)

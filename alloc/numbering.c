@@ -1,6 +1,6 @@
 /* Matching the devices found now with the GPUs known from before, so that numbers stay. */
-#include "gpus.h"
-#include "store.h"
+#include "alloc/model/gpus.h"
+#include "alloc/store/store.h"
 
 struct numbering {
     const struct alloc *alloc;

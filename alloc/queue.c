@@ -1,9 +1,9 @@
 #include "queue.h"
 
+#include "alloc/model/rules.h"
+#include "alloc/model/sessions.h"
 #include "busy.h"
 #include "change.h"
-#include "rules.h"
-#include "sessions.h"
 
 #define HOLD_MAX (3650 * DAY)
 

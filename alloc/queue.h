@@ -1,7 +1,7 @@
 /* First come, first served, with GPUs held back so that wide requests get their turn. */
 #pragma once
 
-#include "fit.h"
+#include "alloc/schedule/fit.h"
 
 /* Gives a session that is not yet committed a waiter, which is freed with it. Returns 0 or -ENOMEM.
  */

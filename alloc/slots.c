@@ -1,11 +1,11 @@
 #include "slots.h"
 
 #include "admission.h"
+#include "alloc/model/gpus.h"
+#include "alloc/model/rules.h"
+#include "alloc/model/sessions.h"
 #include "busy.h"
 #include "change.h"
-#include "gpus.h"
-#include "rules.h"
-#include "sessions.h"
 
 static size_t claim_index(const struct session *session, unsigned gpu, unsigned slot)
 {

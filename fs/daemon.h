@@ -2,9 +2,9 @@
 #pragma once
 
 #include "alloc.h"
-#include "handover.h"
-#include "options.h"
-#include "wire.h"
+#include "fs/config/options.h"
+#include "fs/mount/handover.h"
+#include "fs/vfs/wire.h"
 
 #include <systemd/sd-event.h>
 

@@ -1,6 +1,6 @@
 #include "detach.h"
 
-#include "log.h"
+#include "fs/util/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
-#include "check.h"
 #include "daemon.h"
 #include "detach.h"
+#include "fs/check/check.h"
 
 #include <locale.h>
 #include <signal.h>

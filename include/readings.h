@@ -45,22 +45,22 @@ struct process_list {
     struct gpu_process *processes; /* by pid; the caller frees it */
 };
 
-enum look {
+enum scan_depth {
     /* Fast enough to precede every grant. It may miss a process that only a search of all of /proc
      * would find, but it always notices that a known one is gone. */
-    LOOK_QUICK,
+    SCAN_QUICK,
     /* Also searches /proc, if that was not done lately: its cost stays under 0.2% of a core. */
-    LOOK_ROUTINE,
+    SCAN_ROUTINE,
     /* Also searches /proc, since someone is reading the result. */
-    LOOK_THOROUGH,
+    SCAN_THOROUGH,
 };
 
 /* Fills lists[0..count) for all the devices of one card; only one call per card runs at a time.
  * Returns 0, or a negative errno and no lists. */
-int probe_processes(const struct device *devices, size_t count, enum look look,
+int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
                     struct process_list *lists);
 
-/* True if a glance shows that no process uses the device, as LOOK_QUICK would find. Never slow. */
+/* True if a glance shows that no process uses the device, as SCAN_QUICK would find. Never slow. */
 bool probe_is_plainly_unused(const struct device *device);
 
 /* Changes when a driver rearranges its devices, which not every driver announces. Never slow. */

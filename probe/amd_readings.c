@@ -92,12 +92,12 @@ void amd_read(const struct device *devices, size_t count, struct readings *readi
         read_partition_memory(devices, count, readings);
 }
 
-void amd_find_users(struct sysfs *sysfs, const struct device *devices, size_t count, enum look look,
-                    struct process_list *lists)
+void amd_find_users(struct sysfs *sysfs, const struct device *devices, size_t count,
+                    enum scan_depth depth, struct process_list *lists)
 {
     kfd_find_users(sysfs, devices, count, lists);
     /* Graphics and video, which pass KFD by. A DRM client's memory includes KFD's. */
-    struct drm_clients clients = drm_clients_read(sysfs, devices, count, look);
+    struct drm_clients clients = drm_clients_read(sysfs, devices, count, depth);
     if (clients.count > 0)
         drm_clients_add_users(sysfs, &clients, borrows_memory(devices), lists);
     free(clients.items);

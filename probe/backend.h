@@ -25,7 +25,7 @@ struct backend {
     void (*read)(const struct device *devices, size_t count, struct readings *readings);
     /* Fills in `is_known` and the pid and memory of each process, in lists that are empty. */
     void (*find_users)(struct sysfs *sysfs, const struct device *devices, size_t count,
-                       enum look look, struct process_list *lists);
+                       enum scan_depth depth, struct process_list *lists);
 
     /* NULL if it always takes a question that may hang. */
     bool (*is_plainly_unused)(const struct device *device);

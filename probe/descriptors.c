@@ -15,8 +15,8 @@ enum { DESCRIPTORS_SEARCHED = 16384, DESCRIPTORS_KEPT = 256 };
 static const struct {
     int64_t least, times_cost;
 } pauses[] = {
-    [LOOK_ROUTINE] = {5 * SECOND, 1000},
-    [LOOK_THOROUGH] = {200 * MILLISECOND, 10},
+    [SCAN_ROUTINE] = {5 * SECOND, 1000},
+    [SCAN_THOROUGH] = {200 * MILLISECOND, 10},
 };
 
 static struct {
@@ -98,11 +98,11 @@ static struct descriptors search_all(struct sysfs *sysfs)
 }
 
 /* This and the next two are called with the lock held. */
-static bool is_due(enum look look)
+static bool is_due(enum scan_depth depth)
 {
-    if (look == LOOK_QUICK)
+    if (depth == SCAN_QUICK)
         return false;
-    int64_t pause = MAX(pauses[look].least, search.cost * pauses[look].times_cost);
+    int64_t pause = MAX(pauses[depth].least, search.cost * pauses[depth].times_cost);
     return !search.has_run || clock_microseconds(CLOCK_MONOTONIC) - search.end >= pause;
 }
 
@@ -137,13 +137,13 @@ static void await_search(void)
         error = pthread_cond_clockwait(&search.finished, &search.lock, CLOCK_MONOTONIC, &deadline);
 }
 
-struct descriptors descriptors_get(struct sysfs *sysfs, enum look look)
+struct descriptors descriptors_get(struct sysfs *sysfs, enum scan_depth depth)
 {
     struct descriptors copy = {0};
     pthread_mutex_lock(&search.lock);
-    if (!search.is_running && is_due(look))
+    if (!search.is_running && is_due(depth))
         run_search(sysfs);
-    else if (look == LOOK_THOROUGH || (look == LOOK_ROUTINE && !search.has_run))
+    else if (depth == SCAN_THOROUGH || (depth == SCAN_ROUTINE && !search.has_run))
         await_search();
     append(sysfs, &copy, search.found.items, search.found.count);
     pthread_mutex_unlock(&search.lock);

@@ -17,8 +17,8 @@ struct descriptors {
     struct descriptor *items; /* by pid; the caller frees it */
 };
 
-/* Searches first if `look` calls for it. The daemon's own descriptors are left out. */
-struct descriptors descriptors_get(struct sysfs *sysfs, enum look look);
+/* Searches first if `depth` calls for it. The daemon's own descriptors are left out. */
+struct descriptors descriptors_get(struct sysfs *sysfs, enum scan_depth depth);
 
 bool descriptor_is_still_open(const struct descriptor *descriptor);
 

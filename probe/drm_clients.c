@@ -80,10 +80,10 @@ static void add_client(struct sysfs *sysfs, struct drm_clients *clients,
 }
 
 struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *devices, size_t count,
-                                    enum look look)
+                                    enum scan_depth depth)
 {
     struct drm_clients clients = {0};
-    struct descriptors descriptors = descriptors_get(sysfs, look);
+    struct descriptors descriptors = descriptors_get(sysfs, depth);
     for (size_t i = 0; i < descriptors.count; i++) {
         const struct descriptor *descriptor = &descriptors.items[i];
         struct drm_client client;
@@ -103,7 +103,7 @@ struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *de
 bool drm_clients_may_exist(const struct device *device)
 {
     struct sysfs sysfs = {0};
-    struct descriptors descriptors = descriptors_get(&sysfs, LOOK_QUICK);
+    struct descriptors descriptors = descriptors_get(&sysfs, SCAN_QUICK);
     bool found = sysfs.shortage != 0;
     for (size_t i = 0; i < descriptors.count && !found; i++)
         found = device_of_node(device, 1, descriptors.items[i].path) == 0;

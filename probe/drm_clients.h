@@ -18,7 +18,7 @@ struct drm_clients {
 /* Leaves out those that KFD alone accounts for. It can hang with the card, and under xe it
  * wakes the card. */
 struct drm_clients drm_clients_read(struct sysfs *sysfs, const struct device *devices, size_t count,
-                                    enum look look);
+                                    enum scan_depth depth);
 
 /* Whether the last search found one of its nodes open. This asks no card. */
 bool drm_clients_may_exist(const struct device *device);

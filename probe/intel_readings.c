@@ -30,7 +30,7 @@ static void sample(const struct device *device, const struct hwmon *hwmon,
                    struct counters *counters)
 {
     struct sysfs sysfs = {0};
-    struct drm_clients clients = drm_clients_read(&sysfs, device, 1, LOOK_ROUTINE);
+    struct drm_clients clients = drm_clients_read(&sysfs, device, 1, SCAN_ROUTINE);
     counters->microjoules = hwmon_read(hwmon, "energy", "input", LABELS("card", "pkg", ""));
     counters->time = clock_microseconds(CLOCK_BOOTTIME);
     counters->has_all_clients = !sysfs.shortage && descriptors_cover_all_users();
@@ -108,11 +108,11 @@ void intel_read(const struct device *devices, size_t count, struct readings *rea
 }
 
 void intel_find_users(struct sysfs *sysfs, const struct device *devices, size_t count,
-                      enum look look, struct process_list *lists)
+                      enum scan_depth depth, struct process_list *lists)
 {
     if (pci_is_asleep(sysfs, devices->pci))
         return;
-    struct drm_clients clients = drm_clients_read(sysfs, devices, count, look);
+    struct drm_clients clients = drm_clients_read(sysfs, devices, count, depth);
     drm_clients_add_users(sysfs, &clients, false, lists);
     free(clients.items);
     for (size_t i = 0; i < count; i++)

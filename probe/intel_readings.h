@@ -6,4 +6,4 @@
 
 void intel_read(const struct device *devices, size_t count, struct readings *readings);
 void intel_find_users(struct sysfs *sysfs, const struct device *devices, size_t count,
-                      enum look look, struct process_list *lists);
+                      enum scan_depth depth, struct process_list *lists);

@@ -102,7 +102,7 @@ static void list_users(struct sysfs *sysfs, const struct nvml_library *library, 
 
 static bool is_opened(struct sysfs *sysfs, const struct device *device)
 {
-    struct descriptors descriptors = descriptors_get(sysfs, LOOK_ROUTINE);
+    struct descriptors descriptors = descriptors_get(sysfs, SCAN_ROUTINE);
     bool found = false;
     for (size_t i = 0; i < descriptors.count && !found; i++)
         found = strcmp(descriptors.items[i].path, device->nodes.paths[0]) == 0;
@@ -120,11 +120,11 @@ static bool may_be_left_to_sleep(struct sysfs *sysfs, const struct device *devic
 }
 
 void nvidia_find_users(struct sysfs *sysfs, const struct device *devices, size_t count,
-                       enum look look, struct process_list *lists)
+                       enum scan_depth depth, struct process_list *lists)
 {
     if (pci_is_asleep(sysfs, devices->pci))
         return;
-    if (look == LOOK_ROUTINE && may_be_left_to_sleep(sysfs, devices)) {
+    if (depth == SCAN_ROUTINE && may_be_left_to_sleep(sysfs, devices)) {
         for (size_t i = 0; i < count; i++)
             lists[i].is_known = true;
         return;

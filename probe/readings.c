@@ -18,7 +18,7 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
         backends[devices->vendor]->read(devices, count, readings);
 }
 
-int probe_processes(const struct device *devices, size_t count, enum look look,
+int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
                     struct process_list *lists)
 {
     for (size_t i = 0; i < count; i++)
@@ -26,7 +26,7 @@ int probe_processes(const struct device *devices, size_t count, enum look look,
     if (count == 0 || devices->simulated)
         return 0;
     struct sysfs sysfs = {0};
-    backends[devices->vendor]->find_users(&sysfs, devices, count, look, lists);
+    backends[devices->vendor]->find_users(&sysfs, devices, count, depth, lists);
     users_describe(&sysfs, lists, count);
     if (sysfs.shortage)
         users_clear(lists, count);

@@ -1,4 +1,4 @@
-#include "../run/client.h"
+#include "contrib/run/client.h"
 #include "keeper.h"
 #include "stages.h"
 

@@ -1,7 +1,7 @@
 #include "keeper.h"
 
-#include "../run/client.h"
 #include "basics.h"
+#include "contrib/run/client.h"
 
 #include <errno.h>
 #include <fcntl.h>

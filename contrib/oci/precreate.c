@@ -1,4 +1,4 @@
-#include "../run/client_files.h"
+#include "contrib/run/client_files.h"
 #include "document.h"
 #include "keeper.h"
 #include "spec.h"

@@ -1,7 +1,7 @@
 /* Reading and changing a container's OCI configuration. Changes return 0 or -ENOMEM. */
 #pragma once
 
-#include "../run/client.h"
+#include "contrib/run/client.h"
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 #include "words.h"
 
-#include "../run/client.h"
+#include "contrib/run/client.h"
 
 #include <glob.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* How long placement takes. Each figure is the median of a few runs, in microseconds. */
-#include "alloc/placement.h"
+#include "alloc/place/placement.h"
 
 #include <time.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "image.h"
-#include "tests/unit/alloc_fixture.h"
+#include "tests/unit/alloc/fixture.h"
 
 struct snapshot {
     char exact[4096];

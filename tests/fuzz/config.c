@@ -1,5 +1,5 @@
 /* A configuration is refused with its line, or keeps within what the allocator relies on. */
-#include "fs/config_file.h"
+#include "fs/config/file.h"
 #include "fuzz.h"
 #include "request.h"
 

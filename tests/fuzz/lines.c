@@ -1,5 +1,5 @@
 /* Writes to one descriptor, parted by '|'. A line that starts with '!' is refused. */
-#include "fs/lines.h"
+#include "fs/vfs/lines.h"
 #include "fuzz.h"
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* A line for `allocate` or a slot is refused with a sentence, or reads back from its stored form.
  */
 #include "request.h"
-#include "fs/text.h"
+#include "fs/util/text.h"
 #include "fuzz.h"
 
 static bool is_same_demand(const struct demand *a, const struct demand *b)

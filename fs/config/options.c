@@ -1,0 +1,138 @@
+#include "options.h"
+
+#include "fs/util/log.h"
+#include "request.h"
+
+#include <getopt.h>
+
+static const char usage[] =
+    "Usage: gpufs [OPTIONS] MOUNTPOINT\n"
+    "Presents this host's GPUs as files that allocate them. See MOUNTPOINT/README.\n"
+    "\n"
+    "  -f, --foreground   do not detach\n"
+    "      --state FILE   the database (default: in /var/lib/gpufs, or in the XDG state\n"
+    "                     folder without root)\n"
+    "      --config FILE  the configuration (default: /etc/gpufs.conf, if it exists)\n"
+    "      --slots N      slots per GPU, 1 to 256 (default: 1, which is exclusive use)\n"
+    "      --simulate N   N made-up GPUs in place of the real ones\n"
+    "      --cdi-dir DIR  keep a CDI file for each session there, for container engines\n"
+    "      --check        mount nothing; tell what can run on each GPU, and what is in the way\n"
+    "  -h, --help         show this text\n"
+    "  -V, --version      show the version\n";
+
+enum {
+    OPTION_STATE = 256,
+    OPTION_CONFIG,
+    OPTION_SLOTS,
+    OPTION_SIMULATE,
+    OPTION_CDI_DIR,
+    OPTION_CHECK
+};
+
+static const struct option long_options[] = {
+    {"foreground", no_argument, NULL, 'f'},
+    {"state", required_argument, NULL, OPTION_STATE},
+    {"config", required_argument, NULL, OPTION_CONFIG},
+    {"slots", required_argument, NULL, OPTION_SLOTS},
+    {"simulate", required_argument, NULL, OPTION_SIMULATE},
+    {"cdi-dir", required_argument, NULL, OPTION_CDI_DIR},
+    {"check", no_argument, NULL, OPTION_CHECK},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {0},
+};
+
+_Noreturn static void fail(const char *sentence)
+{
+    if (sentence)
+        log_line(LOG_ERR, "%s", sentence);
+    (void)fputs("Try 'gpufs --help'.\n", stderr);
+    exit(EXIT_USAGE);
+}
+
+static unsigned take_count(const char *name, unsigned most)
+{
+    uint64_t count;
+    struct refusal why;
+    if (parse_count(name, optarg, 1, most, &count, &why) < 0)
+        fail(why.sentence);
+    return (unsigned)count;
+}
+
+static void take_path(const char *given, char path[PATH_MAX])
+{
+    char here[PATH_MAX] = "";
+    if (!*given)
+        fail("a path is empty");
+    if (*given != '/' && !getcwd(here, sizeof(here)))
+        fail("the working directory is gone; give absolute paths");
+    int length = snprintf(path, PATH_MAX, "%s%s%s", here, *here ? "/" : "", given);
+    if (length >= PATH_MAX)
+        fail("a path is too long");
+    while (length > 1 && path[length - 1] == '/')
+        path[--length] = '\0';
+}
+
+static void choose_state_path(struct options *options)
+{
+    const char *name = options->simulate ? "simulated.db" : "state.db";
+    const char *xdg = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (geteuid() == 0)
+        (void)snprintf(options->state_path, PATH_MAX, "/var/lib/gpufs/%s", name);
+    else if (xdg && *xdg == '/')
+        (void)snprintf(options->state_path, PATH_MAX, "%s/gpufs/%s", xdg, name);
+    else if (home && *home == '/')
+        (void)snprintf(options->state_path, PATH_MAX, "%s/.local/state/gpufs/%s", home, name);
+    else
+        fail("HOME is not set; name the database with --state");
+}
+
+static void take_option(int option, struct options *options)
+{
+    switch (option) {
+    case 'f':
+        options->foreground = true;
+        break;
+    case OPTION_STATE:
+        take_path(optarg, options->state_path);
+        break;
+    case OPTION_CONFIG:
+        take_path(optarg, options->config_path);
+        options->config_is_default = false;
+        break;
+    case OPTION_SLOTS:
+        options->slots = take_count("--slots", SLOTS_MAX);
+        break;
+    case OPTION_SIMULATE:
+        options->simulate = take_count("--simulate", GPU_MAX);
+        break;
+    case OPTION_CDI_DIR:
+        take_path(optarg, options->cdi_dir);
+        break;
+    case OPTION_CHECK:
+        options->check = true;
+        break;
+    case 'h':
+        (void)fputs(usage, stdout);
+        exit(EXIT_SUCCESS);
+    case 'V':
+        (void)puts("gpufs " GPUFS_VERSION);
+        exit(EXIT_SUCCESS);
+    default:
+        fail(NULL);
+    }
+}
+
+void options_parse(int argc, char **argv, struct options *options)
+{
+    *options = (struct options){.config_path = "/etc/gpufs.conf", .config_is_default = true};
+    for (int option; (option = getopt_long(argc, argv, "fhV", long_options, NULL)) != -1;)
+        take_option(option, options);
+    if (options->check && optind >= argc - 1)
+        return;
+    if (optind != argc - 1)
+        fail(optind == argc ? "the mount point is missing" : "give just one mount point");
+    take_path(argv[optind], options->mount_point);
+    if (!*options->state_path)
+        choose_state_path(options);
+}

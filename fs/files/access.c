@@ -1,0 +1,77 @@
+/* The files that tell a job how to reach its GPUs. */
+#include "fs/grant/container.h"
+#include "fs/grant/environment.h"
+#include "fs/session/fence.h"
+#include "show.h"
+
+static int access_of(const struct view *view, struct access *access)
+{
+    return access_init(access, view->daemon, view->node.session, view->node.gpu, view->why);
+}
+
+static int print_path(void *out, const char *path)
+{
+    (void)fprintf(out, "%s\n", path);
+    return 0;
+}
+
+int show_nodes(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : access_each_node(&access, print_path, out);
+}
+
+static int show_variables(const struct view *view, enum vantage vantage, const char *prefix,
+                          FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    if (error)
+        return error;
+    /* The job is the owner's. If the owner reads this, the job will start in the reader's cgroup.
+     */
+    uid_t user = access.session ? access.session->owner.uid : view->reader;
+    access.is_fenced =
+        fence_applies(view->daemon->fence, user, view->reader == user ? view->reader_thread : 0);
+    if (access.is_fenced)
+        access.openable = gpu_set_or(fence_openable(view->daemon, user), access.gpus);
+    environment_print(&access, vantage, prefix, out);
+    return 0;
+}
+
+int show_env(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_HOST, "", out);
+}
+
+int show_env_sh(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_HOST, "export ", out);
+}
+
+int show_env_container(const struct view *view, FILE *out)
+{
+    return show_variables(view, FROM_CONTAINER, "", out);
+}
+
+int show_devices(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_devices(&access, out, view->why);
+}
+
+int show_oci(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_oci(&access, out, view->why);
+}
+
+int show_docker_args(const struct view *view, FILE *out)
+{
+    struct access access;
+    int error = access_of(view, &access);
+    return error ? error : container_print_arguments(&access, out, view->why);
+}

@@ -1,0 +1,167 @@
+#include "events.h"
+
+#include "fs/util/text.h"
+#include "fs/util/users.h"
+#include "fs/vfs/reading.h"
+#include "show.h"
+
+#include <inttypes.h>
+
+enum { EVENTS_PER_READ = 64 };
+
+/* In a cursor: the daemon has changed since the reader's last line. */
+#define AFTER_RESTART (UINT64_C(1) << 63)
+
+struct event {
+    int64_t time;
+    const char *what;
+    const char *detail; /* a GPU's state, or why a session ended */
+    struct gpu_set gpus;
+    uid_t uid;
+    char session[SESSION_ID_SIZE]; /* empty for a GPU's event */
+};
+
+struct events {
+    const struct daemon *daemon;
+    sd_event_source *wake;
+    struct handle_list readers;
+    uint64_t count; /* ever added; a reader's cursor is how many it has passed */
+    const char *gpu_conditions[GPU_MAX];
+    uint64_t gpu_id_hashes[GPU_MAX];
+    struct event backlog[EVENT_BACKLOG];
+};
+
+/* Readers are served after the write that caused the change has its answer. */
+static int on_wake(sd_event_source *source, void *context)
+{
+    struct events *events = context;
+    struct handle *handle;
+    LIST_FOREACH(handle, &events->readers, watch_link)
+        reading_wake(handle);
+    return 0;
+}
+
+int events_start(struct daemon *daemon)
+{
+    struct events *events = daemon->events = calloc(1, sizeof(*events));
+    if (!events)
+        return -ENOMEM;
+    events->daemon = daemon;
+    int error = sd_event_add_defer(daemon->loop, &events->wake, on_wake, events);
+    return MIN(error, 0);
+}
+
+void events_free(struct events *events)
+{
+    if (events)
+        sd_event_source_unref(events->wake);
+    free(events);
+}
+
+static struct event *add(struct events *events, const char *what, const char *detail)
+{
+    struct event *event = &events->backlog[events->count++ % EVENT_BACKLOG];
+    *event = (struct event){.time = moment_now().wall, .what = what, .detail = detail};
+    sd_event_source_set_enabled(events->wake, SD_EVENT_ONESHOT);
+    return event;
+}
+
+void events_add_session(struct events *events, const struct session *session, enum change change)
+{
+    static const char *const names[] = {
+        [CHANGE_QUEUED] = "queued", [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
+        [CHANGE_TERMS] = "updated", [CHANGE_EXPIRED] = "expired", [CHANGE_ENDED] = "ended",
+    };
+    if (LIST_EMPTY(&events->readers))
+        return;
+    struct event *event = add(events, names[change],
+                              change == CHANGE_ENDED ? end_reason_name(session->end_reason) : NULL);
+    event->gpus = session_gpus(session);
+    event->uid = session->owner.uid;
+    SET_TEXT(event->session, session->id);
+}
+
+/* NULL for a GPU that is not listed. */
+static const char *condition_of(const struct alloc *alloc, struct gpu_set listed, unsigned number)
+{
+    if (!gpu_set_has(listed, number))
+        return NULL;
+    enum gpu_state state = alloc_gpu_state(alloc, alloc_gpu(alloc, number));
+    return gpu_state_name(state == GPU_PARTIAL || state == GPU_FULL ? GPU_FREE : state);
+}
+
+static void compare_gpus(struct events *events, bool report)
+{
+    const struct alloc *alloc = events->daemon->alloc;
+    struct gpu_set listed = alloc_listed_gpus(alloc);
+    for (unsigned number = 0; number < GPU_MAX; number++) {
+        const char *condition = condition_of(alloc, listed, number);
+        const char *id = condition ? alloc_gpu(alloc, number)->device.id : "";
+        uint64_t id_hash = text_hash(id, strlen(id));
+        if (report && (condition != events->gpu_conditions[number] ||
+                       id_hash != events->gpu_id_hashes[number])) {
+            const char *state =
+                condition ? gpu_state_name(alloc_gpu_state(alloc, alloc_gpu(alloc, number)))
+                          : "gone";
+            gpu_set_add(&add(events, "gpu", state)->gpus, number);
+        }
+        events->gpu_conditions[number] = condition;
+        events->gpu_id_hashes[number] = id_hash;
+    }
+}
+
+void events_add_gpus(struct events *events)
+{
+    if (!LIST_EMPTY(&events->readers))
+        compare_gpus(events, true);
+}
+
+void events_subscribe(struct events *events, struct handle *handle)
+{
+    compare_gpus(events, !LIST_EMPTY(&events->readers));
+    handle->progress.cursor = events->count;
+    handle_watch(handle, &events->readers);
+}
+
+void events_resubscribe(struct events *events, struct handle *handle)
+{
+    events_subscribe(events, handle);
+    handle->progress.cursor |= AFTER_RESTART;
+    handle->progress.start = -1;
+}
+
+static void print_event(const struct event *event, FILE *out)
+{
+    char time[TIME_TEXT_SIZE], gpus[GPU_LIST_SIZE];
+    gpu_set_format(event->gpus, ',', gpus);
+    (void)fprintf(out, "%s %s ", format_time(event->time, time), event->what);
+    if (!*event->session)
+        (void)fprintf(out, "%s state=%s\n", gpus, event->detail);
+    else
+        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session, user_word(event->uid),
+                      *gpus ? gpus : "none", event->detail ? " reason=" : "",
+                      event->detail ? event->detail : "");
+}
+
+int show_events(const struct view *view, FILE *out)
+{
+    const struct events *events = view->daemon->events;
+    uint64_t *cursor = view->cursor;
+    uint64_t oldest = events->count - MIN(events->count, EVENT_BACKLOG);
+    char time[TIME_TEXT_SIZE];
+    if (*cursor & AFTER_RESTART) {
+        (void)fprintf(out, "%s lost unknown\n", format_time(moment_now().wall, time));
+        *cursor &= ~AFTER_RESTART;
+        return 0;
+    }
+    if (*cursor == events->count)
+        return -EAGAIN;
+    if (*cursor < oldest) {
+        (void)fprintf(out, "%s lost %" PRIu64 "\n", format_time(moment_now().wall, time),
+                      oldest - *cursor);
+        *cursor = oldest;
+    }
+    for (int printed = 0; printed < EVENTS_PER_READ && *cursor < events->count; printed++)
+        print_event(&events->backlog[(*cursor)++ % EVENT_BACKLOG], out);
+    return 0;
+}

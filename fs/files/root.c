@@ -1,0 +1,57 @@
+/* The small files at the top of the mount. */
+#include "errors.h"
+#include "fs/util/users.h"
+#include "fs/vfs/handle.h"
+#include "show.h"
+
+int show_readme(const struct view *view, FILE *out)
+{
+    (void)fputs("gpufs hands out this host's GPUs. Run these commands in this folder.\n"
+                "\n"
+                "  cat status                              who has what\n"
+                "  gpufs-run gpus=2 -- python train.py     wait for 2 GPUs; freed when it exits\n"
+                "\n"
+                "  echo job1 > gpus/0/slots/0              take that slot as session job1\n"
+                "  echo job1 gpus=2 lease=2h > allocate    or take the 2 best GPUs, or none\n"
+                "  . sessions/job1/env.sh                  let this shell see only those\n"
+                "  cat sessions/job1/nodes                 their device nodes\n"
+                "  echo job1 > release                     give them back\n"
+                "  cat errors                              why a write of yours was refused\n"
+                "\n"
+                "Words for allocate and gpufs-run:\n"
+                "  gpus=N or gpus=0.25, or slots=N with policy=pack|spread|fill\n"
+                "  memory=24G vendor=amd arch=gfx90a model=mi210 numa=0 on=1,3   which GPUs\n"
+                "  lease=90m, pid=N or pid=self    released after that time, or at that exit\n"
+                "  wait or wait=10m                queue, then: cat sessions/ID/wait\n"
+                "  new                             fail if the session exists\n"
+                "\n"
+                "gpufs kills nothing, and a share of a GPU caps no memory.\n",
+                out);
+    return 0;
+}
+
+int show_errors(const struct view *view, FILE *out)
+{
+    refusals_print(view->daemon->refusals, view->reader, out);
+    return 0;
+}
+
+int show_queue(const struct view *view, FILE *out)
+{
+    size_t position = 0;
+    FOR_EACH_SESSION(session, view->daemon->alloc)
+        if (session->state == SESSION_QUEUED)
+            (void)fprintf(out, "%zu %s %s %s : waits for %s\n", ++position, session->id,
+                          user_word(session->owner.uid), session->request,
+                          alloc_waits_for(session));
+    return 0;
+}
+
+int show_answer(const struct view *view, FILE *out)
+{
+    struct view of_session = *view;
+    of_session.node.session = alloc_session(view->daemon->alloc, view->handle->progress.session);
+    if (!of_session.node.session)
+        return 0; /* nothing was written through this descriptor */
+    return of_session.node.session->state == SESSION_QUEUED ? -EAGAIN : show_env(&of_session, out);
+}

@@ -1,0 +1,145 @@
+#include "container.h"
+
+#include "environment.h"
+#include "fs/util/json.h"
+#include "fs/util/text.h"
+
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define CDI_VERSION "0.5.0" /* the newest that podman 4.3 reads */
+#define CDI_KIND "gpufs.local/session"
+
+enum { NODES_MAX = (GPU_MAX + VENDOR_COUNT) * DEVICE_NODES_MAX };
+
+struct mapped_node {
+    const char *path;
+    unsigned major, minor;
+    mode_t mode;
+    gid_t gid;
+};
+
+struct mapping {
+    struct refusal *why;
+    size_t count;
+    struct mapped_node nodes[NODES_MAX];
+};
+
+static int map_node(void *context, const char *path)
+{
+    struct mapping *mapping = context;
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISCHR(status.st_mode))
+        return REFUSE(mapping->why, ENODEV, "the device node %s does not exist%s", path,
+                      strstr(path, "nvidia") ? "; nvidia-modprobe creates NVIDIA's nodes" : "");
+    mapping->nodes[mapping->count++] = (struct mapped_node){
+        path, major(status.st_rdev), minor(status.st_rdev), status.st_mode & 0666, status.st_gid};
+    return 0;
+}
+
+static int map_nodes(const struct access *access, struct mapping *mapping, struct refusal *why)
+{
+    mapping->why = why;
+    mapping->count = 0;
+    return access_each_node(access, map_node, mapping);
+}
+
+/* Root's group is no gift to make for a node that everyone can open. */
+static bool needs_group(const struct mapped_node *node)
+{
+    return node->gid != 0 || (node->mode & 0066) == 0060;
+}
+
+static bool brings_new_group(const struct mapping *mapping, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (mapping->nodes[i].gid == mapping->nodes[index].gid && needs_group(&mapping->nodes[i]))
+            return false;
+    return needs_group(&mapping->nodes[index]);
+}
+
+int container_print_devices(const struct access *access, FILE *out, struct refusal *why)
+{
+    struct mapping mapping;
+    int error = map_nodes(access, &mapping, why);
+    for (size_t i = 0; !error && i < mapping.count; i++) {
+        const struct mapped_node *node = &mapping.nodes[i];
+        (void)fprintf(out, "%s %s %u %u %u\n", node->path, node->path, node->major, node->minor,
+                      node->gid);
+    }
+    return error;
+}
+
+int container_print_arguments(const struct access *access, FILE *out, struct refusal *why)
+{
+    struct mapping mapping;
+    int error = map_nodes(access, &mapping, why);
+    if (error)
+        return error;
+    for (size_t i = 0; i < mapping.count; i++)
+        (void)fprintf(out, "--device=%s\n", mapping.nodes[i].path);
+    for (size_t i = 0; i < mapping.count; i++)
+        if (brings_new_group(&mapping, i))
+            (void)fprintf(out, "--group-add=%u\n", mapping.nodes[i].gid);
+    environment_print(access, FROM_CONTAINER, "--env=", out);
+    return 0;
+}
+
+static json_t *environment_array(const struct access *access)
+{
+    struct text lines;
+    if (text_start(&lines) < 0)
+        return NULL;
+    environment_print(access, FROM_CONTAINER, "", lines.stream);
+    if (text_finish(&lines, 0) < 0)
+        return NULL;
+    json_t *array = json_array();
+    for (char *rest = lines.bytes; *rest;)
+        array = json_append(array, json_string(strsep(&rest, "\n")));
+    free(lines.bytes);
+    return array;
+}
+
+int container_print_oci(const struct access *access, FILE *out, struct refusal *why)
+{
+    struct mapping mapping;
+    int error = map_nodes(access, &mapping, why);
+    if (error)
+        return error;
+    json_t *devices = json_array(), *rules = json_array(), *groups = json_array();
+    for (size_t i = 0; i < mapping.count; i++) {
+        const struct mapped_node *node = &mapping.nodes[i];
+        devices = json_append(devices,
+                              json_pack("{ss ss si si si si sI}", "path", node->path, "type", "c",
+                                        "major", node->major, "minor", node->minor, "fileMode",
+                                        node->mode, "uid", 0, "gid", (json_int_t)node->gid));
+        rules =
+            json_append(rules, json_pack("{sb ss si si ss}", "allow", true, "type", "c", "major",
+                                         node->major, "minor", node->minor, "access", "rw"));
+        if (brings_new_group(&mapping, i))
+            groups = json_append(groups, json_integer(node->gid));
+    }
+    json_t *fragment = json_pack("{s{so s{so}} s{so s{so}}}", "process", "env",
+                                 environment_array(access), "user", "additionalGids", groups,
+                                 "linux", "devices", devices, "resources", "devices", rules);
+    error = json_print(fragment, JSON_INDENT(2), out);
+    (void)fputc('\n', out);
+    return error;
+}
+
+static int add_cdi_node(void *context, const char *path)
+{
+    json_t **nodes = context;
+    *nodes = json_append(*nodes, json_pack("{ss}", "path", path));
+    return 0;
+}
+
+/* The engine looks each node up when a container starts, so one may be created after the grant. */
+json_t *container_cdi_spec(const struct access *access)
+{
+    json_t *nodes = json_array();
+    access_each_node(access, add_cdi_node, &nodes);
+    return json_pack("{ss ss s[{ss s{so so}}]}", "cdiVersion", CDI_VERSION, "kind", CDI_KIND,
+                     "devices", "name", access->session->id, "containerEdits", "env",
+                     environment_array(access), "deviceNodes", nodes);
+}

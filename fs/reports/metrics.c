@@ -1,0 +1,217 @@
+/* Prometheus text. A figure that is unknown has no sample. */
+#include "fs/files/show.h"
+#include "fs/session/use.h"
+#include "fs/util/text.h"
+#include "fs/util/users.h"
+#include "fs/watch/monitor.h"
+
+#include <math.h>
+
+static void print_family(FILE *out, const char *name, const char *type, const char *help)
+{
+    (void)fprintf(out, "# HELP gpufs_%s %s\n# TYPE gpufs_%s %s\n", name, help, name, type);
+}
+
+/* `before` is the punctuation and the label's name. */
+static void print_label(FILE *out, const char *before, const char *value)
+{
+    char safe[4 * DRAIN_REASON_SIZE + 4];
+    (void)fprintf(out, "%s=\"", before);
+    for (const char *at = ESCAPED(value, safe); *at; at++) {
+        if (*at == '"' || *at == '\\')
+            (void)fputc('\\', out);
+        (void)fputc(*at, out);
+    }
+    (void)fputc('"', out);
+}
+
+/* Two uids can have one name, and two series cannot have the same labels. */
+static void print_user_labels(FILE *out, const char *before, uid_t uid)
+{
+    print_label(out, before, user_name(uid));
+    (void)fprintf(out, ",uid=\"%u\"", uid);
+}
+
+static void start_gpu_sample(FILE *out, const char *name, const struct gpu *gpu)
+{
+    (void)fprintf(out, "gpufs_%s{gpu=\"%u\"", name, gpu->number);
+}
+
+static void end_sample(FILE *out, double value)
+{
+    (void)fprintf(out, "} %.15g\n", value);
+}
+
+enum figure {
+    FIGURE_SLOTS = READING_COUNT,
+    FIGURE_SLOTS_USED,
+    FIGURE_MEMORY,
+    FIGURE_IDLE,
+    FIGURE_STALE,
+    FIGURE_COUNT,
+};
+
+static const struct {
+    const char *name;
+    double factor;
+    const char *help;
+} gauges[FIGURE_COUNT] = {
+    [READING_UTILIZATION] = {"gpu_utilization_ratio", 0.01, "Part of the time spent working."},
+    [READING_MEMORY_USED] = {"gpu_memory_used_bytes", 1, "Memory in use."},
+    [READING_TEMPERATURE] = {"gpu_temperature_celsius", 1, "Temperature."},
+    [READING_POWER] = {"gpu_power_watts", 1, "Power drawn by the card."},
+    [READING_CLOCK] = {"gpu_clock_hertz", 1e6, "Core clock."},
+    [READING_MEMORY_CLOCK] = {"gpu_memory_clock_hertz", 1e6, "Memory clock."},
+    [FIGURE_SLOTS] = {"gpu_slots", 1, "Slots of the GPU."},
+    [FIGURE_SLOTS_USED] = {"gpu_slots_used", 1, "Slots that sessions hold."},
+    [FIGURE_MEMORY] = {"gpu_memory_bytes", 1, "Memory of the GPU."},
+    [FIGURE_IDLE] = {"gpu_idle_seconds", 1, "Time for which a held GPU has done no work."},
+    [FIGURE_STALE] = {"gpu_stale", 1, "1 while the GPU does not answer, so that readings are old."},
+};
+
+static double figure_of(const struct daemon *daemon, const struct gpu *gpu, int figure)
+{
+    switch (figure) {
+    case FIGURE_SLOTS:
+        return gpu->slot_count;
+    case FIGURE_SLOTS_USED:
+        return gpu->used;
+    case FIGURE_MEMORY:
+        return gpu->device.memory ? (double)gpu->device.memory : NAN;
+    case FIGURE_IDLE:
+        return gpu_idle_seconds(daemon, gpu);
+    case FIGURE_STALE:
+        return monitor_activity(daemon->monitor, gpu).is_stale;
+    default:
+        return monitor_activity(daemon->monitor, gpu).readings.values[figure];
+    }
+}
+
+static void print_gauges(const struct daemon *daemon, struct gpu_set gpus, FILE *out)
+{
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        print_family(out, gauges[figure].name, "gauge", gauges[figure].help);
+        FOR_EACH_GPU(number, gpus) {
+            const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+            double value = figure_of(daemon, gpu, figure);
+            if (isnan(value))
+                continue;
+            start_gpu_sample(out, gauges[figure].name, gpu);
+            end_sample(out, value * gauges[figure].factor);
+        }
+    }
+}
+
+static void print_facts(const struct alloc *alloc, struct gpu_set gpus, FILE *out)
+{
+    print_family(out, "gpu_info", "gauge", "What the GPU is, and why it is drained if it is.");
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = alloc_gpu(alloc, number);
+        start_gpu_sample(out, "gpu_info", gpu);
+        print_label(out, ",id", gpu->device.id);
+        print_label(out, ",pci", gpu->device.pci);
+        print_label(out, ",vendor", vendor_name(gpu->device.vendor));
+        print_label(out, ",model", gpu->device.model);
+        print_label(out, ",arch", gpu->device.arch);
+        print_label(out, ",drain_reason", gpu->drain_reason);
+        end_sample(out, 1);
+    }
+    print_family(out, "gpu_state", "gauge", "1 for the state that the GPU is in.");
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = alloc_gpu(alloc, number);
+        for (enum gpu_state state = GPU_FREE; state <= GPU_MISSING; state++) {
+            start_gpu_sample(out, "gpu_state", gpu);
+            print_label(out, ",state", gpu_state_name(state));
+            end_sample(out, state == alloc_gpu_state(alloc, gpu));
+        }
+    }
+}
+
+/* The slots that the holder of `slot` or its user has, or 0 if an earlier slot counted them. */
+static unsigned slots_of_user(const struct gpu *gpu, unsigned slot)
+{
+    unsigned count = 0;
+    for (unsigned other = 0; gpu->holders[slot] && other < gpu->slot_count; other++) {
+        if (!gpu->holders[other] || gpu->holders[other]->owner.uid != gpu->holders[slot]->owner.uid)
+            continue;
+        if (other < slot)
+            return 0;
+        count++;
+    }
+    return count;
+}
+
+/* Session ids are left out: each job would start a new series. */
+static void print_holders(const struct alloc *alloc, struct gpu_set gpus, FILE *out)
+{
+    print_family(out, "gpu_user_slots", "gauge", "Slots of the GPU that the user holds.");
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = alloc_gpu(alloc, number);
+        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
+            unsigned count = slots_of_user(gpu, slot);
+            if (count == 0)
+                continue;
+            start_gpu_sample(out, "gpu_user_slots", gpu);
+            print_user_labels(out, ",user", gpu->holders[slot]->owner.uid);
+            end_sample(out, count);
+        }
+    }
+}
+
+static void print_sessions(const struct alloc *alloc, FILE *out)
+{
+    size_t counts[SESSION_EXPIRED + 1] = {0};
+    int64_t now = moment_now().wall, longest_wait = 0;
+    FOR_EACH_SESSION(session, alloc) {
+        counts[session->state]++;
+        if (session->state == SESSION_QUEUED)
+            longest_wait = MAX(longest_wait, now - session->created);
+    }
+    print_family(out, "sessions", "gauge", "Sessions in each state.");
+    for (enum session_state state = SESSION_QUEUED; state <= SESSION_EXPIRED; state++) {
+        print_label(out, "gpufs_sessions{state", session_state_name(state));
+        end_sample(out, (double)counts[state]);
+    }
+    print_family(out, "queue_longest_wait_seconds", "gauge",
+                 "How long the first waiter has waited.");
+    (void)fprintf(out, "gpufs_queue_longest_wait_seconds %.3f\n", (double)longest_wait / SECOND);
+}
+
+static int compare_users(const void *a, const void *b)
+{
+    const struct monthly_use *first = a, *second = b;
+    return (first->uid > second->uid) - (first->uid < second->uid);
+}
+
+static int print_usage(const struct view *view, FILE *out)
+{
+    AUTO_FREE struct monthly_use *rows = NULL;
+    size_t count;
+    int error = alloc_usage(view->daemon->alloc, moment_now(), &rows, &count);
+    if (error)
+        return REFUSE(view->why, -error, "the record of use cannot be read");
+    if (count > 1)
+        qsort(rows, count, sizeof(*rows), compare_users);
+    print_family(out, "user_gpu_seconds_total", "counter", "GPU time that the user has held.");
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += rows[i].gpu_seconds;
+        if (i + 1 < count && rows[i + 1].uid == rows[i].uid)
+            continue;
+        print_user_labels(out, "gpufs_user_gpu_seconds_total{user", rows[i].uid);
+        end_sample(out, round(total * 1000) / 1000);
+        total = 0;
+    }
+    return 0;
+}
+
+int show_metrics(const struct view *view, FILE *out)
+{
+    const struct alloc *alloc = view->daemon->alloc;
+    struct gpu_set gpus = alloc_listed_gpus(alloc);
+    print_facts(alloc, gpus, out);
+    print_gauges(view->daemon, gpus, out);
+    print_holders(alloc, gpus, out);
+    print_sessions(alloc, out);
+    return print_usage(view, out);
+}

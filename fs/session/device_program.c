@@ -1,0 +1,194 @@
+#include "device_program.h"
+
+#include "basics.h"
+
+#include <errno.h>
+#include <linux/bpf.h>
+#include <stddef.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+enum { PROGRAMS_PER_CGROUP = 64 };
+
+struct key {
+    uint32_t uid, major, minor;
+};
+
+/* The kernel wants every unused byte of the union to be 0, which only this guarantees. */
+static union bpf_attr *cleared(union bpf_attr *attributes)
+{
+    return memset(attributes, 0, sizeof(*attributes));
+}
+
+static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
+{
+    long result = syscall(SYS_bpf, command, attributes, sizeof(*attributes));
+    return result < 0 ? -errno : (int)result;
+}
+
+int bpf_fence_make_map(unsigned entries)
+{
+    union bpf_attr attributes;
+    cleared(&attributes)->map_type = BPF_MAP_TYPE_HASH;
+    attributes.key_size = sizeof(struct key);
+    attributes.value_size = sizeof(uint8_t);
+    attributes.max_entries = entries;
+    attributes.map_flags = BPF_F_NO_PREALLOC;
+    return bpf(BPF_MAP_CREATE, &attributes);
+}
+
+int bpf_fence_set(int map, uid_t uid, dev_t device, bool is_present)
+{
+    struct key key = {uid, major(device), minor(device)};
+    uint8_t value = 1;
+    union bpf_attr attributes;
+    cleared(&attributes)->map_fd = (uint32_t)map;
+    attributes.key = (uintptr_t)&key;
+    attributes.value = is_present ? (uintptr_t)&value : 0;
+    int error = bpf(is_present ? BPF_MAP_UPDATE_ELEM : BPF_MAP_DELETE_ELEM, &attributes);
+    return error == -ENOENT ? 0 : error;
+}
+
+#define OP(operation, to, from, offset, constant)                                                  \
+    {                                                                                              \
+        .code = (operation), .dst_reg = (to), .src_reg = (from), .off = (offset),                  \
+        .imm = (constant)                                                                          \
+    }
+#define SET(to, constant) OP(BPF_ALU64 | BPF_MOV | BPF_K, to, 0, 0, constant)
+#define COPY(to, from) OP(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0)
+#define COPY_LOW_HALF(to, from) OP(BPF_ALU | BPF_MOV | BPF_X, to, from, 0, 0)
+#define AND(to, constant) OP(BPF_ALU64 | BPF_AND | BPF_K, to, 0, 0, constant)
+#define CALL(helper) OP(BPF_JMP | BPF_CALL, 0, 0, 0, helper)
+#define RETURN(verdict) SET(BPF_REG_0, verdict), OP(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
+/* Jumps over the two instructions of the RETURN unless the comparison with the constant holds. */
+#define ALLOW_IF_EQUAL(what, constant)                                                             \
+    OP(BPF_JMP | BPF_JNE | BPF_K, what, 0, 2, constant), RETURN(1)
+#define ALLOW_UNLESS_EQUAL(what, constant)                                                         \
+    OP(BPF_JMP | BPF_JEQ | BPF_K, what, 0, 2, constant), RETURN(1)
+#define READ_REQUEST(to, member)                                                                   \
+    OP(BPF_LDX | BPF_MEM | BPF_W, to, BPF_REG_6, offsetof(struct bpf_cgroup_dev_ctx, member), 0)
+/* The key lies at the top of the stack. */
+#define KEY_AT (-(int)sizeof(struct key))
+#define WRITE_KEY(member, from)                                                                    \
+    OP(BPF_STX | BPF_MEM | BPF_W, BPF_REG_10, from, KEY_AT + (int)offsetof(struct key, member), 0)
+#define LOOK_UP_KEY(map)                                                                           \
+    OP(BPF_LD | BPF_IMM | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, map), OP(0, 0, 0, 0, 0),        \
+        COPY(BPF_REG_2, BPF_REG_10), OP(BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_2, 0, 0, KEY_AT),     \
+        CALL(BPF_FUNC_map_lookup_elem)
+
+int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE])
+{
+    /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
+    const struct bpf_insn program[] = {
+        COPY(BPF_REG_6, BPF_REG_1),
+        /* nvidia-modprobe makes every GPU's node for whichever user comes first. */
+        READ_REQUEST(BPF_REG_2, access_type),
+        AND(BPF_REG_2, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16),
+        ALLOW_IF_EQUAL(BPF_REG_2, 0),
+        READ_REQUEST(BPF_REG_2, access_type),
+        AND(BPF_REG_2, 0xffff),
+        ALLOW_UNLESS_EQUAL(BPF_REG_2, BPF_DEVCG_DEV_CHAR),
+
+        CALL(BPF_FUNC_get_current_uid_gid),
+        COPY_LOW_HALF(BPF_REG_7, BPF_REG_0),
+        ALLOW_IF_EQUAL(BPF_REG_7, 0),
+
+        READ_REQUEST(BPF_REG_2, major),
+        WRITE_KEY(major, BPF_REG_2),
+        READ_REQUEST(BPF_REG_2, minor),
+        WRITE_KEY(minor, BPF_REG_2),
+        SET(BPF_REG_2, (int32_t)BPF_FENCE_GUARD),
+        WRITE_KEY(uid, BPF_REG_2),
+        LOOK_UP_KEY(map),
+        ALLOW_IF_EQUAL(BPF_REG_0, 0),
+
+        WRITE_KEY(uid, BPF_REG_7),
+        LOOK_UP_KEY(map),
+        ALLOW_UNLESS_EQUAL(BPF_REG_0, 0),
+        RETURN(0),
+    };
+    /* NOLINTEND(misc-redundant-expression) */
+    union bpf_attr attributes;
+    cleared(&attributes)->prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
+    attributes.insns = (uintptr_t)program;
+    attributes.insn_cnt = COUNT_OF(program);
+    attributes.license = (uintptr_t) "";
+    SET_TEXT(attributes.prog_name, name);
+    return bpf(BPF_PROG_LOAD, &attributes);
+}
+
+/* Unlike a link, this kind of attachment stays when the daemon is gone. */
+static int change_attachment(enum bpf_cmd command, int program, int cgroup)
+{
+    union bpf_attr attributes;
+    cleared(&attributes)->target_fd = (uint32_t)cgroup;
+    attributes.attach_bpf_fd = (uint32_t)program;
+    attributes.attach_type = BPF_CGROUP_DEVICE;
+    attributes.attach_flags = command == BPF_PROG_ATTACH ? BPF_F_ALLOW_MULTI : 0;
+    return bpf(command, &attributes);
+}
+
+int bpf_fence_attach(int program, int cgroup)
+{
+    return change_attachment(BPF_PROG_ATTACH, program, cgroup);
+}
+
+int bpf_fence_detach(int program, int cgroup)
+{
+    return change_attachment(BPF_PROG_DETACH, program, cgroup);
+}
+
+/* All zero for a bad descriptor. */
+static struct bpf_prog_info describe(int program)
+{
+    struct bpf_prog_info info;
+    union bpf_attr attributes;
+    memset(&info, 0, sizeof(info));
+    cleared(&attributes)->info.bpf_fd = (uint32_t)program;
+    attributes.info.info_len = sizeof(info);
+    attributes.info.info = (uintptr_t)&info;
+    (void)bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes);
+    return info;
+}
+
+/* Returns the program's descriptor if it is one of ours other than `spared`, else -1. */
+static int open_other(uint32_t id, const char *name, int spared)
+{
+    union bpf_attr attributes;
+    cleared(&attributes)->prog_id = id;
+    int program = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
+    struct bpf_prog_info info = describe(program);
+    if (strncmp(info.name, name, sizeof(info.name)) == 0 && id != describe(spared).id)
+        return program;
+    close_descriptor(&program);
+    return -1;
+}
+
+bool bpf_fence_has_others(const char name[BPF_FENCE_NAME_SIZE], int spared)
+{
+    union bpf_attr attributes;
+    for (uint32_t id = 0;; id = attributes.next_id) {
+        cleared(&attributes)->start_id = id;
+        if (bpf(BPF_PROG_GET_NEXT_ID, &attributes) < 0)
+            return false;
+        AUTO_CLOSE int program = open_other(attributes.next_id, name, spared);
+        if (program >= 0)
+            return true;
+    }
+}
+
+int bpf_fence_detach_others(int cgroup, const char name[BPF_FENCE_NAME_SIZE], int spared)
+{
+    uint32_t ids[PROGRAMS_PER_CGROUP] = {0};
+    union bpf_attr attributes;
+    cleared(&attributes)->query.target_fd = (uint32_t)cgroup;
+    attributes.query.attach_type = BPF_CGROUP_DEVICE;
+    attributes.query.prog_ids = (uintptr_t)ids;
+    attributes.query.prog_cnt = COUNT_OF(ids);
+    int error = bpf(BPF_PROG_QUERY, &attributes);
+    for (uint32_t i = 0; !error && i < attributes.query.prog_cnt; i++) {
+        AUTO_CLOSE int program = open_other(ids[i], name, spared);
+        error = program >= 0 ? bpf_fence_detach(program, cgroup) : 0;
+    }
+    return error;
+}

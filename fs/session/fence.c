@@ -1,0 +1,255 @@
+#include "fence.h"
+
+#include "cgroups.h"
+#include "device_program.h"
+#include "fs/mount/mount.h"
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+#include "probe.h"
+
+struct fence {
+    int map;
+    struct gpu_set guarded;
+    dev_t nodes[GPU_MAX][DEVICE_NODES_MAX]; /* 0 where there is none */
+    size_t cgroup_count;
+    char cgroups[][PATH_MAX];
+};
+
+/* The name is how the next daemon on this mount point finds the program. */
+struct program {
+    int fd;
+    char name[BPF_FENCE_NAME_SIZE];
+};
+
+void fence_free(struct fence *fence)
+{
+    if (fence)
+        close_descriptor(&fence->map);
+    free(fence);
+}
+
+static int open_cgroup(const struct cgroups *tree, const char *name, struct refusal *why)
+{
+    int cgroup = cgroup_open(tree, name);
+    return cgroup >= 0
+               ? cgroup
+               : REFUSE(why, -cgroup, "cannot enforce in the cgroup %s%s: %s; see enforce_cgroups",
+                        tree->mount, name, strerror(-cgroup));
+}
+
+int fence_check(const struct config *config, struct refusal *why)
+{
+    struct cgroups tree;
+    if (config->enforce && !cgroups_find(&tree))
+        return REFUSE(why, ENOTSUP, "cannot enforce: no cgroup v2 hierarchy is mounted");
+    for (size_t i = 0; config->enforce && i < config->fenced_count; i++) {
+        char name[PATH_MAX];
+        cgroup_name(&tree, config->fenced_cgroups[i].name, name);
+        AUTO_CLOSE int cgroup = open_cgroup(&tree, name, why);
+        if (cgroup < 0)
+            return cgroup;
+    }
+    return 0;
+}
+
+static bool holds(const struct gpu *gpu, uid_t uid)
+{
+    for (unsigned slot = 0; gpu->used > 0 && slot < gpu->slot_count; slot++)
+        if (gpu->holders[slot] && gpu->holders[slot]->owner.uid == uid)
+            return true;
+    return false;
+}
+
+static int let_through(const struct fence *fence, uid_t uid, struct gpu_set gpus)
+{
+    int error = 0;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, fence->guarded))
+        for (size_t i = 0; !error && i < DEVICE_NODES_MAX && fence->nodes[number][i]; i++)
+            error = bpf_fence_set(fence->map, uid, fence->nodes[number][i], true);
+    return error;
+}
+
+int fence_open(const struct daemon *daemon, uid_t uid, struct gpu_set gpus, struct refusal *why)
+{
+    int error = daemon->fence ? let_through(daemon->fence, uid, gpus) : 0;
+    return error ? REFUSE(why, EIO, "the kernel refused to open the GPU to you (%s); tell an admin",
+                          strerror(-error))
+                 : 0;
+}
+
+/* Partitions of one card may have a node in common. */
+static bool needs_node(const struct daemon *daemon, uid_t uid, dev_t node)
+{
+    FOR_EACH_GPU(number, daemon->fence->guarded)
+        for (size_t i = 0; i < DEVICE_NODES_MAX; i++)
+            if (daemon->fence->nodes[number][i] == node && alloc_gpu(daemon->alloc, number) &&
+                holds(alloc_gpu(daemon->alloc, number), uid))
+                return true;
+    return false;
+}
+
+void fence_close(const struct daemon *daemon, uid_t uid, struct gpu_set gpus)
+{
+    const struct fence *fence = daemon->fence;
+    if (!fence)
+        return;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, fence->guarded)) {
+        for (size_t i = 0; i < DEVICE_NODES_MAX && fence->nodes[number][i]; i++) {
+            dev_t node = fence->nodes[number][i];
+            int error =
+                needs_node(daemon, uid, node) ? 0 : bpf_fence_set(fence->map, uid, node, false);
+            if (error)
+                log_line(LOG_ERR, "cannot shut uid %u out of GPU %u: %s", uid, number,
+                         strerror(-error));
+        }
+    }
+}
+
+/* A masked GPU is not gpufs's to give, and may be driving a desktop. */
+static unsigned list_nodes(const struct daemon *daemon, struct fence *fence)
+{
+    unsigned count = 0;
+    FOR_EACH_GPU(number, alloc_listed_gpus(daemon->alloc)) {
+        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        if (!gpu_is_present(gpu) || gpu->masked)
+            continue;
+        gpu_set_add(&fence->guarded, number);
+        for (size_t i = 0, kept = 0; i < gpu->device.nodes.count; i++) {
+            fence->nodes[number][kept] = probe_node_number(gpu->device.nodes.paths[i]);
+            kept += fence->nodes[number][kept] != 0;
+            count++;
+        }
+    }
+    return count;
+}
+
+static int fill_map(const struct daemon *daemon, struct fence *fence)
+{
+    /* For each node: its holders, one who is about to be, and its mark. */
+    fence->map = bpf_fence_make_map(MAX(list_nodes(daemon, fence), 1) * (SLOTS_MAX + 2));
+    int error = fence->map < 0 ? fence->map : let_through(fence, BPF_FENCE_GUARD, fence->guarded);
+    FOR_EACH_SESSION(session, daemon->alloc)
+        if (!error)
+            error = let_through(fence, session->owner.uid, session_gpus(session));
+    return error;
+}
+
+static void detach_first(const struct cgroups *tree, const struct fence *fence, int program,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        AUTO_CLOSE int cgroup = cgroup_open(tree, fence->cgroups[i]);
+        (void)bpf_fence_detach(program, cgroup);
+    }
+}
+
+/* To all of them, or to none. */
+static int attach_all(const struct cgroups *tree, const struct fence *fence, int program,
+                      struct refusal *why)
+{
+    for (size_t i = 0; i < fence->cgroup_count; i++) {
+        AUTO_CLOSE int cgroup = open_cgroup(tree, fence->cgroups[i], why);
+        int error = cgroup < 0 ? cgroup : bpf_fence_attach(program, cgroup);
+        if (error && cgroup >= 0)
+            refusal_set(why, "cannot enforce: the kernel refused a device program on %s: %s",
+                        fence->cgroups[i], strerror(-error));
+        if (error) {
+            detach_first(tree, fence, program, i);
+            return error;
+        }
+    }
+    return 0;
+}
+
+static int detach_others(void *context, int cgroup)
+{
+    const struct program *spared = context;
+    return bpf_fence_detach_others(cgroup, spared->name, spared->fd);
+}
+
+/* They are sought everywhere, since the configuration may have named other cgroups before. */
+static int remove_all_but(const struct cgroups *tree, struct program spared)
+{
+    return bpf_fence_has_others(spared.name, spared.fd) ? cgroups_walk(tree, detach_others, &spared)
+                                                        : 0;
+}
+
+static struct fence *fence_new(const struct cgroups *tree, const struct config *config)
+{
+    struct fence *fence = calloc(1, sizeof(*fence) + config->fenced_count * PATH_MAX);
+    for (size_t i = 0; fence && i < config->fenced_count; i++) {
+        cgroup_name(tree, config->fenced_cgroups[i].name, fence->cgroups[fence->cgroup_count]);
+        bool is_new = true;
+        for (size_t known = 0; known < fence->cgroup_count; known++)
+            is_new &= strcmp(fence->cgroups[known], fence->cgroups[fence->cgroup_count]) != 0;
+        fence->cgroup_count += is_new;
+    }
+    return fence;
+}
+
+static int put_in_force(const struct daemon *daemon, const struct cgroups *tree,
+                        struct fence *fence, struct program *program, struct refusal *why)
+{
+    int error = fill_map(daemon, fence);
+    program->fd = error ? error : bpf_fence_make_program(fence->map, program->name);
+    if (program->fd < 0)
+        return REFUSE(why, -program->fd,
+                      "cannot enforce: the kernel refused the device program (%s); it takes root "
+                      "and CONFIG_CGROUP_BPF",
+                      strerror(-program->fd));
+    return attach_all(tree, fence, program->fd, why);
+}
+
+static void name_program(struct program *program, const char *mount_point)
+{
+    (void)snprintf(program->name, sizeof(program->name), "gpufs_%08x",
+                   (uint32_t)text_hash(mount_point, strlen(mount_point)));
+}
+
+int fence_rebuild(struct daemon *daemon, struct refusal *why)
+{
+    struct program program = {.fd = -1};
+    name_program(&program, mount_path(daemon));
+    struct cgroups tree;
+    bool has_tree = cgroups_find(&tree);
+    struct fence *fence = NULL;
+    int error = fence_check(daemon->config, why);
+    if (!error && daemon->config->enforce) {
+        fence = fence_new(&tree, daemon->config);
+        error = fence ? put_in_force(daemon, &tree, fence, &program, why) : REFUSE_NO_MEMORY(why);
+    }
+    fence_free(error ? fence : daemon->fence);
+    if (!error) {
+        daemon->fence = fence;
+        int leftover = has_tree ? remove_all_but(&tree, program) : 0;
+        if (leftover)
+            log_line(LOG_ERR, "cannot remove the former device program: %s", strerror(-leftover));
+    }
+    close_descriptor(&program.fd);
+    return error;
+}
+
+bool fence_applies(const struct fence *fence, uid_t uid, pid_t pid)
+{
+    char cgroup[PATH_MAX];
+    if (!fence || uid == 0)
+        return false;
+    if (pid <= 0 || process_read_cgroup(pid, cgroup, sizeof(cgroup)) < 0)
+        return true;
+    for (size_t i = 0; i < fence->cgroup_count; i++)
+        if (cgroup_is_within(cgroup, fence->cgroups[i]))
+            return true;
+    return false;
+}
+
+struct gpu_set fence_openable(const struct daemon *daemon, uid_t uid)
+{
+    struct gpu_set openable = {0};
+    for (unsigned number = 0; number < GPU_MAX; number++) {
+        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        if (gpu && gpu_is_present(gpu) &&
+            (!gpu_set_has(daemon->fence->guarded, number) || holds(gpu, uid)))
+            gpu_set_add(&openable, number);
+    }
+    return openable;
+}

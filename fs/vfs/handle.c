@@ -1,0 +1,235 @@
+#include "handle.h"
+
+#include "fs/util/text.h"
+#include "reading.h"
+
+#include <search.h>
+
+/* Both are tsearch() trees. */
+struct handles {
+    void *by_number, *by_user;
+    uint64_t last_number;
+    struct holdings of_all;
+};
+
+static int compare_handles(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
+static int compare_holdings(const void *a, const void *b)
+{
+    uid_t first = *(const uid_t *)a, second = *(const uid_t *)b;
+    return (first > second) - (first < second);
+}
+
+_Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct holdings, uid) == 0,
+               "the trees compare first members");
+
+struct handles *handles_new(uint64_t last_number)
+{
+    struct handles *handles = calloc(1, sizeof(*handles));
+    if (handles)
+        handles->last_number = last_number;
+    return handles;
+}
+
+void handles_free(struct handles *handles)
+{
+    while (handles && handles->by_number)
+        handle_close(handles, *(struct handle **)handles->by_number);
+    free(handles);
+}
+
+static struct holdings *holdings_get(struct handles *handles, uid_t uid)
+{
+    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
+    if (found)
+        return *found;
+    struct holdings *holdings = calloc(1, sizeof(*holdings));
+    if (!holdings)
+        return NULL;
+    holdings->uid = uid;
+    holdings->of_all = &handles->of_all;
+    if (tsearch(holdings, &handles->by_user, compare_holdings))
+        return holdings;
+    free(holdings);
+    return NULL;
+}
+
+static size_t bytes_of(const struct handle *handle)
+{
+    return handle->size + handle->caller.identity.group_count * sizeof(gid_t);
+}
+
+static void charge(struct holdings *holdings, ssize_t bytes)
+{
+    holdings->bytes += (size_t)bytes;
+    holdings->of_all->bytes += (size_t)bytes;
+}
+
+/* Only what is already held counts, so that one file of any size can always be read. */
+static int check_limits(const struct holdings *holdings, struct refusal *why)
+{
+    const struct holdings *all = holdings->of_all;
+    if (holdings->handles > HANDLES_PER_USER_MAX)
+        return REFUSE(why, EMFILE, "a user can have at most %d files open here; close some",
+                      HANDLES_PER_USER_MAX);
+    if (holdings->bytes > CONTENT_PER_USER_MAX)
+        return REFUSE(why, EMFILE, "your open files here hold more than %d MiB; close some",
+                      CONTENT_PER_USER_MAX >> 20);
+    if (holdings->uid != 0 && (all->handles > HANDLES_MAX || all->bytes > CONTENT_MAX))
+        return REFUSE(why, EMFILE, "too many files are open here, by all users; tell an admin");
+    return 0;
+}
+
+static uint64_t hash_groups(const struct identity *identity)
+{
+    return text_hash((const char *)identity->groups, identity->group_count * sizeof(gid_t));
+}
+
+static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
+                  bool writes, struct refusal *why)
+{
+    handle->holdings = holdings_get(handles, opener->uid);
+    if (!handle->holdings)
+        return REFUSE_NO_MEMORY(why);
+    handle->holdings->handles++;
+    handles->of_all.handles++;
+    int error = check_limits(handle->holdings, why);
+    if (error)
+        return error;
+    if (writes && caller_init(&handle->caller, opener) < 0)
+        return REFUSE_NO_MEMORY(why);
+    handle->progress.gid = opener->gid;
+    handle->progress.groups_hash = hash_groups(&handle->caller.identity);
+    charge(handle->holdings, (ssize_t)bytes_of(handle));
+    return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
+}
+
+static int open_as(struct handles *handles, uint64_t number, uint64_t node,
+                   const struct fuse_ctx *opener, bool writes, struct handle **handle,
+                   struct refusal *why)
+{
+    struct handle *opened = calloc(1, sizeof(*opened));
+    if (!opened)
+        return REFUSE_NO_MEMORY(why);
+    opened->number = number;
+    opened->node = node;
+    opened->caller.identity.uid = opener->uid;
+    opened->opener = opener->pid;
+    TAILQ_INIT(&opened->blocked_reads);
+    int error = set_up(handles, opened, opener, writes, why);
+    if (error)
+        handle_close(handles, opened);
+    else
+        *handle = opened;
+    return error;
+}
+
+int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
+                struct handle **handle, struct refusal *why)
+{
+    return open_as(handles, ++handles->last_number, node, opener, writes, handle, why);
+}
+
+struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid)
+{
+    struct handle *handle = NULL;
+    struct refusal unused;
+    (void)open_as(handles, number, node, &(struct fuse_ctx){.uid = uid}, false, &handle, &unused);
+    return handle;
+}
+
+static void regain_groups_from(struct handle *handle, pid_t thread)
+{
+    struct fuse_ctx opener = {
+        .uid = handle->caller.identity.uid, .gid = handle->progress.gid, .pid = thread};
+    struct caller found;
+    if (handle->caller.identity.groups || caller_init(&found, &opener) < 0)
+        return;
+    if (hash_groups(&found.identity) != handle->progress.groups_hash) {
+        caller_done(&found);
+        return;
+    }
+    found.pid = 0; /* it need not be the opener */
+    handle->caller = found;
+    charge(handle->holdings, (ssize_t)(found.identity.group_count * sizeof(gid_t)));
+}
+
+void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
+{
+    regain_groups_from(handle, handle->opener);
+    regain_groups_from(handle, writer->pid);
+}
+
+void handle_close(struct handles *handles, struct handle *handle)
+{
+    struct holdings *holdings = handle->holdings;
+    reading_abandon(handle);
+    handle_watch(handle, NULL);
+    if (handle->is_listed_report)
+        LIST_REMOVE(handle, report_link);
+    tdelete(handle, &handles->by_number, compare_handles);
+    if (holdings) {
+        charge(holdings, -(ssize_t)bytes_of(handle));
+        handles->of_all.handles--;
+    }
+    if (holdings && --holdings->handles == 0) {
+        tdelete(holdings, &handles->by_user, compare_holdings);
+        free(holdings);
+    }
+    caller_done(&handle->caller);
+    free(handle->content);
+    free(handle);
+}
+
+struct handle *handle_find(const struct handles *handles, uint64_t number)
+{
+    struct handle **found = tfind(&number, &handles->by_number, compare_handles);
+    return found ? *found : NULL;
+}
+
+int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why)
+{
+    charge(handle->holdings, -(ssize_t)handle->size);
+    free(handle->content);
+    int error = content ? check_limits(handle->holdings, why) : 0;
+    if (error)
+        free(content);
+    handle->content = error ? NULL : content;
+    handle->progress.size = handle->size = error ? 0 : size;
+    handle->progress.hash = text_hash(handle->content, handle->size);
+    charge(handle->holdings, (ssize_t)handle->size);
+    return error;
+}
+
+void handle_watch(struct handle *handle, struct handle_list *list)
+{
+    if (handle->watched_in)
+        LIST_REMOVE(handle, watch_link);
+    if (list)
+        LIST_INSERT_HEAD(list, handle, watch_link);
+    handle->watched_in = list;
+}
+
+bool handle_has_more_pieces(const struct handle *handle)
+{
+    return handle->next_cursor != 0 && handle->next_cursor != STREAM_END;
+}
+
+void handle_list_report(struct handle *handle)
+{
+    LIST_INSERT_HEAD(&handle->holdings->reports, handle, report_link);
+    handle->is_listed_report = true;
+}
+
+const struct handle *handle_newest_report(const struct handles *handles, uid_t uid, uint64_t node)
+{
+    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
+    const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL;
+    while (handle && handle->node != node)
+        handle = LIST_NEXT(handle, report_link);
+    return handle;
+}
