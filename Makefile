@@ -54,8 +54,7 @@ UNIT_SUPPORT := $(filter-out $(UNIT_OBJECTS),$(call objects,tests/unit/%))
 UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
 FUZZERS := $(basename $(call objects,tests/fuzz/%))
-PARSERS := $(call objects,alloc/request/% fs/config/% fs/vfs/lines.c fs/util/text.c \
-	$(patsubst %,probe/%.c,fdinfo kfd models nvidia pci process_text render_nodes sensors text))
+PARSERS := $(call objects,alloc/request/% fs/config/% fs/vfs/lines.c fs/util/text.c probe/%)
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
 EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook \
@@ -174,10 +173,10 @@ $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 
 # Loading libc would be a quarter of its time. The sanitizers cannot be linked statically.
 RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,-static-pie)
-$(BUILD)/gpufs-run: $(call objects,contrib/run/%)
+$(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/%)
 	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 
-$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/run/client%)
+$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/run/client% contrib/client/%)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,jansson)
 
 $(BUILD)/daemon.a: $(filter-out $(BUILD)/fs/main.o,$(DAEMON_OBJECTS))
