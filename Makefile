@@ -99,7 +99,7 @@ soak: ## kill an optimised daemon 10,000 times while clients write
 	$(Q)$(PACKAGES) install build run mount
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' programs
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench GPUFS_KILLS=$(KILLS) PYTEST_ADDOPTS=-rfEsP \
-		tests/run mount/test_kills.py
+		tests/run mount/restart/test_kills.py
 
 fuzz: ## fuzz the parsers for FUZZ_SECONDS (120)
 	$(Q)$(PACKAGES) install build fuzz

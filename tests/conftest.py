@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).resolve().parent
-sys.path += [str(TESTS / "support"), str(TESTS / "mount")]
+sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 pytest.register_assert_rewrite("harness")
 
 import sandbox

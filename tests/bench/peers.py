@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1]
-sys.path += [str(TESTS / "support"), str(TESTS / "mount")]
+sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 
 import hosts
 import sandbox

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* tests/mount/test_out_of_memory.py knows this layout. */
+/* tests/mount/restart/test_out_of_memory.py knows this layout. */
 struct fault {
     uint64_t countdown; /* the call that finds 1 here fails; none does at 0 */
     uint64_t lasts;

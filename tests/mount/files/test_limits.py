@@ -9,7 +9,7 @@ import pytest
 
 import sandbox
 from asking import ask, last_sentence
-from harness import PATIENCE
+from harness import PATIENCE, REPOSITORY
 
 pytestmark = pytest.mark.root
 
@@ -38,7 +38,7 @@ def mount(gpufs):
     gpufs.start("--simulate", 8)
     gpufs.memory_at_start = memory(gpufs, "VmRSS")
     assert ask(gpufs, "holder on=0") == [0]
-    shutil.copy(Path(__file__).with_name("greedy.py"), gpufs.folder)
+    shutil.copy(REPOSITORY / "tests/support/greedy.py", gpufs.folder)
     yield gpufs
     sandbox.detach(disk)
 

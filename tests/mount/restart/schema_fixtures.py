@@ -1,7 +1,7 @@
 """For each schema version N, schemas/N.sql is a database that the daemon of its day wrote, and
 schemas/N.json is what that daemon showed. To add the current version, as root:
 
-    PYTHONPATH=tests/support python3 -B tests/mount/schema_fixtures.py
+    PYTHONPATH=tests/support python3 -B tests/mount/restart/schema_fixtures.py
 """
 
 import contextlib

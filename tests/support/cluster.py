@@ -18,7 +18,7 @@ import hosts
 from harness import PATIENCE, REPOSITORY, Gpufs, eventually
 
 TESTS = REPOSITORY / "tests"
-PYTHON = f"env PYTHONPATH={TESTS}/support:{TESTS}/mount {sys.executable} -B"
+PYTHON = f"env PYTHONPATH={TESTS}/support:{TESTS}/support/doubles {sys.executable} -B"
 
 SLURM_CONF = """\
 ClusterName=lab

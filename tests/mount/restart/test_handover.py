@@ -239,7 +239,7 @@ def test_a_daemon_that_cannot_start_lets_the_callers_go(keeper, mount, waiting, 
 def old_kernel(scratch):
     library = scratch / "old-kernel.so"
     compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE"]
-    source = REPOSITORY / "tests/old_kernel/library.c"
+    source = REPOSITORY / "tests/support/doubles/old_kernel.c"
     subprocess.run([*compiler, "-o", library, source], check=True)
     return library
 

@@ -1,4 +1,4 @@
-"""Builds tests/nvml/library.c, and writes the files that it answers from.
+"""Builds tests/support/doubles/nvml.c, and writes the files that it answers from.
 
     double = Nvml(folder, build(folder))
     gpufs.environment.update(double.environment)
@@ -23,7 +23,7 @@ def build(folder, *flags):
     """Returns the new folder that holds the library."""
     folder.mkdir()
     compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE", *flags]
-    files = ["-Iinclude", "-I.", "-o", folder / "libnvidia-ml.so.1", "tests/nvml/library.c"]
+    files = ["-Iinclude", "-I.", "-o", folder / "libnvidia-ml.so.1", "tests/support/doubles/nvml.c"]
     subprocess.run([*compiler, *files], cwd=REPOSITORY, check=True)
     return folder
 
