@@ -2,8 +2,8 @@
 
 #include "basics.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
-#include <linux/bpf.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -14,38 +14,36 @@ struct key {
     uint32_t uid, major, minor;
 };
 
-/* The kernel wants every unused byte of the union to be 0, which only this guarantees. */
-static union bpf_attr *cleared(union bpf_attr *attributes)
+/* Before 1.0, libbpf fails with -1. Every version sets errno. */
+static int or_errno(long result)
 {
-    return memset(attributes, 0, sizeof(*attributes));
-}
-
-static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
-{
-    long result = syscall(SYS_bpf, command, attributes, sizeof(*attributes));
     return result < 0 ? -errno : (int)result;
 }
 
-int bpf_fence_make_map(unsigned entries)
+/* For creating a map and loading a program, libbpf has no function that both 0.3 (Debian 11) and
+ * 1.0 have. The kernel wants every unused byte of the union to be 0, so callers clear it whole. */
+static int create_object(enum bpf_cmd command, union bpf_attr *attributes)
+{
+    return or_errno(syscall(SYS_bpf, command, attributes, sizeof(*attributes)));
+}
+
+int device_map_create(unsigned entries)
 {
     union bpf_attr attributes;
-    cleared(&attributes)->map_type = BPF_MAP_TYPE_HASH;
+    memset(&attributes, 0, sizeof(attributes));
+    attributes.map_type = BPF_MAP_TYPE_HASH;
     attributes.key_size = sizeof(struct key);
     attributes.value_size = sizeof(uint8_t);
     attributes.max_entries = entries;
     attributes.map_flags = BPF_F_NO_PREALLOC;
-    return bpf(BPF_MAP_CREATE, &attributes);
+    return create_object(BPF_MAP_CREATE, &attributes);
 }
 
-int bpf_fence_set(int map, uid_t uid, dev_t device, bool is_present)
+int device_map_set(int map, uid_t uid, dev_t device, bool is_present)
 {
     struct key key = {uid, major(device), minor(device)};
-    uint8_t value = 1;
-    union bpf_attr attributes;
-    cleared(&attributes)->map_fd = (uint32_t)map;
-    attributes.key = (uintptr_t)&key;
-    attributes.value = is_present ? (uintptr_t)&value : 0;
-    int error = bpf(is_present ? BPF_MAP_UPDATE_ELEM : BPF_MAP_DELETE_ELEM, &attributes);
+    int error = or_errno(is_present ? bpf_map_update_elem(map, &key, &(uint8_t){1}, BPF_ANY)
+                                    : bpf_map_delete_elem(map, &key));
     return error == -ENOENT ? 0 : error;
 }
 
@@ -76,12 +74,12 @@ int bpf_fence_set(int map, uid_t uid, dev_t device, bool is_present)
         COPY(BPF_REG_2, BPF_REG_10), OP(BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_2, 0, 0, KEY_AT),     \
         CALL(BPF_FUNC_map_lookup_elem)
 
-int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE])
+int device_program_load(int map, const char name[DEVICE_PROGRAM_NAME_SIZE])
 {
     /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
     const struct bpf_insn program[] = {
         COPY(BPF_REG_6, BPF_REG_1),
-        /* nvidia-modprobe makes every GPU's node for whichever user comes first. */
+        /* mknod passes: nvidia-modprobe makes every GPU's node for whichever user comes first. */
         READ_REQUEST(BPF_REG_2, access_type),
         AND(BPF_REG_2, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16),
         ALLOW_IF_EQUAL(BPF_REG_2, 0),
@@ -97,7 +95,7 @@ int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE])
         WRITE_KEY(major, BPF_REG_2),
         READ_REQUEST(BPF_REG_2, minor),
         WRITE_KEY(minor, BPF_REG_2),
-        SET(BPF_REG_2, (int32_t)BPF_FENCE_GUARD),
+        SET(BPF_REG_2, (int32_t)DEVICE_GUARDED),
         WRITE_KEY(uid, BPF_REG_2),
         LOOK_UP_KEY(map),
         ALLOW_IF_EQUAL(BPF_REG_0, 0),
@@ -109,54 +107,39 @@ int bpf_fence_make_program(int map, const char name[BPF_FENCE_NAME_SIZE])
     };
     /* NOLINTEND(misc-redundant-expression) */
     union bpf_attr attributes;
-    cleared(&attributes)->prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
+    memset(&attributes, 0, sizeof(attributes));
+    attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
     attributes.insns = (uintptr_t)program;
     attributes.insn_cnt = COUNT_OF(program);
     attributes.license = (uintptr_t) "";
     SET_TEXT(attributes.prog_name, name);
-    return bpf(BPF_PROG_LOAD, &attributes);
+    return create_object(BPF_PROG_LOAD, &attributes);
 }
 
-/* Unlike a link, this kind of attachment stays when the daemon is gone. */
-static int change_attachment(enum bpf_cmd command, int program, int cgroup)
+/* Unlike a BPF link, this kind of attachment stays when the daemon is gone. */
+int device_program_attach(int program, int cgroup)
 {
-    union bpf_attr attributes;
-    cleared(&attributes)->target_fd = (uint32_t)cgroup;
-    attributes.attach_bpf_fd = (uint32_t)program;
-    attributes.attach_type = BPF_CGROUP_DEVICE;
-    attributes.attach_flags = command == BPF_PROG_ATTACH ? BPF_F_ALLOW_MULTI : 0;
-    return bpf(command, &attributes);
+    return or_errno(bpf_prog_attach(program, cgroup, BPF_CGROUP_DEVICE, BPF_F_ALLOW_MULTI));
 }
 
-int bpf_fence_attach(int program, int cgroup)
+int device_program_detach(int program, int cgroup)
 {
-    return change_attachment(BPF_PROG_ATTACH, program, cgroup);
-}
-
-int bpf_fence_detach(int program, int cgroup)
-{
-    return change_attachment(BPF_PROG_DETACH, program, cgroup);
+    return or_errno(bpf_prog_detach2(program, cgroup, BPF_CGROUP_DEVICE));
 }
 
 /* All zero for a bad descriptor. */
 static struct bpf_prog_info describe(int program)
 {
     struct bpf_prog_info info;
-    union bpf_attr attributes;
     memset(&info, 0, sizeof(info));
-    cleared(&attributes)->info.bpf_fd = (uint32_t)program;
-    attributes.info.info_len = sizeof(info);
-    attributes.info.info = (uintptr_t)&info;
-    (void)bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes);
+    (void)bpf_obj_get_info_by_fd(program, &info, &(uint32_t){sizeof(info)});
     return info;
 }
 
-/* Returns the program's descriptor if it is one of ours other than `spared`, else -1. */
+/* Returns the program's descriptor if it has that name and is not `spared`, else -1. */
 static int open_other(uint32_t id, const char *name, int spared)
 {
-    union bpf_attr attributes;
-    cleared(&attributes)->prog_id = id;
-    int program = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
+    int program = bpf_prog_get_fd_by_id(id);
     struct bpf_prog_info info = describe(program);
     if (strncmp(info.name, name, sizeof(info.name)) == 0 && id != describe(spared).id)
         return program;
@@ -164,31 +147,23 @@ static int open_other(uint32_t id, const char *name, int spared)
     return -1;
 }
 
-bool bpf_fence_has_others(const char name[BPF_FENCE_NAME_SIZE], int spared)
+bool device_program_has_others(const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
 {
-    union bpf_attr attributes;
-    for (uint32_t id = 0;; id = attributes.next_id) {
-        cleared(&attributes)->start_id = id;
-        if (bpf(BPF_PROG_GET_NEXT_ID, &attributes) < 0)
-            return false;
-        AUTO_CLOSE int program = open_other(attributes.next_id, name, spared);
+    for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
+        AUTO_CLOSE int program = open_other(id, name, spared);
         if (program >= 0)
             return true;
     }
+    return false;
 }
 
-int bpf_fence_detach_others(int cgroup, const char name[BPF_FENCE_NAME_SIZE], int spared)
+int device_program_detach_others(int cgroup, const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
 {
-    uint32_t ids[PROGRAMS_PER_CGROUP] = {0};
-    union bpf_attr attributes;
-    cleared(&attributes)->query.target_fd = (uint32_t)cgroup;
-    attributes.query.attach_type = BPF_CGROUP_DEVICE;
-    attributes.query.prog_ids = (uintptr_t)ids;
-    attributes.query.prog_cnt = COUNT_OF(ids);
-    int error = bpf(BPF_PROG_QUERY, &attributes);
-    for (uint32_t i = 0; !error && i < attributes.query.prog_cnt; i++) {
+    uint32_t ids[PROGRAMS_PER_CGROUP] = {0}, count = COUNT_OF(ids);
+    int error = or_errno(bpf_prog_query(cgroup, BPF_CGROUP_DEVICE, 0, NULL, ids, &count));
+    for (uint32_t i = 0; !error && i < count; i++) {
         AUTO_CLOSE int program = open_other(ids[i], name, spared);
-        error = program >= 0 ? bpf_fence_detach(program, cgroup) : 0;
+        error = program >= 0 ? device_program_detach(program, cgroup) : 0;
     }
     return error;
 }

@@ -18,7 +18,7 @@ struct fence {
 /* The name is how the next daemon on this mount point finds the program. */
 struct program {
     int fd;
-    char name[BPF_FENCE_NAME_SIZE];
+    char name[DEVICE_PROGRAM_NAME_SIZE];
 };
 
 void fence_free(struct fence *fence)
@@ -65,7 +65,7 @@ static int let_through(const struct fence *fence, uid_t uid, struct gpu_set gpus
     int error = 0;
     FOR_EACH_GPU(number, gpu_set_and(gpus, fence->guarded))
         for (size_t i = 0; !error && i < DEVICE_NODES_MAX && fence->nodes[number][i]; i++)
-            error = bpf_fence_set(fence->map, uid, fence->nodes[number][i], true);
+            error = device_map_set(fence->map, uid, fence->nodes[number][i], true);
     return error;
 }
 
@@ -97,7 +97,7 @@ void fence_close(const struct daemon *daemon, uid_t uid, struct gpu_set gpus)
         for (size_t i = 0; i < DEVICE_NODES_MAX && fence->nodes[number][i]; i++) {
             dev_t node = fence->nodes[number][i];
             int error =
-                needs_node(daemon, uid, node) ? 0 : bpf_fence_set(fence->map, uid, node, false);
+                needs_node(daemon, uid, node) ? 0 : device_map_set(fence->map, uid, node, false);
             if (error)
                 log_line(LOG_ERR, "cannot shut uid %u out of GPU %u: %s", uid, number,
                          strerror(-error));
@@ -126,8 +126,8 @@ static unsigned list_nodes(const struct daemon *daemon, struct fence *fence)
 static int fill_map(const struct daemon *daemon, struct fence *fence)
 {
     /* For each node: its holders, one who is about to be, and its mark. */
-    fence->map = bpf_fence_make_map(MAX(list_nodes(daemon, fence), 1) * (SLOTS_MAX + 2));
-    int error = fence->map < 0 ? fence->map : let_through(fence, BPF_FENCE_GUARD, fence->guarded);
+    fence->map = device_map_create(MAX(list_nodes(daemon, fence), 1) * (SLOTS_MAX + 2));
+    int error = fence->map < 0 ? fence->map : let_through(fence, DEVICE_GUARDED, fence->guarded);
     FOR_EACH_SESSION(session, daemon->alloc)
         if (!error)
             error = let_through(fence, session->owner.uid, session_gpus(session));
@@ -139,7 +139,7 @@ static void detach_first(const struct cgroups *tree, const struct fence *fence, 
 {
     for (size_t i = 0; i < count; i++) {
         AUTO_CLOSE int cgroup = cgroup_open(tree, fence->cgroups[i]);
-        (void)bpf_fence_detach(program, cgroup);
+        (void)device_program_detach(program, cgroup);
     }
 }
 
@@ -149,7 +149,7 @@ static int attach_all(const struct cgroups *tree, const struct fence *fence, int
 {
     for (size_t i = 0; i < fence->cgroup_count; i++) {
         AUTO_CLOSE int cgroup = open_cgroup(tree, fence->cgroups[i], why);
-        int error = cgroup < 0 ? cgroup : bpf_fence_attach(program, cgroup);
+        int error = cgroup < 0 ? cgroup : device_program_attach(program, cgroup);
         if (error && cgroup >= 0)
             refusal_set(why, "cannot enforce: the kernel refused a device program on %s: %s",
                         fence->cgroups[i], strerror(-error));
@@ -164,14 +164,15 @@ static int attach_all(const struct cgroups *tree, const struct fence *fence, int
 static int detach_others(void *context, int cgroup)
 {
     const struct program *spared = context;
-    return bpf_fence_detach_others(cgroup, spared->name, spared->fd);
+    return device_program_detach_others(cgroup, spared->name, spared->fd);
 }
 
 /* They are sought everywhere, since the configuration may have named other cgroups before. */
 static int remove_all_but(const struct cgroups *tree, struct program spared)
 {
-    return bpf_fence_has_others(spared.name, spared.fd) ? cgroups_walk(tree, detach_others, &spared)
-                                                        : 0;
+    return device_program_has_others(spared.name, spared.fd)
+               ? cgroups_walk(tree, detach_others, &spared)
+               : 0;
 }
 
 static struct fence *fence_new(const struct cgroups *tree, const struct config *config)
@@ -191,7 +192,7 @@ static int put_in_force(const struct daemon *daemon, const struct cgroups *tree,
                         struct fence *fence, struct program *program, struct refusal *why)
 {
     int error = fill_map(daemon, fence);
-    program->fd = error ? error : bpf_fence_make_program(fence->map, program->name);
+    program->fd = error ? error : device_program_load(fence->map, program->name);
     if (program->fd < 0)
         return REFUSE(why, -program->fd,
                       "cannot enforce: the kernel refused the device program (%s); it takes root "
