@@ -1,9 +1,10 @@
 #include "keys.h"
 
 #include "array.h"
-#include "fs/grant/environment.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
+#include "gpu_variables.h"
+#include "request.h"
 
 /* A key and where its value goes. */
 struct assignment {
@@ -173,7 +174,7 @@ static int set_env(const struct assignment *a)
         return REFUSE(a->why, EINVAL,
                       "the value of %s would need quoting; use letters, digits and _@%%+=:,./-",
                       name);
-    if (environment_reserves(name))
+    if (gpu_variable_is_reserved(name))
         return REFUSE(a->why, EINVAL, "gpufs sets %s itself%s", name,
                       strncmp(name, "HSA", 3) == 0 ? "; use the key hsa_override" : "");
     for (size_t i = 0; i < a->gpu->variable_count; i++)

@@ -22,7 +22,7 @@ int show_nodes(const struct view *view, FILE *out)
     return error ? error : access_each_node(&access, print_path, out);
 }
 
-static int show_variables(const struct view *view, enum vantage vantage, const char *prefix,
+static int show_variables(const struct view *view, enum job_place place, const char *prefix,
                           FILE *out)
 {
     struct access access;
@@ -36,23 +36,23 @@ static int show_variables(const struct view *view, enum vantage vantage, const c
         fence_applies(view->daemon->fence, user, view->reader == user ? view->reader_thread : 0);
     if (access.is_fenced)
         access.openable = gpu_set_or(fence_openable(view->daemon, user), access.gpus);
-    environment_print(&access, vantage, prefix, out);
+    environment_print(&access, place, prefix, out);
     return 0;
 }
 
 int show_env(const struct view *view, FILE *out)
 {
-    return show_variables(view, FROM_HOST, "", out);
+    return show_variables(view, JOB_ON_HOST, "", out);
 }
 
 int show_env_sh(const struct view *view, FILE *out)
 {
-    return show_variables(view, FROM_HOST, "export ", out);
+    return show_variables(view, JOB_ON_HOST, "export ", out);
 }
 
 int show_env_container(const struct view *view, FILE *out)
 {
-    return show_variables(view, FROM_CONTAINER, "", out);
+    return show_variables(view, JOB_IN_CONTAINER, "", out);
 }
 
 int show_devices(const struct view *view, FILE *out)

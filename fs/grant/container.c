@@ -81,7 +81,7 @@ int container_print_arguments(const struct access *access, FILE *out, struct ref
     for (size_t i = 0; i < mapping.count; i++)
         if (brings_new_group(&mapping, i))
             (void)fprintf(out, "--group-add=%u\n", mapping.nodes[i].gid);
-    environment_print(access, FROM_CONTAINER, "--env=", out);
+    environment_print(access, JOB_IN_CONTAINER, "--env=", out);
     return 0;
 }
 
@@ -90,7 +90,7 @@ static json_t *environment_array(const struct access *access)
     struct text lines;
     if (text_start(&lines) < 0)
         return NULL;
-    environment_print(access, FROM_CONTAINER, "", lines.stream);
+    environment_print(access, JOB_IN_CONTAINER, "", lines.stream);
     if (text_finish(&lines, 0) < 0)
         return NULL;
     json_t *array = json_array();

@@ -1,5 +1,7 @@
+/* Works out the value of each row of gpu_variables.h for a grant. */
 #include "environment.h"
 
+#include "gpu_variables.h"
 #include "site_environment.h"
 
 #include <inttypes.h>
@@ -9,74 +11,66 @@ struct selection {
     bool is_on_host;
     size_t count;
     const struct gpu *gpus[GPU_MAX];
-    int indices[GPU_MAX]; /* as the runtime numbers them */
 };
 
 struct printer {
     const struct access *access;
+    const struct gpu_set *openable; /* by the job; NULL for every GPU */
+    struct selection vendors[VENDOR_COUNT];
+    uint64_t least_share, least_memory; /* among the granted GPUs */
     const char *prefix;
     FILE *out;
 };
 
-PRINTF_LIKE(2, 3) static void print(const struct printer *printer, const char *format, ...)
+/* The index that the job's runtime gives to the device. */
+static int index_in_job(const struct printer *printer, const struct device *device)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)fputs(printer->prefix, printer->out);
-    (void)vfprintf(printer->out, format, arguments);
-    (void)fputc('\n', printer->out);
-    va_end(arguments);
-}
-
-static int runtime_index(const struct access *access, enum vantage vantage,
-                         const struct device *device)
-{
-    if (vantage == FROM_ROOT || (vantage == FROM_HOST && !access->is_fenced))
+    if (!printer->openable)
         return device->runtime_index;
     int index = 0;
-    FOR_EACH_GPU(number, vantage == FROM_HOST ? access->openable : access->gpus) {
-        const struct device *other = &alloc_gpu(access->daemon->alloc, number)->device;
+    FOR_EACH_GPU(number, *printer->openable) {
+        const struct device *other = &alloc_gpu(printer->access->daemon->alloc, number)->device;
         index += other->vendor == device->vendor && other->runtime_index >= 0 &&
                  other->runtime_index < device->runtime_index;
     }
     return index;
 }
 
-static void select_vendor(const struct access *access, enum vantage vantage, enum vendor vendor,
-                          struct selection *selection)
+static bool selects_by_uuid(const struct printer *printer, enum variable_value kind,
+                            const struct selection *selection)
 {
-    const struct daemon *daemon = access->daemon;
-    /* A simulated session must hide whatever real GPUs there are. */
-    selection->is_on_host = daemon->inventory->simulated;
-    for (size_t i = 0; i < daemon->inventory->count; i++)
-        selection->is_on_host |= daemon->inventory->devices[i].vendor == vendor;
-    selection->count = 0;
-    FOR_EACH_GPU(number, access->gpus) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
-        if (gpu->device.vendor != vendor || gpu->device.runtime_index < 0)
-            continue;
-        selection->indices[selection->count] = runtime_index(access, vantage, &gpu->device);
-        selection->gpus[selection->count++] = gpu;
+    bool all_have_uuids = true, any_partition = false;
+    for (size_t i = 0; i < selection->count; i++) {
+        all_have_uuids &= *selection->gpus[i]->device.uuid != '\0';
+        any_partition |= selection->gpus[i]->device.partition >= 0;
     }
+    /* A MIG instance has no index of its own. */
+    if (kind == SELECT_AS_CONFIGURED)
+        return all_have_uuids &&
+               (any_partition || !printer->access->daemon->config->nvidia_indices);
+    return all_have_uuids && (kind == SELECT_BY_UUID || kind == SELECT_FOR_HOST_TOOL);
 }
 
-enum naming { BY_UUID, BY_INDEX, BY_POSITION };
-
-static void print_list(const struct printer *printer, const char *name,
-                       const struct selection *selection, enum naming naming, const char *none)
+static void print_selector(const struct printer *printer, const struct gpu_variable *variable,
+                           const struct selection *selection)
 {
-    for (size_t i = 0; i < selection->count && naming == BY_UUID; i++)
-        if (!*selection->gpus[i]->device.uuid)
-            naming = BY_INDEX;
-    (void)fprintf(printer->out, "%s%s=%s", printer->prefix, name, selection->count ? "" : none);
+    FILE *out = printer->out;
+    bool by_uuid = selects_by_uuid(printer, variable->value, selection);
+    (void)fprintf(out, "%s%s=%s", printer->prefix, variable->name,
+                  selection->count ? "" : variable->text);
     for (size_t i = 0; i < selection->count; i++) {
-        (void)fputs(i ? "," : "", printer->out);
-        if (naming == BY_UUID)
-            (void)fputs(selection->gpus[i]->device.uuid, printer->out);
+        const struct device *device = &selection->gpus[i]->device;
+        (void)fputs(i ? "," : "", out);
+        if (by_uuid)
+            (void)fputs(device->uuid, out);
+        else if (variable->value == SELECT_FROM_ZERO)
+            (void)fprintf(out, "%zu", i);
+        else if (variable->value == SELECT_FOR_HOST_TOOL)
+            (void)fprintf(out, "%d", device->runtime_index);
         else
-            (void)fprintf(printer->out, "%d", naming == BY_INDEX ? selection->indices[i] : (int)i);
+            (void)fprintf(out, "%d", index_in_job(printer, device));
     }
-    (void)fputc('\n', printer->out);
+    (void)fputc('\n', out);
 }
 
 static const char *target_of(const struct gpu *gpu)
@@ -93,8 +87,9 @@ static bool host_has_override(const struct alloc *alloc)
 }
 
 /* The plain variable changes every GPU, and an empty one stops ROCm. So where the targets differ,
- * or another session's value may be inherited, each GPU is pinned by its node number. */
-static void print_overrides(const struct printer *printer, const struct selection *amd)
+ * or another session's value may be inherited, each GPU gets its own by its node number. */
+static void print_gfx_version(const struct printer *printer, const char *name,
+                              const struct selection *amd)
 {
     const struct daemon *daemon = printer->access->daemon;
     bool any_override = false, one_target = true;
@@ -103,126 +98,105 @@ static void print_overrides(const struct printer *printer, const struct selectio
         one_target &= strcmp(target_of(amd->gpus[i]), target_of(amd->gpus[0])) == 0;
     }
     if (any_override && one_target) {
-        print(printer, "HSA_OVERRIDE_GFX_VERSION=%s", target_of(amd->gpus[0]));
+        (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, name, target_of(amd->gpus[0]));
         return;
     }
-    bool must_pin = amd->count > 0 && host_has_override(daemon->alloc);
-    for (size_t i = 0; must_pin && i < amd->count; i++)
-        if (*target_of(amd->gpus[i]))
-            print(printer, "HSA_OVERRIDE_GFX_VERSION_%u=%s",
-                  daemon->inventory->kfd_cpu_nodes + (unsigned)amd->indices[i],
-                  target_of(amd->gpus[i]));
-}
-
-/* HIP and OpenCL filter again what ROCr has left, so theirs count from 0. */
-static void print_amd(const struct printer *printer, const struct selection *amd)
-{
-    print_list(printer, "ROCR_VISIBLE_DEVICES", amd, BY_UUID, "-1");
-    print_list(printer, "HIP_VISIBLE_DEVICES", amd, BY_POSITION, "-1");
-    print_list(printer, "GPU_DEVICE_ORDINAL", amd, BY_POSITION, "-1");
-    print_overrides(printer, amd);
-}
-
-static void print_nvidia(const struct printer *printer, const struct selection *nvidia)
-{
-    bool by_index = printer->access->daemon->config->nvidia_indices;
-    /* A MIG instance has no index of its own. */
-    for (size_t i = 0; i < nvidia->count; i++)
-        by_index &= nvidia->gpus[i]->device.partition < 0;
-    print_list(printer, "CUDA_VISIBLE_DEVICES", nvidia, by_index ? BY_INDEX : BY_UUID, "-1");
-    print(printer, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
-}
-
-/* An empty mask would mean every device; one that is out of range leaves none. */
-static void print_intel(const struct printer *printer, const struct selection *intel)
-{
-    print_list(printer, "ZE_AFFINITY_MASK", intel, BY_INDEX, "9999");
-    print(printer, "ZE_ENABLE_PCI_ID_DEVICE_ORDER=1");
-    print(printer, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE");
-}
-
-static void print_visibility(const struct printer *printer, enum vantage vantage)
-{
-    struct selection amd, other;
-    select_vendor(printer->access, vantage, VENDOR_AMD, &amd);
-    if (amd.is_on_host)
-        print_amd(printer, &amd);
-    select_vendor(printer->access, vantage, VENDOR_NVIDIA, &other);
-    if (other.is_on_host) {
-        print_nvidia(printer, &other);
-        /* NVIDIA's container toolkit reads this one, and it runs on the host. */
-        select_vendor(printer->access, FROM_ROOT, VENDOR_NVIDIA, &other);
-        print_list(printer, "NVIDIA_VISIBLE_DEVICES", &other, BY_UUID, "void");
-    } else if (amd.is_on_host) {
-        print_list(printer, "CUDA_VISIBLE_DEVICES", &amd, BY_POSITION, "-1");
+    bool by_node = amd->count > 0 && host_has_override(daemon->alloc);
+    for (size_t i = 0; by_node && i < amd->count; i++) {
+        const struct gpu *gpu = amd->gpus[i];
+        unsigned node = daemon->inventory->kfd_cpu_nodes + index_in_job(printer, &gpu->device);
+        if (*target_of(gpu))
+            (void)fprintf(printer->out, "%s%s_%u=%s\n", printer->prefix, name, node,
+                          target_of(gpu));
     }
-    select_vendor(printer->access, vantage, VENDOR_INTEL, &other);
-    if (other.is_on_host)
-        print_intel(printer, &other);
 }
 
-static void print_hint(const struct printer *printer, const char *name, const char *value)
+static const char *format_count(uint64_t count, char text[QUANTITY_TEXT_SIZE])
 {
-    if (!site_environment_sets(printer->access, name))
-        print(printer, "%s=%s", name, value);
+    (void)snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64, count);
+    return text;
 }
 
-/* Left alone, each of these frameworks takes most of a GPU's memory at its start. */
-static void print_share_hints(const struct printer *printer, uint64_t share)
+/* For the variables that name no device. The result may be `text`. */
+static const char *plain_value(const struct printer *printer, const struct gpu_variable *variable,
+                               char text[GPU_LIST_SIZE])
 {
-    char value[QUANTITY_TEXT_SIZE];
-    uint64_t ten_thousandth = WHOLE_GPU / 10000;
-    print_hint(printer, "XLA_PYTHON_CLIENT_MEM_FRACTION",
-               format_billionths(share - share % ten_thousandth, value));
-    /* JAX refuses to start if its newer name has a value too. */
-    print_hint(printer, "XLA_CLIENT_MEM_FRACTION", "");
-    print_hint(printer, "TF_FORCE_GPU_ALLOW_GROWTH", "true");
-    (void)snprintf(value, sizeof(value), "%" PRIu64, 100 - MAX(share * 100 / WHOLE_GPU, 1));
-    print_hint(printer, "MXNET_GPU_MEM_POOL_RESERVE", value);
+    const struct access *access = printer->access;
+    uint64_t share = printer->least_share;
+    switch (variable->value) {
+    case VALUE_SESSION:
+        return access->session ? access->session->id : "";
+    case VALUE_GPU_NUMBERS:
+        return gpu_set_format(access->gpus, ',', text);
+    case VALUE_GPU_COUNT:
+        return format_count(gpu_set_count(access->gpus), text);
+    case VALUE_LEAST_MEMORY:
+        return printer->least_memory ? format_count(printer->least_memory / MIB, text) : "unknown";
+    case VALUE_SHARE_FRACTION: /* to four decimals */
+        return format_billionths(share - share % (WHOLE_GPU / 10000), text);
+    case VALUE_PERCENT_OUTSIDE_SHARE:
+        return format_count(100 - MAX(share * 100 / WHOLE_GPU, 1), text);
+    default:
+        return variable->text;
+    }
 }
 
-void environment_print(const struct access *access, enum vantage vantage, const char *prefix,
-                       FILE *out)
+static void print_variable(const struct printer *printer, const struct gpu_variable *variable)
 {
-    const struct printer printer = {access, prefix, out};
-    uint64_t least_share = WHOLE_GPU, least_memory = UINT64_MAX;
+    char text[GPU_LIST_SIZE];
+    if (gpu_variable_selects(variable))
+        print_selector(printer, variable, &printer->vendors[variable->vendor]);
+    else if (variable->value == VALUE_GFX_VERSION)
+        print_gfx_version(printer, variable->name, &printer->vendors[variable->vendor]);
+    else
+        (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, variable->name,
+                      plain_value(printer, variable, text));
+}
+
+static bool is_set(const struct printer *printer, const struct gpu_variable *variable)
+{
+    if (variable->condition == SET_FOR_SHARES)
+        return printer->least_share < WHOLE_GPU &&
+               !site_environment_sets(printer->access, variable->name);
+    if (variable->condition == SET_WITHOUT_NVIDIA && printer->vendors[VENDOR_NVIDIA].is_on_host)
+        return false;
+    return variable->vendor == ANY_VENDOR || printer->vendors[variable->vendor].is_on_host;
+}
+
+static void summarize_grant(struct printer *printer)
+{
+    const struct access *access = printer->access;
+    const struct inventory *inventory = access->daemon->inventory;
+    /* A simulated session must hide whatever real GPUs there are. */
+    for (int vendor = 0; vendor < VENDOR_COUNT; vendor++)
+        printer->vendors[vendor].is_on_host = inventory->simulated;
+    for (size_t i = 0; i < inventory->count; i++)
+        printer->vendors[inventory->devices[i].vendor].is_on_host = true;
+    printer->least_share = WHOLE_GPU;
+    printer->least_memory = UINT64_MAX;
     FOR_EACH_GPU(number, access->gpus) {
         const struct gpu *gpu = alloc_gpu(access->daemon->alloc, number);
+        struct selection *selection = &printer->vendors[gpu->device.vendor];
+        if (gpu->device.runtime_index >= 0)
+            selection->gpus[selection->count++] = gpu;
         uint64_t slots = access_slots(access, gpu);
-        least_share = MIN(least_share, slots * WHOLE_GPU / gpu->slot_count);
-        least_memory = MIN(least_memory, slots * gpu->device.memory / gpu->slot_count);
+        printer->least_share = MIN(printer->least_share, slots * WHOLE_GPU / gpu->slot_count);
+        printer->least_memory =
+            MIN(printer->least_memory, slots * gpu->device.memory / gpu->slot_count);
     }
-    char numbers[GPU_LIST_SIZE];
-    print(&printer, "GPUFS_SESSION=%s", access->session ? access->session->id : "");
-    print(&printer, "GPUFS_GPUS=%s", gpu_set_format(access->gpus, ',', numbers));
-    print(&printer, "GPUFS_GPU_COUNT=%u", gpu_set_count(access->gpus));
-    if (least_memory)
-        print(&printer, "GPUFS_MEMORY_MIB=%" PRIu64, least_memory / MIB);
-    else
-        print(&printer, "GPUFS_MEMORY_MIB=unknown");
-    print_visibility(&printer, vantage);
-    if (least_share < WHOLE_GPU)
-        print_share_hints(&printer, least_share);
-    site_environment_print(access, prefix, out);
 }
 
-bool environment_reserves(const char *name)
+void environment_print(const struct access *access, enum job_place place, const char *prefix,
+                       FILE *out)
 {
-    static const char *const starts[] = {
-        "GPUFS_",
-        "HSA_OVERRIDE_GFX_VERSION",
-        "ROCR_VISIBLE_DEVICES",
-        "HIP_VISIBLE_DEVICES",
-        "GPU_DEVICE_ORDINAL",
-        "CUDA_VISIBLE_DEVICES",
-        "CUDA_DEVICE_ORDER",
-        "NVIDIA_VISIBLE_DEVICES",
-        "ZE_AFFINITY_MASK",
-        "ZE_ENABLE_PCI_ID_DEVICE_ORDER",
-        "ZE_FLAT_DEVICE_HIERARCHY",
-    };
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
-            return true;
-    return false;
+    struct printer printer = {.access = access, .prefix = prefix, .out = out};
+    if (place == JOB_IN_CONTAINER)
+        printer.openable = &access->gpus;
+    else if (access->is_fenced)
+        printer.openable = &access->openable;
+    summarize_grant(&printer);
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
+        if (is_set(&printer, &gpu_variables[i]))
+            print_variable(&printer, &gpu_variables[i]);
+    site_environment_print(access, prefix, out);
 }

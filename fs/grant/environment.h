@@ -3,12 +3,10 @@
 
 #include "access.h"
 
-/* Runtimes number only the devices that a process can open. */
-enum vantage { FROM_ROOT, FROM_HOST, FROM_CONTAINER };
+/* A runtime numbers only the devices that its process can open, so an index depends on where the
+ * job runs: on the host, behind its user's fence if there is one, or with just the granted GPUs. */
+enum job_place { JOB_ON_HOST, JOB_IN_CONTAINER };
 
 /* Writes `prefix`KEY=value lines whose values never need quoting. */
-void environment_print(const struct access *access, enum vantage vantage, const char *prefix,
+void environment_print(const struct access *access, enum job_place place, const char *prefix,
                        FILE *out);
-
-/* Whether gpufs sets this variable to select GPUs, so that the configuration may not. */
-bool environment_reserves(const char *name);
