@@ -1,10 +1,18 @@
-#include "report.h"
-
+/* The lines that --check prints. */
+#include "check.h"
 #include "fs/util/text.h"
 
 #include <stdarg.h>
 
 enum { WIDTH = 100, TEXT_SIZE = 8192 };
+
+static const char *const labels[] = {
+    [LINE_PLAIN] = "",         [LINE_PCI] = "  pci ",
+    [LINE_NOTE] = "note:    ", [LINE_PROBLEM] = "problem: ",
+    [LINE_FIX] = "    fix: ",
+};
+
+static unsigned problems;
 
 /* The length of the words that fit into `room`; at least one, however long. */
 static size_t fitting_length(const char *text, size_t room)
@@ -15,41 +23,28 @@ static size_t fitting_length(const char *text, size_t room)
     return blank ? (size_t)(blank - text) : 1 + strcspn(text + 1, " ");
 }
 
-PRINTF_LIKE(3, 0)
-static void print_wrapped(FILE *out, const char *label, const char *format, va_list arguments)
+void report_line(enum line_kind kind, const char *format, ...)
 {
     char raw[TEXT_SIZE], safe[TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
     (void)vsnprintf(raw, sizeof(raw), format, arguments);
+    va_end(arguments);
+    const char *label = labels[kind];
     int margin = (int)strlen(label);
     for (const char *text = ESCAPED(raw, safe); *text; label = "") {
         size_t length = fitting_length(text, (size_t)(WIDTH - margin));
-        (void)fprintf(out, "%*s%.*s\n", margin, label, (int)length, text);
+        (void)printf("%*s%.*s\n", margin, label, (int)length, text);
         text += length + strspn(text + length, " ");
     }
+    problems += kind == LINE_PROBLEM;
 }
 
-void report_finding(struct report *report, enum severity severity, const char *format, ...)
+int report_finish(void)
 {
-    report->problems += severity == SEVERITY_PROBLEM;
-    va_list arguments;
-    va_start(arguments, format);
-    print_wrapped(report->out, severity == SEVERITY_PROBLEM ? "problem: " : "note:    ", format,
-                  arguments);
-    va_end(arguments);
-}
-
-void report_fix(struct report *report, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_wrapped(report->out, "    fix: ", format, arguments);
-    va_end(arguments);
-}
-
-void report_line(struct report *report, const char *label, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    print_wrapped(report->out, label, format, arguments);
-    va_end(arguments);
+    if (problems)
+        (void)printf("%u problem%s.\n", problems, problems > 1 ? "s" : "");
+    else
+        (void)puts("No problems.");
+    return fflush(stdout) == 0 && problems == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
