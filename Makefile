@@ -25,7 +25,7 @@ SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 CFLAGS ?= $(RELEASE_CFLAGS)
 
-LIBRARIES := fuse3 libdrm sqlite3 libsystemd inih libbpf libpci jansson
+LIBRARIES := fuse3 libdrm sqlite3 libsystemd libbpf libpci jansson
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 

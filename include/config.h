@@ -3,9 +3,13 @@
 
 #include "inventory.h"
 
+#include <limits.h>
 #include <sys/types.h>
 
 #define NO_QUOTA UINT64_MAX
+
+/* Holds any line of the file, and so any value. */
+enum { CONFIG_LINE_SIZE = 4096 };
 
 /* A user with all their groups, the primary one included. */
 struct identity {
@@ -18,7 +22,7 @@ struct identity {
 struct principal {
     enum { PRINCIPAL_USER, PRINCIPAL_GROUP, PRINCIPAL_EVERYONE } kind;
     id_t id;
-    char name[64]; /* as the configuration has it */
+    char name[LOGIN_NAME_MAX]; /* as the configuration has it */
 };
 
 /* Empty where the key was not given. */
@@ -28,7 +32,7 @@ struct principals {
 };
 
 struct variable {
-    char name[64], value[200];
+    char name[64], value[CONFIG_LINE_SIZE];
 };
 
 enum setting { SETTING_UNSET, SETTING_OFF, SETTING_ON };
@@ -52,11 +56,11 @@ struct quota_rule {
 };
 
 struct ignored_process {
-    char name[16]; /* as long as the kernel keeps it */
+    char name[16]; /* cut to the length at which the kernel cuts a process's name */
 };
 
 struct fenced_cgroup {
-    char name[200];
+    char name[CONFIG_LINE_SIZE];
 };
 
 struct config {

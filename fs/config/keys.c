@@ -1,119 +1,131 @@
-#include "keys.h"
-
+/* The table of keys, and a take_ function for each kind of value. */
 #include "array.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
 #include "gpu_variables.h"
+#include "parser.h"
 #include "request.h"
 
-/* A key and where its value goes. */
+#include <stddef.h>
+
+#define LIST_SEPARATORS ", \t"
+#define ADD_TEXT(array, ...)                                                                       \
+    ((void)snprintf((array) + strlen(array), sizeof(array) - strlen(array), __VA_ARGS__))
+
+/* Synonyms follow the word that they stand for. An array of these ends with {0}. */
+struct choice {
+    const char *word;
+    int value;
+};
+
 struct assignment {
     const char *name;
     char *value;
-    struct config *config;
-    struct gpu_rule *gpu;
-    struct quota_rule *quota;
+    const struct choice *choices;
+    void *rule;   /* the section's struct config, gpu_rule or quota_rule */
+    void *member; /* of that struct, as the key's row names it */
     struct refusal *why;
 };
 
-static bool is_one_of(const char *word, const char *choices)
-{
-    char padded[16];
-    return snprintf(padded, sizeof(padded), "|%s|", word) < (int)sizeof(padded) &&
-           !strchr(word, '|') && strcasestr(choices, padded);
-}
+static const struct choice on_or_off[] = {
+    {"true", SETTING_ON}, {"yes", SETTING_ON},    {"on", SETTING_ON},
+    {"1", SETTING_ON},    {"false", SETTING_OFF}, {"no", SETTING_OFF},
+    {"off", SETTING_OFF}, {"0", SETTING_OFF},     {0},
+};
 
 static bool is_unlimited(const char *value)
 {
-    return is_one_of(value, "|none|unlimited|");
+    return strcasecmp(value, "none") == 0 || strcasecmp(value, "unlimited") == 0;
 }
 
 /* Cuts the next item off a list. NULL at its end. */
 static char *next_item(char **rest)
 {
-    return strtok_r(*rest, ", \t", rest);
+    return strtok_r(*rest, LIST_SEPARATORS, rest);
 }
 
-static int take_switch(const struct assignment *a, bool *on)
+static int choose(const struct assignment *a, const struct choice *choices, int *chosen)
 {
-    *on = is_one_of(a->value, "|true|yes|on|1|");
-    if (*on || is_one_of(a->value, "|false|no|off|0|"))
-        return 0;
-    return REFUSE(a->why, EINVAL, "%s is true or false, not '%.40s'", a->name, a->value);
+    char known[sizeof(a->why->sentence)] = "";
+    for (size_t i = 0; choices[i].word; i++) {
+        *chosen = choices[i].value;
+        if (strcasecmp(a->value, choices[i].word) == 0)
+            return 0;
+        if (i == 0 || choices[i].value != choices[i - 1].value)
+            ADD_TEXT(known, "%s%s", i ? " or " : "", choices[i].word);
+    }
+    return REFUSE(a->why, EINVAL, "%s is %s, not '%.40s'", a->name, known, a->value);
 }
 
-static int take_time(const struct assignment *a, int64_t *time)
+/* For an enum. */
+static int take_choice(const struct assignment *a)
 {
+    return choose(a, a->choices, a->member);
+}
+
+static int take_switch(const struct assignment *a)
+{
+    int setting = SETTING_UNSET;
+    int error = choose(a, on_or_off, &setting);
+    *(bool *)a->member = setting == SETTING_ON;
+    return error;
+}
+
+static int take_time(const struct assignment *a)
+{
+    int64_t *time = a->member;
     int error = parse_duration(a->name, a->value, time, a->why);
     return !error && *time == 0 ? REFUSE(a->why, EINVAL, "%s must be longer than 0", a->name)
                                 : error;
 }
 
-static int take_principals(const struct assignment *a, struct principals *principals)
+/* "none" leaves the time at 0. */
+static int take_time_limit(const struct assignment *a)
 {
-    size_t before = principals->count;
-    for (char *rest = a->value, *name; (name = next_item(&rest));) {
-        struct principal *member = APPEND(principals->members, principals->count);
-        if (!member)
-            return REFUSE_NO_MEMORY(a->why);
-        int error = principal_find(name, member, a->why);
-        if (error)
-            return error;
-        SET_TEXT(member->name, name);
-        if ((member->kind == PRINCIPAL_EVERYONE) !=
-            (principals->members[0].kind == PRINCIPAL_EVERYONE))
-            return REFUSE(a->why, EINVAL, "%s has both * (everyone) and names; keep one of them",
-                          a->name);
-    }
-    return principals->count > before ? 0 : REFUSE(a->why, EINVAL, "%s names nobody", a->name);
+    return is_unlimited(a->value) ? 0 : take_time(a);
 }
 
-static int set_users(const struct assignment *a)
+static int take_size_limit(const struct assignment *a)
 {
-    return take_principals(a, a->gpu ? &a->gpu->users : &a->config->users);
+    *(uint64_t *)a->member = UINT64_MAX;
+    return is_unlimited(a->value) ? 0 : parse_size(a->name, a->value, a->member, a->why);
 }
 
-static int set_admins(const struct assignment *a)
-{
-    return take_principals(a, &a->config->admins);
-}
-
-static int set_slots(const struct assignment *a)
+static int take_slots(const struct assignment *a)
 {
     uint64_t slots = 0;
     int error = parse_count(a->name, a->value, 1, SLOTS_MAX, &slots, a->why);
-    *(a->gpu ? &a->gpu->slots : &a->config->slots) = (unsigned)slots;
+    *(unsigned *)a->member = (unsigned)slots;
     return error;
 }
 
-static int set_max_lease(const struct assignment *a)
+static int take_users(const struct assignment *a)
 {
-    return is_unlimited(a->value) ? 0 : take_time(a, &a->config->max_lease);
-}
-
-static int set_hold_back(const struct assignment *a)
-{
-    return take_time(a, &a->config->hold_back);
-}
-
-static int set_nvidia_indices(const struct assignment *a)
-{
-    return take_switch(a, &a->config->nvidia_indices);
-}
-
-static int set_busy_memory(const struct assignment *a)
-{
-    a->config->busy_memory = UINT64_MAX;
-    return is_unlimited(a->value) ? 0
-                                  : parse_size(a->name, a->value, &a->config->busy_memory, a->why);
-}
-
-/* "none" stays in the list, where it keeps the default away and matches no real program. */
-static int set_ignore_processes(const struct assignment *a)
-{
+    struct principals *users = a->member;
+    size_t before = users->count;
     for (char *rest = a->value, *name; (name = next_item(&rest));) {
-        struct ignored_process *process =
-            APPEND(a->config->ignored_processes, a->config->ignored_count);
+        struct principal *user = APPEND(users->members, users->count);
+        if (!user)
+            return REFUSE_NO_MEMORY(a->why);
+        if (strlen(name) >= sizeof(user->name))
+            return REFUSE(a->why, EINVAL, "the name '%.40s...' is too long", name);
+        int error = principal_find(name, user, a->why);
+        if (error)
+            return error;
+        SET_TEXT(user->name, name);
+        if ((user->kind == PRINCIPAL_EVERYONE) != (users->members[0].kind == PRINCIPAL_EVERYONE))
+            return REFUSE(a->why, EINVAL, "%s has both * (everyone) and names; keep one of them",
+                          a->name);
+    }
+    return users->count > before ? 0 : REFUSE(a->why, EINVAL, "%s names nobody", a->name);
+}
+
+/* "none" needs no case of its own: it replaces the default, and no real program has that name. */
+static int take_processes(const struct assignment *a)
+{
+    struct config *config = a->rule;
+    for (char *rest = a->value, *name; (name = next_item(&rest));) {
+        struct ignored_process *process = APPEND(config->ignored_processes, config->ignored_count);
         if (!process)
             return REFUSE_NO_MEMORY(a->why);
         SET_TEXT(process->name, basename(name));
@@ -121,15 +133,11 @@ static int set_ignore_processes(const struct assignment *a)
     return 0;
 }
 
-static int set_enforce(const struct assignment *a)
+static int take_cgroups(const struct assignment *a)
 {
-    return take_switch(a, &a->config->enforce);
-}
-
-static int set_enforce_cgroups(const struct assignment *a)
-{
+    struct config *config = a->rule;
     for (char *rest = a->value, *name; (name = next_item(&rest));) {
-        struct fenced_cgroup *cgroup = APPEND(a->config->fenced_cgroups, a->config->fenced_count);
+        struct fenced_cgroup *cgroup = APPEND(config->fenced_cgroups, config->fenced_count);
         if (!cgroup)
             return REFUSE_NO_MEMORY(a->why);
         SET_TEXT(cgroup->name, name);
@@ -137,36 +145,24 @@ static int set_enforce_cgroups(const struct assignment *a)
     return 0;
 }
 
-static int set_mask(const struct assignment *a)
+static int take_gfx_version(const struct assignment *a)
 {
-    bool on;
-    int error = take_switch(a, &on);
-    a->gpu->mask = on ? SETTING_ON : SETTING_OFF;
-    return error;
-}
-
-static int set_hsa_override(const struct assignment *a)
-{
-    char parts[3][4];
     int end = 0;
-    if (strcasecmp(a->value, "none") == 0)
-        SET_TEXT(a->gpu->hsa_override, "none");
-    else if (sscanf(a->value, "%3[0-9].%3[0-9].%3[0-9]%n", parts[0], parts[1], parts[2], &end) ==
-                 3 &&
-             !a->value[end])
-        SET_TEXT(a->gpu->hsa_override, a->value);
-    else
+    (void)sscanf(a->value, "%*3[0-9].%*3[0-9].%*3[0-9]%n", &end);
+    if (a->value[end] && strcasecmp(a->value, "none") != 0)
         return REFUSE(a->why, EINVAL, "%s is a version such as 10.3.0, or none, not '%.40s'",
                       a->name, a->value);
+    (void)snprintf(a->member, GFX_VERSION_SIZE, "%s", end ? a->value : "none");
     return 0;
 }
 
-static int set_env(const struct assignment *a)
+static int take_env(const struct assignment *a)
 {
+    struct gpu_rule *rule = a->rule;
     char *value = a->value;
     const char *name = text_trim(strsep(&value, "="));
     if (!value || !*name || strchr(DIGITS, *name) || name[strspn(name, LETTERS DIGITS "_")] ||
-        strlen(name) >= sizeof(a->gpu->variables->name))
+        strlen(name) >= sizeof(rule->variables->name))
         return REFUSE(a->why, EINVAL, "env takes NAME=value, as in: env = NCCL_IB_HCA=mlx5_0");
     value = text_trim(value);
     /* zsh expands an = at the start or after a colon. */
@@ -177,11 +173,11 @@ static int set_env(const struct assignment *a)
     if (gpu_variable_is_reserved(name))
         return REFUSE(a->why, EINVAL, "gpufs sets %s itself%s", name,
                       strncmp(name, "HSA", 3) == 0 ? "; use the key hsa_override" : "");
-    for (size_t i = 0; i < a->gpu->variable_count; i++)
-        if (strcmp(a->gpu->variables[i].name, name) == 0 &&
-            strcmp(a->gpu->variables[i].value, value) != 0)
+    for (size_t i = 0; i < rule->variable_count; i++)
+        if (strcmp(rule->variables[i].name, name) == 0 &&
+            strcmp(rule->variables[i].value, value) != 0)
             return REFUSE(a->why, EINVAL, "%s already has another value for this GPU", name);
-    struct variable *variable = APPEND(a->gpu->variables, a->gpu->variable_count);
+    struct variable *variable = APPEND(rule->variables, rule->variable_count);
     if (!variable)
         return REFUSE_NO_MEMORY(a->why);
     SET_TEXT(variable->name, name);
@@ -189,67 +185,117 @@ static int set_env(const struct assignment *a)
     return 0;
 }
 
-static int set_quota(const struct assignment *a)
+static int take_quota(const struct assignment *a)
 {
-    a->quota->gpus = NO_QUOTA;
-    a->quota->is_set = true;
-    return is_unlimited(a->value) ? 0
-                                  : parse_billionths(a->name, a->value, &a->quota->gpus, a->why);
+    struct quota_rule *rule = a->rule;
+    rule->gpus = NO_QUOTA;
+    rule->is_set = true;
+    return is_unlimited(a->value) ? 0 : parse_billionths(a->name, a->value, &rule->gpus, a->why);
 }
+
+#define HOST(member) .section = SECTION_HOST, .offset = offsetof(struct config, member)
+#define GPU(member) .section = SECTION_GPU, .offset = offsetof(struct gpu_rule, member)
+#define USER(member) .section = SECTION_USER, .offset = offsetof(struct quota_rule, member)
 
 static const struct key {
     const char *name;
-    int (*set)(const struct assignment *assignment);
-    enum section_kind section;
-    bool adds;
+    enum section section;
+    size_t offset;
+    int (*take)(const struct assignment *assignment);
+    const char *default_value; /* only in [gpufs]; without one, the member stays zero */
+    const struct choice *choices;
+    bool is_list; /* it may be repeated, to add to the list */
 } keys[] = {
-    {"users", set_users, SECTION_HOST, true},
-    {"admins", set_admins, SECTION_HOST, true},
-    {"slots", set_slots, SECTION_HOST, false},
-    {"max_lease", set_max_lease, SECTION_HOST, false},
-    {"hold_back", set_hold_back, SECTION_HOST, false},
-    {"nvidia_indices", set_nvidia_indices, SECTION_HOST, false},
-    {"busy_memory", set_busy_memory, SECTION_HOST, false},
-    {"ignore_processes", set_ignore_processes, SECTION_HOST, true},
-    {"enforce", set_enforce, SECTION_HOST, false},
-    {"enforce_cgroups", set_enforce_cgroups, SECTION_HOST, true},
-    {"slots", set_slots, SECTION_GPU, false},
-    {"mask", set_mask, SECTION_GPU, false},
-    {"users", set_users, SECTION_GPU, true},
-    {"hsa_override", set_hsa_override, SECTION_GPU, false},
-    {"env", set_env, SECTION_GPU, true},
-    {"gpus", set_quota, SECTION_USER, false},
+    {"users", HOST(users), take_users, .is_list = true},
+    {"admins", HOST(admins), take_users, .is_list = true},
+    {"slots", HOST(slots), take_slots, "1"},
+    {"max_lease", HOST(max_lease), take_time_limit, "none"},
+    {"hold_back", HOST(hold_back), take_time, "30m"},
+    {"nvidia_indices", HOST(nvidia_indices), take_switch, "false"},
+    {"busy_memory", HOST(busy_memory), take_size_limit, "256M"},
+    {"ignore_processes", HOST(ignored_processes), take_processes,
+     "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland",
+     .is_list = true},
+    {"enforce", HOST(enforce), take_switch, "false"},
+    {"enforce_cgroups", HOST(fenced_cgroups), take_cgroups, "user.slice", .is_list = true},
+    {"slots", GPU(slots), take_slots},
+    {"mask", GPU(mask), take_choice, .choices = on_or_off},
+    {"users", GPU(users), take_users, .is_list = true},
+    {"hsa_override", GPU(hsa_override), take_gfx_version},
+    {"env", GPU(variables), take_env, .is_list = true},
+    {"gpus", USER(gpus), take_quota},
 };
 
-static int refuse_key(enum section_kind section, const char *name, struct refusal *why)
+/* A key as the file gave it, in the section with that index. */
+struct given_key {
+    const struct key *key;
+    size_t index;
+    unsigned line;
+    const char *value;
+};
+
+static const struct given_key *find_given(const struct parser *parser, const struct key *key,
+                                          size_t index)
 {
-    if (section == SECTION_NONE)
-        return REFUSE(why, EINVAL, "'%.40s' comes before any section; start with [gpufs]", name);
-    char known[200] = "";
-    for (size_t i = 0, used = 0; i < COUNT_OF(keys); i++)
-        if (keys[i].section == section)
-            used += (size_t)snprintf(known + used, sizeof(known) - used, " %s", keys[i].name);
-    return REFUSE(why, EINVAL, "unknown key '%.40s'; this section takes:%s", name, known);
+    for (size_t i = 0; i < parser->given_count; i++)
+        if (parser->given[i].key == key && parser->given[i].index == index)
+            return &parser->given[i];
+    return NULL;
 }
 
-int config_set_key(struct config *config, struct section section, const char *name, char *value,
-                   bool *adds, struct refusal *why)
+static int assign(const struct parser *parser, const struct key *key, char *value)
 {
-    const struct key *key = keys;
-    while (key < keys + COUNT_OF(keys) &&
-           (key->section != section.kind || strcasecmp(key->name, name) != 0))
-        key++;
-    if (key == keys + COUNT_OF(keys))
-        return refuse_key(section.kind, name, why);
+    void *rule = parser->config;
+    if (key->section == SECTION_GPU)
+        rule = &parser->config->gpu_rules[parser->index];
+    else if (key->section == SECTION_USER)
+        rule = &parser->config->quotas[parser->index];
+    return key->take(&(struct assignment){key->name, value, key->choices, rule,
+                                          (char *)rule + key->offset, parser->why});
+}
+
+/* Any key but a list may come again only with the same value. */
+static int set_key(struct parser *parser, const struct key *key, const char *name, char *value)
+{
     if (!*value)
-        return REFUSE(why, EINVAL, "%s has no value; give one, or remove the line", key->name);
-    *adds = key->adds;
-    return key->set(&(struct assignment){
-        .name = key->name,
-        .value = value,
-        .config = config,
-        .gpu = section.kind == SECTION_GPU ? &config->gpu_rules[section.index] : NULL,
-        .quota = section.kind == SECTION_USER ? &config->quotas[section.index] : NULL,
-        .why = why,
-    });
+        return REFUSE(parser->why, EINVAL, "%s has no value; give one, or remove the line",
+                      key->name);
+    int error = assign(parser, key, value);
+    /* A list without items does not replace the default. */
+    if (error || !value[strspn(value, LIST_SEPARATORS)])
+        return error;
+    const struct given_key *earlier = find_given(parser, key, parser->index);
+    if (earlier && !key->is_list && strcasecmp(earlier->value, value) != 0)
+        return REFUSE(parser->why, EINVAL, "%s already has another value, from line %u", name,
+                      earlier->line);
+    struct given_key *added = APPEND(parser->given, parser->given_count);
+    if (!added)
+        return REFUSE_NO_MEMORY(parser->why);
+    *added = (struct given_key){key, parser->index, parser->line, value};
+    return 0;
+}
+
+int config_set_key(struct parser *parser, const char *name, char *value)
+{
+    if (parser->section == SECTION_NONE)
+        return REFUSE(parser->why, EINVAL, "'%.40s' comes before any section; start with [gpufs]",
+                      name);
+    char known[sizeof(parser->why->sentence)] = "";
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        if (key->section != parser->section)
+            continue;
+        if (strcasecmp(key->name, name) == 0)
+            return set_key(parser, key, name, value);
+        ADD_TEXT(known, " %s", key->name);
+    }
+    return REFUSE(parser->why, EINVAL, "unknown key '%.40s'; this section takes:%s", name, known);
+}
+
+int config_set_defaults(struct parser *parser)
+{
+    int error = 0;
+    for (const struct key *key = keys; !error && key < keys + COUNT_OF(keys); key++)
+        if (key->default_value && !find_given(parser, key, 0))
+            error = assign(parser, key, strdupa(key->default_value));
+    return error;
 }

@@ -2,10 +2,11 @@
 #include "array.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
-#include "keys.h"
+#include "parser.h"
 #include "request.h"
 
-/* Gives a number without leading zeros, and a PCI address in the kernel's form. */
+/* One spelling for each GPU: a number loses its leading zeros, and a PCI address takes the kernel's
+ * form. Sixteen digits are a card's unique id, not a number, and 0-3 is not an id. */
 static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], struct refusal *why)
 {
     char domain[9] = "0", bus[3], rest[6];
@@ -34,57 +35,55 @@ static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], str
     return 0;
 }
 
-static int enter_gpu(struct config *config, const char *name, unsigned line, size_t *index,
-                     struct refusal *why)
+static int enter_gpu(struct parser *parser, const char *name)
 {
-    struct gpu_rule wanted = {.line = line};
-    int error = normalise_selector(name, wanted.selector, why);
+    struct config *config = parser->config;
+    struct gpu_rule wanted = {.line = parser->line};
+    int error = normalise_selector(name, wanted.selector, parser->why);
     if (error)
         return error;
-    for (*index = 0; *index < config->gpu_rule_count; ++*index)
-        if (strcasecmp(config->gpu_rules[*index].selector, wanted.selector) == 0)
+    parser->section = SECTION_GPU;
+    for (parser->index = 0; parser->index < config->gpu_rule_count; parser->index++)
+        if (strcasecmp(config->gpu_rules[parser->index].selector, wanted.selector) == 0)
             return 0;
-    struct gpu_rule *rule = APPEND(config->gpu_rules, config->gpu_rule_count);
-    if (!rule)
-        return REFUSE_NO_MEMORY(why);
-    *rule = wanted;
+    if (!APPEND(config->gpu_rules, config->gpu_rule_count))
+        return REFUSE_NO_MEMORY(parser->why);
+    config->gpu_rules[parser->index] = wanted;
     return 0;
 }
 
-static int enter_user(struct config *config, const char *name, size_t *index, struct refusal *why)
+static int enter_user(struct parser *parser, const char *name)
 {
+    struct config *config = parser->config;
     struct principal user;
-    int error = principal_find(name, &user, why);
+    int error = principal_find(name, &user, parser->why);
     if (error)
         return error;
     if (user.kind == PRINCIPAL_GROUP)
-        return REFUSE(why, EINVAL, "a quota is for one user or for *, not for a group");
-    for (*index = 0; *index < config->quota_count; ++*index)
-        if (config->quotas[*index].user.kind == user.kind &&
-            config->quotas[*index].user.id == user.id)
+        return REFUSE(parser->why, EINVAL, "a quota is for one user or for *, not for a group");
+    parser->section = SECTION_USER;
+    for (parser->index = 0; parser->index < config->quota_count; parser->index++)
+        if (config->quotas[parser->index].user.kind == user.kind &&
+            config->quotas[parser->index].user.id == user.id)
             return 0;
-    struct quota_rule *rule = APPEND(config->quotas, config->quota_count);
-    if (!rule)
-        return REFUSE_NO_MEMORY(why);
-    rule->user = user;
+    if (!APPEND(config->quotas, config->quota_count))
+        return REFUSE_NO_MEMORY(parser->why);
+    config->quotas[parser->index].user = user;
     return 0;
 }
 
-int config_enter_section(struct config *config, char *header, unsigned line,
-                         struct section *section, struct refusal *why)
+int config_enter_section(struct parser *parser, char *header)
 {
-    char *rest = text_trim(header);
-    const char *kind = strsep(&rest, " \t");
-    const char *name = rest ? text_trim(rest) : NULL;
-    *section = (struct section){.kind = SECTION_HOST};
-    if (strcasecmp(kind, "gpufs") == 0 && !name)
-        return 0;
-    section->kind = SECTION_GPU;
+    char *name = text_trim(header);
+    const char *kind = strsep(&name, " \t");
     if (strcasecmp(kind, "gpu") == 0 && name)
-        return enter_gpu(config, name, line, &section->index, why);
-    section->kind = SECTION_USER;
+        return enter_gpu(parser, text_trim(name));
     if (strcasecmp(kind, "user") == 0 && name)
-        return enter_user(config, name, &section->index, why);
-    return REFUSE(why, EINVAL,
-                  "unknown section '%.40s'; there are [gpufs], [gpu N] and [user NAME]", kind);
+        return enter_user(parser, text_trim(name));
+    if (strcasecmp(kind, "gpufs") != 0 || name)
+        return REFUSE(parser->why, EINVAL,
+                      "unknown section '%.40s'; there are [gpufs], [gpu N] and [user NAME]", kind);
+    parser->section = SECTION_HOST;
+    parser->index = 0;
+    return 0;
 }

@@ -49,6 +49,10 @@ static void no_file_gives_the_defaults(void **state)
     assert_int_equal(config->max_lease, 0);
     assert_int_equal(config->hold_back, 30 * MINUTE);
     assert_false(config->nvidia_indices);
+    assert_int_equal(config->busy_memory, 256 * MIB);
+    assert_false(config->enforce);
+    assert_string_equal(config->ignored_processes[0].name, "Xorg");
+    assert_string_equal(config->fenced_cgroups[0].name, "user.slice");
     assert_int_equal(config->users.count + config->admins.count + config->quota_count, 0);
     config_free(config);
 }
@@ -71,11 +75,21 @@ static void the_hosts_keys(void **state)
     config_free(config);
 }
 
+static void a_list_replaces_its_default_only_if_it_has_items(void **state)
+{
+    struct config *config =
+        accepted("[gpufs]\nignore_processes = a\nignore_processes = b\nenforce_cgroups = ,\n");
+    assert_int_equal(config->ignored_count, 2);
+    assert_int_equal(config->fenced_count, 1);
+    assert_string_equal(config->fenced_cgroups[0].name, "user.slice");
+    config_free(config);
+}
+
 static void a_gpus_keys_gather_from_all_its_sections(void **state)
 {
     struct config *config = accepted("\n[gpu 2]\nslots = 4\nenv = A=x:1,y=2\n[gpu *]\nmask = off\n"
                                      "[gpu 02]\nmask = on\nusers = 5\nhsa_override = 10.3.0\n"
-                                     "env = B =\n");
+                                     "env: B =\n");
     const struct gpu_rule *rule = &config->gpu_rules[0];
     assert_int_equal(config->gpu_rule_count, 2);
     assert_int_equal(rule->line, 2);
@@ -156,6 +170,7 @@ static void a_mistake_has_its_file_line_and_cause(void **state)
         {"[]", "f:1: unknown section"},
         {"[gpufs", "f:1: a section's line must end with ]"},
         {"[gpufs]\nslots 2", "f:2: expected key = value"},
+        {"[gpufs]\nslots: 2", "f:2: expected key = value"},
         {"[gpufs]\nslots =\nbad", "f:2: slots has no value"},
         {"[gpufs]\nmask = true", "f:2: unknown key 'mask'; this section takes: users"},
         {"[gpufs]\nslots = 0", "f:2: slots takes a whole number from 1 to 256"},
@@ -188,17 +203,24 @@ static void a_mistake_has_its_file_line_and_cause(void **state)
 static void utf_16_is_refused_with_the_cure(void **state)
 {
     check_refused("\xff\xfe[\0g\0", 6, "f:1: holds a NUL byte; save the file as UTF-8");
+    check_refused("[gpufs]\n\0", 9, "f:2: holds a NUL byte");
 }
 
 static void a_long_line_is_taken_whole_or_refused(void **state)
 {
-    char text[6000];
-    (void)snprintf(text, sizeof(text), "#%01000d\n[gpu 0]\nenv = A=%0189d\n", 0, 0);
+    char text[10000];
+    (void)snprintf(text, sizeof(text),
+                   "[gpu 0]\nenv = A=%04086d\n[gpufs]\nenforce_cgroups=%04078d\nusers = %0255d", 0,
+                   0, 0);
     struct config *config = accepted(text);
-    assert_int_equal(strlen(config->gpu_rules[0].variables[0].value), 189);
+    assert_int_equal(strlen(config->gpu_rules[0].variables[0].value), 4086);
+    assert_int_equal(strlen(config->fenced_cgroups[0].name), 4078);
+    assert_int_equal(strlen(config->users.members[0].name), 255);
     config_free(config);
-    (void)snprintf(text, sizeof(text), "[gpu 0]\nenv = A=%0190d\n", 0);
-    check_refused(text, strlen(text), "f:2: a line has at most 197 characters");
+    (void)snprintf(text, sizeof(text), "[gpu 0]\nenv = A=%04087d\n", 0);
+    check_refused(text, strlen(text), "f:2: the file or this line is far too long");
+    (void)snprintf(text, sizeof(text), "[gpufs]\nusers = %0256d\n", 0);
+    check_refused(text, strlen(text), "f:2: the name '000");
     (void)snprintf(text, sizeof(text), "[gpufs]\n#%5000s\n", "slots = 2");
     check_refused(text, strlen(text), "f:2: the file or this line is far too long");
 }
@@ -208,6 +230,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_file_gives_the_defaults),
         cmocka_unit_test(the_hosts_keys),
+        cmocka_unit_test(a_list_replaces_its_default_only_if_it_has_items),
         cmocka_unit_test(a_gpus_keys_gather_from_all_its_sections),
         cmocka_unit_test(selectors_take_the_kernels_spelling),
         cmocka_unit_test(quotas_are_fractions_or_unlimited),
