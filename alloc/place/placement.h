@@ -1,4 +1,4 @@
-/* Choosing GPUs. These are pure functions: no allocation, no state, the same answer every time.
+/* Choosing GPUs. These functions are pure: they keep no state and cannot fail.
  * Candidates are indexed 0 to count - 1 in the order of their GPU numbers, count <= GPU_MAX. */
 #pragma once
 

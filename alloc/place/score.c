@@ -1,136 +1,105 @@
-/* Ranking a topology's links. Neighbours in a row are mostly alike, so rows are read in runs. */
+/* Ranking the links of a topology, and comparing those of two. */
 #include "score.h"
 
-/* A stretch of equal links in one row. */
-struct run {
-    const struct link *row;
-    unsigned gpu, count;
-    unsigned start, end;
-};
+enum { LINKS_MAX = GPU_MAX * (GPU_MAX - 1) / 2 };
 
-static struct run runs_of(const struct topology *topology, unsigned gpu, unsigned from)
+/* Best first. */
+static int compare_links(const void *left, const void *right)
 {
-    return (struct run){
-        .row = topology->links + gpu * topology->count,
-        .gpu = gpu,
-        .count = (unsigned)topology->count,
-        .end = from,
-    };
+    const struct link *a = left, *b = right;
+    return a->type != b->type ? a->type - b->type : a->weight - b->weight;
 }
 
-static inline bool run_next(struct run *run)
+/* Neighbours in a row of links are mostly alike, so a row is read in runs of equal links. Returns
+ * the end of the run that begins at row[start]. The diagonal is a run of its own and is not read.
+ */
+static size_t run_end(const struct link *row, size_t count, size_t diagonal, size_t start)
 {
-    enum { STRIDE = 4 };
-    unsigned start = run->end + (run->end == run->gpu);
-    if (start >= run->count)
-        return false;
-    const struct link *row = run->row;
-    unsigned limit = start < run->gpu ? run->gpu : run->count;
-    unsigned end = start + 1;
-    while (end < limit && memcmp(&row[start], &row[end], sizeof(*row)) == 0) {
-        bool leap =
-            end + STRIDE <= limit && memcmp(&row[end - 1], &row[end], STRIDE * sizeof(*row)) == 0;
-        end += leap ? STRIDE : 1;
-    }
-    run->start = start;
-    run->end = end;
-    return true;
+    enum { STRIDE = 4 }; /* links that one wide comparison covers */
+    size_t end = start + 1, limit = start <= diagonal ? diagonal : count;
+    while (end + STRIDE <= limit && memcmp(&row[end - 1], &row[end], STRIDE * sizeof(*row)) == 0)
+        end += STRIDE;
+    while (end < limit && memcmp(&row[start], &row[end], sizeof(*row)) == 0)
+        end++;
+    return end;
 }
 
-static uint32_t run_key(const struct scale *scale, const struct run *run)
+static const struct link *find_link(const struct graph *graph, struct link link)
 {
-    return link_key(run->row[run->start]) & scale->precision;
+    return bsearch(&link, graph->distinct, graph->ranks, sizeof(link), compare_links);
 }
 
-/* The bucket that holds the key, or the empty one where it belongs. */
-static inline unsigned find_bucket(const struct scale *scale, uint32_t key)
+/* Fills graph->distinct, with only the bits of `mask` of each weight. False if they do not fit. */
+static bool list_distinct_links(struct graph *graph, const struct link *links, unsigned mask)
 {
-    const uint32_t golden_ratio = 0x9e3779b1;
-    unsigned bucket = key * golden_ratio >> (32 - BUCKET_BITS);
-    while (scale->buckets[bucket] != NO_RANK && scale->keys[scale->buckets[bucket]] != key)
-        bucket = (bucket + 1) % BUCKETS;
-    return bucket;
-}
-
-static unsigned scale_find(const struct scale *scale, uint32_t key)
-{
-    return scale->buckets[find_bucket(scale, key)];
-}
-
-/* Gathers the keys in no order. Returns false if there are too many. */
-static bool scale_collect(struct scale *scale, const struct topology *topology)
-{
-    scale->ranks = 0;
-    memset(scale->buckets, NO_RANK, sizeof(scale->buckets));
-    for (unsigned gpu = 0; gpu < topology->count; gpu++) {
-        for (struct run run = runs_of(topology, gpu, gpu); run_next(&run);) {
-            uint32_t key = run_key(scale, &run);
-            unsigned bucket = find_bucket(scale, key);
-            if (scale->buckets[bucket] != NO_RANK)
+    graph->ranks = 0;
+    for (size_t a = 0; a < graph->count; a++) {
+        const struct link *row = &links[a * graph->count];
+        for (size_t b = 0; b < a; b = run_end(row, graph->count, a, b)) {
+            struct link link = {row[b].type, row[b].weight & mask};
+            if (find_link(graph, link))
                 continue;
-            if (scale->ranks == RANKS_MAX)
+            if (graph->ranks == RANKS_MAX)
                 return false;
-            scale->buckets[bucket] = (uint8_t)scale->ranks;
-            scale->keys[scale->ranks++] = key;
+            unsigned rank = graph->ranks++;
+            for (; rank > 0 && compare_links(&link, &graph->distinct[rank - 1]) < 0; rank--)
+                graph->distinct[rank] = graph->distinct[rank - 1];
+            graph->distinct[rank] = link;
         }
     }
     return true;
-}
-
-static void scale_sort(struct scale *scale)
-{
-    uint32_t *keys = scale->keys;
-    for (unsigned sorted = 1; sorted < scale->ranks; sorted++) {
-        uint32_t key = keys[sorted];
-        unsigned rank = sorted;
-        for (; rank > 0 && keys[rank - 1] > key; rank--)
-            keys[rank] = keys[rank - 1];
-        keys[rank] = key;
-    }
-    memset(scale->buckets, NO_RANK, sizeof(scale->buckets));
-    for (unsigned rank = 0; rank < scale->ranks; rank++)
-        scale->buckets[find_bucket(scale, keys[rank])] = (uint8_t)rank;
-}
-
-void scale_init(struct scale *scale, const struct topology *topology)
-{
-    scale->precision = UINT32_MAX;
-    while (!scale_collect(scale, topology))
-        scale->precision <<= 1;
-    scale_sort(scale);
-    scale->words = howmany(2 * (LINK_TYPES + scale->ranks), COUNTERS_PER_WORD);
-}
-
-static inline void score_member_links(const struct scale *scale, struct score *score, unsigned rank,
-                                      unsigned links)
-{
-    unsigned second_half = LINK_TYPES + scale->ranks;
-    score_count(score, second_half + rank_type(scale, rank), (int)links);
-    score_count(score, second_half + LINK_TYPES + rank, (int)links);
-}
-
-void score_alone(const struct scale *scale, const struct topology *topology, unsigned gpu,
-                 struct score *score)
-{
-    score_clear(scale, score);
-    for (struct run run = runs_of(topology, gpu, 0); run_next(&run);) {
-        unsigned rank = scale_find(scale, run_key(scale, &run));
-        score_member_links(scale, score, rank, run.end - run.start);
-    }
 }
 
 void graph_init(struct graph *graph, const struct topology *topology)
 {
-    const struct scale *scale = &graph->scale;
-    graph->count = (unsigned)topology->count;
-    scale_init(&graph->scale, topology);
-    for (unsigned gpu = 0; gpu < graph->count; gpu++) {
-        score_clear(scale, &graph->alone[gpu]);
-        graph->rank[gpu][gpu] = 0;
-        for (struct run run = runs_of(topology, gpu, 0); run_next(&run);) {
-            unsigned rank = scale_find(scale, run_key(scale, &run));
-            score_member_links(scale, &graph->alone[gpu], rank, run.end - run.start);
-            memset(&graph->rank[gpu][run.start], (int)rank, run.end - run.start);
+    graph->count = topology->count;
+    unsigned mask = UINT16_MAX;
+    while (!list_distinct_links(graph, topology->links, mask))
+        mask <<= 1;
+    graph->counters = 2 * (LINK_TYPES + graph->ranks);
+
+    for (size_t a = 0; a < graph->count; a++) {
+        const struct link *row = &topology->links[a * graph->count];
+        graph->alone[a].members = gpu_set_of(a);
+        memset(graph->alone[a].score, 0, graph->counters * sizeof(uint16_t));
+        graph->rank[a][a] = 0;
+        uint16_t *by_type = &graph->alone[a].score[LINK_TYPES + graph->ranks]; /* rule 3 */
+        uint16_t *by_rank = by_type + LINK_TYPES;
+        for (size_t b = 0, end; b < graph->count; b = end) {
+            end = run_end(row, graph->count, a, b);
+            if (b == a)
+                continue;
+            struct link link = {row[b].type, row[b].weight & mask};
+            int rank = find_link(graph, link) - graph->distinct;
+            memset(&graph->rank[a][b], rank, end - b);
+            by_type[link.type] += end - b;
+            by_rank[rank] += end - b;
         }
     }
+}
+
+/* Lists every link once, best first, and returns how many there are. */
+static size_t sort_links(const struct topology *topology, struct link *sorted)
+{
+    size_t count = 0;
+    for (size_t a = 0; a < topology->count; a++)
+        for (size_t b = 0; b < a; b++)
+            sorted[count++] = topology->links[a * topology->count + b];
+    qsort(sorted, count, sizeof(*sorted), compare_links);
+    return count;
+}
+
+int compare_connection(const struct topology *a, const struct topology *b)
+{
+    struct link of_a[LINKS_MAX], of_b[LINKS_MAX];
+    size_t count = sort_links(a, of_a);
+    sort_links(b, of_b);
+    int by_weight = 0;
+    for (size_t i = count; i--;) {
+        if (of_a[i].type != of_b[i].type)
+            return of_a[i].type - of_b[i].type;
+        if (by_weight == 0)
+            by_weight = of_a[i].weight - of_b[i].weight;
+    }
+    return by_weight;
 }

@@ -1,5 +1,5 @@
-/* Dividing slots among GPUs. An offer's `least` makes some sums impossible, so every policy looks
- * ahead to what the remaining offers can still add up to. */
+/* Dividing slots among GPUs. An offer's `least` makes some sums impossible: two offers of 3 to 4
+ * slots cannot give 5. So every policy looks ahead to what the remaining offers can add up to. */
 #include "score.h"
 
 enum {
@@ -11,17 +11,11 @@ enum {
 struct division {
     const struct slot_offer *offers;
     unsigned *taken;
-    unsigned left; /* slots still to be taken */
-    unsigned usable;
-    uint8_t order[GPU_MAX]; /* the usable offers, emptiest first, then lowest first */
-    /* For each sum, the last place in `order` from which on the offers can give exactly that. */
-    int16_t reach[GPU_MAX * SLOTS_MAX + 1];
+    unsigned left;          /* slots still to be taken */
+    unsigned usable;        /* how many offers can take part */
+    uint8_t order[GPU_MAX]; /* their GPUs, emptiest first; a "place" is an index into this */
+    int16_t last_place[GPU_MAX * SLOTS_MAX + 1]; /* by sum: the last for which can_give() holds */
 };
-
-static const struct slot_offer *offer_at(const struct division *division, unsigned place)
-{
-    return &division->offers[division->order[place]];
-}
 
 static void take(struct division *division, unsigned gpu, unsigned slots)
 {
@@ -29,50 +23,44 @@ static void take(struct division *division, unsigned gpu, unsigned slots)
     division->left -= slots;
 }
 
-/* Returns the room of all usable offers. */
-static unsigned line_up(struct division *division, size_t count)
+/* Whether the offers from `place` on can give exactly `sum`. */
+static bool can_give(const struct division *division, unsigned place, unsigned sum)
 {
-    unsigned room = 0;
-    division->usable = 0;
-    for (unsigned gpu = 0; gpu < count; gpu++) {
-        const struct slot_offer *offer = &division->offers[gpu];
-        if (offer->least > MIN(offer->room, division->left))
-            continue;
-        unsigned place = division->usable++;
-        for (; place > 0 && offer_at(division, place - 1)->room < offer->room; place--)
-            division->order[place] = division->order[place - 1];
-        division->order[place] = (uint8_t)gpu;
-        room += offer->room;
-    }
-    return room;
+    return division->last_place[sum] >= (int)place;
 }
 
-static bool can_give(const struct division *division, unsigned from_place, unsigned sum)
+/* Fills last_place by adding the offers one by one from the end. */
+static void find_possible_sums(struct division *division)
 {
-    return division->reach[sum] >= (int)from_place;
-}
-
-static void find_reach(struct division *division)
-{
-    int16_t *reach = division->reach;
-    reach[0] = (int16_t)division->usable;
+    int16_t *last_place = division->last_place;
+    last_place[0] = (int16_t)division->usable;
     for (unsigned sum = 1; sum <= division->left; sum++)
-        reach[sum] = UNREACHABLE;
-    unsigned first_gap = 1;
-    unsigned most = 0;
+        last_place[sum] = UNREACHABLE;
+    unsigned low = 1, high = 0; /* all sums below `low` are possible, and none above `high` */
     for (unsigned place = division->usable; place--;) {
-        const struct slot_offer *offer = offer_at(division, place);
-        unsigned base = 0; /* the most that later offers can give and leave `least` to this one */
-        most = MIN(most + offer->room, division->left);
-        for (unsigned sum = MAX(first_gap, offer->least); sum <= most; sum++) {
-            if (can_give(division, place + 1, sum - offer->least))
-                base = sum - offer->least;
-            if (reach[sum] == UNREACHABLE && sum - base <= offer->room)
-                reach[sum] = (int16_t)place;
+        struct slot_offer offer = division->offers[division->order[place]];
+        unsigned later = 0; /* the most that later offers can give and leave `least` to this one */
+        high = MIN(high + offer.room, division->left);
+        for (unsigned sum = MAX(low, offer.least); sum <= high; sum++) {
+            if (can_give(division, place + 1, sum - offer.least))
+                later = sum - offer.least;
+            if (last_place[sum] == UNREACHABLE && sum - later <= offer.room)
+                last_place[sum] = (int16_t)place;
         }
-        while (first_gap <= most && reach[first_gap] != UNREACHABLE)
-            first_gap++;
+        while (low <= high && last_place[low] != UNREACHABLE)
+            low++;
     }
+}
+
+/* The most, up to `limit`, after which the offers behind `place` can give exactly the rest. It is 0
+ * if that would be less than the `least` of the offer at `place`. */
+static unsigned most_to_take(const struct division *division, unsigned place, unsigned limit)
+{
+    unsigned least = division->offers[division->order[place]].least;
+    for (unsigned slots = MIN(limit, division->left); slots >= least; slots--)
+        if (can_give(division, place + 1, division->left - slots))
+            return slots;
+    return 0;
 }
 
 /* Takes all it can from each offer until at most `rest` is left. Returns the next place. */
@@ -80,37 +68,22 @@ static unsigned fill(struct division *division, unsigned rest)
 {
     unsigned place = 0;
     for (; division->left > rest; place++) {
-        const struct slot_offer *offer = offer_at(division, place);
-        unsigned slots = MIN(offer->room, division->left);
-        while (slots >= offer->least && !can_give(division, place + 1, division->left - slots))
-            slots--;
-        if (slots >= offer->least)
-            take(division, division->order[place], slots);
+        unsigned gpu = division->order[place];
+        take(division, gpu, most_to_take(division, place, division->offers[gpu].room));
     }
     return place;
 }
 
-static bool can_give_between(const struct division *division, unsigned from_place, unsigned low,
-                             unsigned high)
-{
-    for (unsigned sum = low; sum <= high; sum++)
-        if (can_give(division, from_place, sum))
-            return true;
-    return false;
-}
-
+/* Takes `least` from every GPU that leaves a way to finish, then one more slot from each of those
+ * that gave fewest, round after round. */
 static void spread(struct division *division)
 {
     unsigned spare = 0; /* what the GPUs that take part have beyond their `least` */
     for (unsigned place = 0; place < division->usable; place++) {
-        const struct slot_offer *offer = offer_at(division, place);
-        if (offer->least > division->left)
-            continue;
-        unsigned rest = division->left - offer->least;
-        unsigned more_spare = spare + offer->room - offer->least;
-        if (can_give_between(division, place + 1, rest - MIN(rest, more_spare), rest)) {
-            take(division, division->order[place], offer->least);
-            spare = more_spare;
+        struct slot_offer offer = division->offers[division->order[place]];
+        if (most_to_take(division, place, spare + offer.room) > 0) {
+            take(division, division->order[place], offer.least);
+            spare += offer.room - offer.least;
         }
     }
     for (unsigned level = 1; division->left > 0; level++) {
@@ -136,66 +109,56 @@ static bool fit_tighter(const struct fit *a, const struct fit *b)
     return a->room != b->room ? a->room < b->room : has_lower_numbers(&a->members, &b->members);
 }
 
-/* Lets one more GPU improve fits[1..wanted]. It extends the tightest fit in the window of sums
- * from sum - room to sum - least; `window` holds those that may yet be it, tightest first. */
-static void improve_fits(struct fit *fits, unsigned wanted, unsigned gpu,
-                         const struct slot_offer *offer)
+/* One step of a knapsack: fits[sum] is the tightest fit for `sum`, and one more GPU may improve it
+ * by joining the tightest of fits[sum - room] to fits[sum - least]. That is a sliding window
+ * minimum: `queue` holds the sums in the window that may yet be the tightest, tightest first. */
+static void improve_fits(struct fit *fits, unsigned wanted, unsigned gpu, struct slot_offer offer)
 {
-    uint16_t window[TIGHT_FIT_MAX];
-    unsigned front = 0;
-    unsigned back = 0;
-    unsigned lowest = wanted;
-    for (unsigned sum = wanted; sum >= offer->least; sum--) {
-        while (lowest > sum - MIN(sum, offer->room)) {
+    uint16_t queue[TIGHT_FIT_MAX] = {0};
+    unsigned front = 0, back = 0, lowest = wanted;
+    for (unsigned sum = wanted; sum >= offer.least; sum--) {
+        while (lowest > sum - MIN(sum, offer.room)) {
             lowest--;
-            while (back > front && !fit_tighter(&fits[window[back - 1]], &fits[lowest]))
+            while (back > front && !fit_tighter(&fits[queue[back - 1]], &fits[lowest]))
                 back--;
-            window[back++] = (uint16_t)lowest;
+            queue[back++] = (uint16_t)lowest;
         }
-        while (front < back && window[front] > sum - offer->least)
+        while (queue[front] > sum - offer.least)
             front++;
-        if (front == back)
-            continue;
-        struct fit fit = fits[window[front]];
+        struct fit fit = fits[queue[front]];
         fit.gpus++;
-        fit.room += offer->room;
+        fit.room += offer.room;
         gpu_set_add(&fit.members, gpu);
         if (fit_tighter(&fit, &fits[sum]))
             fits[sum] = fit;
     }
 }
 
-static struct gpu_set tightest_fit(const struct division *division, unsigned from_place)
-{
-    struct fit fits[TIGHT_FIT_MAX + 1];
-    fits[0] = (struct fit){0};
-    for (unsigned sum = 1; sum <= division->left; sum++)
-        fits[sum] = (struct fit){.gpus = GPU_MAX + 1};
-    for (unsigned place = from_place; place < division->usable; place++)
-        improve_fits(fits, division->left, division->order[place], offer_at(division, place));
-    return fits[division->left].members;
-}
-
-static unsigned fullest(const struct slot_offer *offers, struct gpu_set among)
-{
-    unsigned found = gpu_set_next(among, 0);
-    FOR_EACH_GPU(gpu, among)
-        if (offers[gpu].room < offers[found].room)
-            found = gpu;
-    return found;
-}
-
+/* Takes `least` from each GPU of the tightest fit, then uses them up, fullest first. */
 static void pack(struct division *division)
 {
     const struct slot_offer *offers = division->offers;
-    struct gpu_set members = tightest_fit(division, fill(division, TIGHT_FIT_MAX));
+    unsigned place = fill(division, TIGHT_FIT_MAX);
+    struct fit fits[TIGHT_FIT_MAX + 1];
+    for (unsigned sum = 0; sum <= division->left; sum++)
+        fits[sum] = (struct fit){.gpus = sum ? GPU_MAX + 1 : 0};
+    for (; place < division->usable; place++)
+        improve_fits(fits, division->left, division->order[place], offers[division->order[place]]);
+
+    struct gpu_set members = fits[division->left].members;
     FOR_EACH_GPU(gpu, members)
         take(division, gpu, offers[gpu].least);
-    while (division->left > 0) {
-        unsigned gpu = fullest(offers, members);
-        take(division, gpu, MIN(offers[gpu].room - offers[gpu].least, division->left));
-        gpu_set_remove(&members, gpu);
-    }
+    for (unsigned room = 1; division->left > 0; room++)
+        FOR_EACH_GPU(gpu, members)
+            if (offers[gpu].room == room)
+                take(division, gpu, MIN(room - offers[gpu].least, division->left));
+}
+
+static int emptiest_first(const void *left, const void *right, void *division)
+{
+    const struct slot_offer *offers = ((struct division *)division)->offers;
+    uint8_t a = *(const uint8_t *)left, b = *(const uint8_t *)right;
+    return offers[a].room != offers[b].room ? (int)offers[b].room - (int)offers[a].room : a - b;
 }
 
 bool place_slots(const struct slot_offer *offers, size_t count, unsigned wanted,
@@ -205,11 +168,19 @@ bool place_slots(const struct slot_offer *offers, size_t count, unsigned wanted,
     division.offers = offers;
     division.taken = taken;
     division.left = wanted;
-    for (size_t gpu = 0; gpu < count; gpu++)
+    division.usable = 0;
+    unsigned room = 0;
+    for (unsigned gpu = 0; gpu < count; gpu++) {
         taken[gpu] = 0;
-    if (line_up(&division, count) < wanted)
+        if (offers[gpu].least <= MIN(offers[gpu].room, wanted)) {
+            division.order[division.usable++] = (uint8_t)gpu;
+            room += offers[gpu].room;
+        }
+    }
+    if (room < wanted)
         return false;
-    find_reach(&division);
+    qsort_r(division.order, division.usable, sizeof(division.order[0]), emptiest_first, &division);
+    find_possible_sums(&division);
     if (!can_give(&division, 0, wanted))
         return false;
 

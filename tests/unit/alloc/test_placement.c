@@ -292,6 +292,18 @@ static void comparison_matches_the_reference(void **state)
     }
 }
 
+static void comparison_of_the_largest_sets_sees_one_weight(void **state)
+{
+    (void)state;
+    static struct link copy[GPU_MAX * GPU_MAX];
+    random_mesh(GPU_MAX, 5, UINT16_MAX);
+    struct topology before = topology_of(0, GPU_MAX, copy);
+    assert_int_equal(compare_connection(&before, &host), 0);
+    set_link(0, 1, links[1].type, links[1].weight + 1);
+    assert_true(compare_connection(&before, &host) < 0);
+    assert_true(compare_connection(&host, &before) > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -304,6 +316,7 @@ int main(void)
         cmocka_unit_test_setup(irregular_weights_never_cost_a_better_type, reseed),
         cmocka_unit_test_setup(large_mesh_yields_its_hidden_clique, reseed),
         cmocka_unit_test_setup(comparison_matches_the_reference, reseed),
+        cmocka_unit_test_setup(comparison_of_the_largest_sets_sees_one_weight, reseed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
