@@ -56,6 +56,20 @@ int request_parse_slot(char *line, struct request *request, struct refusal *why)
  * and request_parse() reads it back after an id. */
 void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE]);
 
+enum word_flag {
+    WORD_FOR_SLOT = 1,      /* a slot's file takes it, and not only `allocate` */
+    WORD_FOR_CONTAINER = 2, /* harmless from an annotation's unknown author, even written by root */
+    WORD_BINDS_PROCESS = 4, /* gpufs-run refuses it, since it binds the session itself */
+};
+
+/* `text` starts with `NAME` or `NAME=value` in any letter case, which may end at a blank. A word
+ * that does not exist has no flag. */
+bool request_word_is(const char *text, const char *name);
+bool request_word_has(const char *text, enum word_flag flag);
+
+/* The words with this flag, for a sentence: those that need a value first. Returns `text`. */
+const char *request_list_words(enum word_flag flag, char text[REQUEST_TEXT_SIZE]);
+
 int session_id_check(const char *id, struct refusal *why);
 
 /* `name` is the word or key that the text was given for, to be named in the sentence. */
@@ -67,6 +81,7 @@ int parse_duration(const char *name, const char *text, int64_t *duration, struct
 int parse_pid(const char *text, pid_t *pid, struct refusal *why);
 
 /* These return `text`. A duration is exact, as "1h30m"; a size is rounded for people, as "64G". */
+const char *format_count(uint64_t count, char text[QUANTITY_TEXT_SIZE]);
 const char *format_duration(int64_t duration, char text[QUANTITY_TEXT_SIZE]);
 const char *format_size(uint64_t bytes, char text[QUANTITY_TEXT_SIZE]);
 const char *format_billionths(uint64_t billionths, char text[QUANTITY_TEXT_SIZE]);

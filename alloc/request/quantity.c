@@ -2,7 +2,6 @@
 #include "request.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 
@@ -38,7 +37,7 @@ struct decimal {
 };
 
 /* Digits past the ninth decimal are cut, so that a third, as programs print it, is one slot of
- * three. What is above 0 stays so. */
+ * three. A number above 0 is never cut to 0. */
 static bool take_decimal(const char **text, struct decimal *number)
 {
     const char *at = *text;
@@ -74,7 +73,7 @@ static uint64_t take_unit(const char **text, const struct unit *units)
     return units->factor;
 }
 
-/* Saturates far above every limit, yet low enough to be added to one. */
+/* The result is capped at 2^62: above every limit, and low enough that a sum cannot overflow. */
 static uint64_t scale(struct decimal number, uint64_t factor)
 {
     long double value = (long double)number.whole * factor +
@@ -164,6 +163,12 @@ int parse_pid(const char *text, pid_t *pid, struct refusal *why)
     else
         return REFUSE(why, EINVAL, "pid takes a process id or 'self', not '%.40s'", text);
     return 0;
+}
+
+const char *format_count(uint64_t count, char text[QUANTITY_TEXT_SIZE])
+{
+    (void)snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64, count);
+    return text;
 }
 
 const char *format_duration(int64_t duration, char text[QUANTITY_TEXT_SIZE])

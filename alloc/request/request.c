@@ -1,8 +1,7 @@
-/* The words of a request. */
+/* The words of a request: one table, which parses them, prints them and lists them. */
 #include "request.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 
 #define BLANKS " \t"
@@ -175,70 +174,191 @@ static int parse_user(char *value, struct request *request, struct refusal *why)
     return 0;
 }
 
-static const struct word {
-    const char *name;
-    int (*parse)(char *value, struct request *request, struct refusal *why);
-    const char *example; /* NULL if the word may stand without a value */
-    bool for_slots;
-} words[] = {
-    {"gpus", parse_gpus, "2", false},
-    {"slots", parse_slots, "4", false},
-    {"pid", parse_pid_word, "self", true},
-    {"ancestor", parse_ancestor, "$PPID", false},
-    {"policy", parse_policy, "spread", false},
-    {"memory", parse_memory, "24G", false},
-    {"vendor", parse_vendor, "amd", false},
-    {"arch", parse_arch, "gfx90a", false},
-    {"model", parse_model, "mi210", false},
-    {"numa", parse_numa, "0", false},
-    {"on", parse_on, "1,3", false},
-    {"wait", parse_wait, NULL, false},
-    {"lease", parse_lease, "90m", true},
-    {"new", parse_new, NULL, true},
-    {"user", parse_user, "NAME", true},
+/* How request_format() prints a member of struct request, and the value that it leaves out. */
+enum value_type {
+    AS_NOTHING,
+    AS_TEXT,   /* char[]; empty */
+    AS_NUMBER, /* int; below 0 */
+    AS_PID,    /* pid_t; 0 and PID_SELF */
+    AS_SIZE,   /* uint64_t; 0 */
+    AS_TIME,   /* int64_t; 0. NEVER is the word alone */
+    AS_POLICY, /* enum slot_policy; POLICY_PACK */
+    AS_VENDOR, /* int; below 0 */
+    AS_GPUS,   /* struct gpu_set; empty */
 };
 
-/* Rows of `words`, as bits of the set of words seen. */
-enum { SEEN_GPUS = 1, SEEN_SLOTS = 2, SEEN_PID = 4, SEEN_ANCESTOR = 8 };
+#define PRINTED(type, member) type, offsetof(struct request, member)
+#define NOT_PRINTED AS_NOTHING, 0
+
+/* In the order in which they are printed and listed. */
+static const struct word {
+    const char *name;
+    const char *example; /* NULL if the word may stand without a value */
+    unsigned flags;      /* enum word_flag */
+    int (*parse)(char *value, struct request *request, struct refusal *why);
+    enum value_type type;
+    size_t offset;
+} words[] = {
+    /* request_format() begins with one of these two, as the demand's kind says. */
+    {"gpus", "2", WORD_FOR_CONTAINER, parse_gpus, NOT_PRINTED},
+    {"slots", "4", WORD_FOR_CONTAINER, parse_slots, NOT_PRINTED},
+    {"policy", "spread", WORD_FOR_CONTAINER, parse_policy, PRINTED(AS_POLICY, demand.policy)},
+    {"memory", "24G", WORD_FOR_CONTAINER, parse_memory, PRINTED(AS_SIZE, demand.memory)},
+    {"vendor", "amd", WORD_FOR_CONTAINER, parse_vendor, PRINTED(AS_VENDOR, demand.vendor)},
+    {"arch", "gfx90a", WORD_FOR_CONTAINER, parse_arch, PRINTED(AS_TEXT, demand.arch)},
+    {"model", "mi210", WORD_FOR_CONTAINER, parse_model, PRINTED(AS_TEXT, demand.model)},
+    {"numa", "0", WORD_FOR_CONTAINER, parse_numa, PRINTED(AS_NUMBER, demand.numa)},
+    {"on", "1,3", WORD_FOR_CONTAINER, parse_on, PRINTED(AS_GPUS, demand.on)},
+    {"lease", "90m", WORD_FOR_CONTAINER | WORD_FOR_SLOT, parse_lease, PRINTED(AS_TIME, lease)},
+    {"pid", "self", WORD_BINDS_PROCESS | WORD_FOR_SLOT, parse_pid_word, PRINTED(AS_PID, pid)},
+    {"ancestor", "$PPID", WORD_BINDS_PROCESS, parse_ancestor, NOT_PRINTED},
+    {"wait", NULL, WORD_FOR_CONTAINER, parse_wait, PRINTED(AS_TIME, wait)},
+    {"new", NULL, WORD_FOR_SLOT, parse_new, NOT_PRINTED},
+    {"user", "NAME", WORD_FOR_SLOT, parse_user, NOT_PRINTED},
+};
+
+bool request_word_is(const char *text, const char *name)
+{
+    return strcspn(text, "=" BLANKS) == strlen(name) && strncasecmp(text, name, strlen(name)) == 0;
+}
+
+static const struct word *find_word(const char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (request_word_is(text, words[i].name))
+            return &words[i];
+    return NULL;
+}
+
+bool request_word_has(const char *text, enum word_flag flag)
+{
+    const struct word *word = find_word(text);
+    return word && word->flags & flag;
+}
+
+PRINTF_LIKE(2, 3) static void append(char text[REQUEST_TEXT_SIZE], const char *format, ...)
+{
+    size_t used = strlen(text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text + used, REQUEST_TEXT_SIZE - used, format, arguments);
+    va_end(arguments);
+}
+
+static const char *list_all_words(char text[REQUEST_TEXT_SIZE])
+{
+    *text = '\0';
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        append(text, "%s%s%s", i ? " " : "", words[i].name, words[i].example ? "=" : "");
+    return text;
+}
+
+const char *request_list_words(enum word_flag flag, char text[REQUEST_TEXT_SIZE])
+{
+    char bare[REQUEST_TEXT_SIZE] = "";
+    *text = '\0';
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (words[i].flags & flag && words[i].example)
+            append(text, "%s%s=", *text ? " " : "", words[i].name);
+        else if (words[i].flags & flag)
+            append(bare, " %s", words[i].name);
+    }
+    append(text, "%s", bare);
+    return text;
+}
+
+static const char *format_exact_size(uint64_t size, char text[QUANTITY_TEXT_SIZE])
+{
+    const char *unit = "BKMG";
+    for (; unit[1] && size % 1024 == 0; unit++)
+        size /= 1024;
+    (void)snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 "%c", size, *unit);
+    return text;
+}
+
+/* Returns "" if the value was not given. The result may be `text`. */
+static const char *format_value(enum value_type type, const void *member, char text[GPU_LIST_SIZE])
+{
+    const int *number = member;
+    const int64_t *quantity = member;
+    switch (type) {
+    case AS_TEXT:
+        return member;
+    case AS_NUMBER:
+        return *number >= 0 ? format_count(*number, text) : "";
+    case AS_PID:
+        return *number > 0 ? format_count(*number, text) : "";
+    case AS_SIZE:
+        return *quantity ? format_exact_size(*quantity, text) : "";
+    case AS_TIME:
+        return *quantity ? format_duration(*quantity, text) : "";
+    case AS_POLICY:
+        return *number != POLICY_PACK ? policy_names[*number] : "";
+    case AS_VENDOR:
+        return *number >= 0 ? vendor_name((enum vendor) * number) : "";
+    case AS_GPUS:
+        return gpu_set_format(*(const struct gpu_set *)member, ',', text);
+    default:
+        return "";
+    }
+}
+
+void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE])
+{
+    const struct demand *demand = &request->demand;
+    char buffer[GPU_LIST_SIZE];
+    (void)snprintf(text, REQUEST_TEXT_SIZE, "%s=%s",
+                   demand->kind == REQUEST_SLOTS ? "slots" : "gpus",
+                   demand->kind == REQUEST_SHARE ? format_billionths(demand->amount, buffer)
+                                                 : format_count(demand->amount, buffer));
+    for (const struct word *word = words; word < words + COUNT_OF(words); word++) {
+        const void *member = (const char *)request + word->offset;
+        const char *value = format_value(word->type, member, buffer);
+        if (word->type == AS_TIME && *(const int64_t *)member == NEVER)
+            append(text, " %s", word->name);
+        else if (*value)
+            append(text, " %s=%s", word->name, value);
+    }
+}
 
 static bool means_the_same(const struct request *a, const struct request *b)
 {
     char a_text[REQUEST_TEXT_SIZE], b_text[REQUEST_TEXT_SIZE];
     request_format(a, a_text);
     request_format(b, b_text);
-    return strcmp(a_text, b_text) == 0 && a->pid == b->pid && strcmp(a->user, b->user) == 0 &&
-           a->demand.policy == b->demand.policy;
+    return strcmp(a_text, b_text) == 0 && a->pid == b->pid && strcmp(a->user, b->user) == 0;
 }
 
-static int parse_word(char *text, bool for_slot, unsigned *seen, struct request *request,
+/* `seen` has an entry for each row of `words`. */
+static int parse_word(char *text, bool for_slot, bool *seen, struct request *request,
                       struct refusal *why)
 {
-    char *value = text;
+    char list[REQUEST_TEXT_SIZE], *value = text;
     const char *name = strsep(&value, "=");
-    size_t row = 0;
-    while (row < COUNT_OF(words) && strcasecmp(name, words[row].name) != 0)
-        row++;
-    if (for_slot && (row == COUNT_OF(words) || !words[row].for_slots))
-        return REFUSE(why, EINVAL,
-                      "a slot takes a session id and lease= pid= user= new, not '%.40s'; other "
-                      "requests go to allocate",
-                      name);
-    if (row == COUNT_OF(words))
-        return REFUSE(why, EINVAL,
-                      "'%.40s' is no word of a request; they are gpus= slots= policy= memory= "
-                      "vendor= arch= model= numa= on= lease= pid= ancestor= wait new user=",
-                      name);
-    const struct word *word = &words[row];
+    if (for_slot && !request_word_has(name, WORD_FOR_SLOT))
+        return REFUSE(
+            why, EINVAL,
+            "a slot takes a session id and %s, not '%.40s'; other requests go to allocate",
+            request_list_words(WORD_FOR_SLOT, list), name);
+    const struct word *word = find_word(name);
+    if (!word)
+        return REFUSE(why, EINVAL, "'%.40s' is no word of a request; they are %s", name,
+                      list_all_words(list));
     if (word->example && (!value || !*value))
         return REFUSE(why, EINVAL, "%s needs a value, with no blanks, as in %s=%s", word->name,
                       word->name, word->example);
 
     struct request before = *request;
     int error = word->parse(value, request, why);
-    if (!error && *seen & 1U << row && !means_the_same(&before, request))
+    if (!error && seen[word - words] && !means_the_same(&before, request))
         return REFUSE(why, EINVAL, "%s is given twice, with different values", word->name);
-    *seen |= 1U << row;
+    seen[word - words] = true;
     return error;
+}
+
+static bool both_seen(const bool *seen, const char *one, const char *other)
+{
+    return seen[find_word(one) - words] && seen[find_word(other) - words];
 }
 
 static int parse_words(const char *id, char *rest, bool for_slot, struct request *request,
@@ -248,17 +368,18 @@ static int parse_words(const char *id, char *rest, bool for_slot, struct request
     if (error)
         return error;
     SET_TEXT(request->id, id);
-    unsigned seen = 0;
-    for (char *word; !error && (word = strsep(&rest, BLANKS));)
-        error = *word ? parse_word(word, for_slot, &seen, request, why) : 0;
-    if (!error && seen & SEEN_GPUS && seen & SEEN_SLOTS)
+    bool seen[COUNT_OF(words)] = {false};
+    for (char *word; (word = strsep(&rest, BLANKS));)
+        if (*word && (error = parse_word(word, for_slot, seen, request, why)))
+            return error;
+    if (both_seen(seen, "gpus", "slots"))
         return REFUSE(why, EINVAL, "ask for gpus= or for slots=, not both");
-    if (!error && seen & SEEN_PID && seen & SEEN_ANCESTOR)
+    if (both_seen(seen, "pid", "ancestor"))
         return REFUSE(why, EINVAL, "a session has one process: give pid= or ancestor=, not both");
-    if (!error && request->demand.kind == REQUEST_WHOLE && request->demand.policy != POLICY_PACK)
+    if (request->demand.kind == REQUEST_WHOLE && request->demand.policy != POLICY_PACK)
         return REFUSE(why, EINVAL,
                       "policy places slots=N or a share; whole GPUs go by their links");
-    return error;
+    return 0;
 }
 
 static const struct request default_request = {.demand = {.amount = 1, .vendor = -1, .numa = -1}};
@@ -282,60 +403,4 @@ int request_parse_slot(char *line, struct request *request, struct refusal *why)
     id = strsep(&line, BLANKS);
     int error = parse_words(id, NULL, true, request, why);
     return !error && line ? REFUSE(why, EINVAL, "release takes one session id and no more") : error;
-}
-
-PRINTF_LIKE(2, 3) static void append(char text[REQUEST_TEXT_SIZE], const char *format, ...)
-{
-    size_t used = strlen(text);
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text + used, REQUEST_TEXT_SIZE - used, format, arguments);
-    va_end(arguments);
-}
-
-static void append_demand(char text[REQUEST_TEXT_SIZE], const struct demand *demand)
-{
-    char number[QUANTITY_TEXT_SIZE];
-    if (demand->kind == REQUEST_SHARE)
-        append(text, "gpus=%s", format_billionths(demand->amount, number));
-    else
-        append(text, "%s=%" PRIu64, demand->kind == REQUEST_WHOLE ? "gpus" : "slots",
-               demand->amount);
-    if (demand->policy != POLICY_PACK)
-        append(text, " policy=%s", policy_names[demand->policy]);
-    if (demand->memory) {
-        uint64_t size = demand->memory;
-        const char *unit = "BKMG";
-        for (; unit[1] && size % 1024 == 0; unit++)
-            size /= 1024;
-        append(text, " memory=%" PRIu64 "%c", size, *unit);
-    }
-    if (demand->vendor >= 0)
-        append(text, " vendor=%s", vendor_name((enum vendor)demand->vendor));
-    if (*demand->arch)
-        append(text, " arch=%s", demand->arch);
-    if (*demand->model)
-        append(text, " model=%s", demand->model);
-    if (demand->numa >= 0)
-        append(text, " numa=%d", demand->numa);
-    const char *separator = " on=";
-    FOR_EACH_GPU(gpu, demand->on) {
-        append(text, "%s%u", separator, gpu);
-        separator = ",";
-    }
-}
-
-void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE])
-{
-    char duration[QUANTITY_TEXT_SIZE];
-    *text = '\0';
-    append_demand(text, &request->demand);
-    if (request->lease)
-        append(text, " lease=%s", format_duration(request->lease, duration));
-    if (request->pid > 0)
-        append(text, " pid=%d", request->pid);
-    if (request->wait == NEVER)
-        append(text, " wait");
-    else if (request->wait)
-        append(text, " wait=%s", format_duration(request->wait, duration));
 }

@@ -4,8 +4,6 @@
 #include "gpu_variables.h"
 #include "site_environment.h"
 
-#include <inttypes.h>
-
 /* One vendor's part of a grant. */
 struct selection {
     bool is_on_host;
@@ -109,12 +107,6 @@ static void print_gfx_version(const struct printer *printer, const char *name,
             (void)fprintf(printer->out, "%s%s_%u=%s\n", printer->prefix, name, node,
                           target_of(gpu));
     }
-}
-
-static const char *format_count(uint64_t count, char text[QUANTITY_TEXT_SIZE])
-{
-    (void)snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64, count);
-    return text;
 }
 
 /* For the variables that name no device. The result may be `text`. */
