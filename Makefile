@@ -173,10 +173,10 @@ $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 
 # Loading libc would be a quarter of its time. The sanitizers cannot be linked statically.
 RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,-static-pie)
-$(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/%)
+$(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/% alloc/request/%)
 	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 
-$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/run/client% contrib/client/%)
+$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/client/% alloc/request/%)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,jansson)
 
 $(BUILD)/daemon.a: $(filter-out $(BUILD)/fs/main.o,$(DAEMON_OBJECTS))

@@ -1,11 +1,7 @@
 /* A configuration has unsigned 64-bit numbers (--ulimit memlock=-1 is 2^64 - 1), which jansson
- * refuses. They pass through it as strings that start with a NUL, as none of the input may. */
-#include "document.h"
-
-#include "basics.h"
-
-#include <errno.h>
-#include <stdbool.h>
+ * refuses. They pass through it as strings that start with a NUL, which no string of the input may.
+ */
+#include "hook.h"
 
 #define NUL "\\u0000"
 #define DIGITS "0123456789"
@@ -23,16 +19,16 @@ static size_t token_length(const char *text)
     return length + (text[length] == '"');
 }
 
-static bool is_disguised(const char *token)
+static bool is_wrapped(const char *token)
 {
     return strncmp(token, "\"" NUL, strlen("\"" NUL)) == 0;
 }
 
-static int disguise_long_integers(const char *text, FILE *out)
+static int wrap_long_integers(const char *text, FILE *out)
 {
     for (size_t length; *text; text += length) {
         length = token_length(text);
-        if (is_disguised(text))
+        if (is_wrapped(text))
             return -EINVAL;
         bool is_long = length > SAFE_DIGITS && strspn(text, DIGITS) == length;
         (void)fprintf(out, is_long ? "\"" NUL "%.*s\"" : "%.*s", (int)length, text);
@@ -42,15 +38,15 @@ static int disguise_long_integers(const char *text, FILE *out)
 
 json_t *document_parse(const char *text)
 {
-    AUTO_FREE char *disguised = NULL;
+    AUTO_FREE char *wrapped = NULL;
     size_t size;
-    FILE *stream = open_memstream(&disguised, &size);
+    FILE *stream = open_memstream(&wrapped, &size);
     if (!stream)
         return NULL;
-    int error = disguise_long_integers(text, stream);
+    int error = wrap_long_integers(text, stream);
     if (fclose(stream) != 0 || error)
         return NULL;
-    json_auto_t *document = json_loads(disguised, JSON_ALLOW_NUL, NULL);
+    json_auto_t *document = json_loads(wrapped, JSON_ALLOW_NUL, NULL);
     return json_is_object(document) ? json_incref(document) : NULL;
 }
 
@@ -68,7 +64,7 @@ int document_write(const json_t *document, FILE *out)
         return -ENOMEM;
     for (const char *token = text, *end; *token; token = end) {
         end = token + token_length(token);
-        if (is_disguised(token))
+        if (is_wrapped(token))
             (void)fwrite(token + strlen("\"" NUL), 1, end - token - strlen("\"" NUL "\""), out);
         else
             (void)fwrite(token, 1, end - token, out);

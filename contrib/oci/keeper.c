@@ -1,45 +1,42 @@
-#include "keeper.h"
+/* The process that holds a session between the grant and the container's start. */
+#include "hook.h"
 
-#include "basics.h"
-#include "contrib/run/client.h"
-
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-enum { LOOKS_PER_SECOND = 4 };
+enum { CHECKS_PER_SECOND = 4 };
 
 /* Returns the pid, 0 for none, or a negative errno. */
-static pid_t bound_process(const char *root, const char *id)
+static pid_t bound_process(const char *id)
 {
     AUTO_FREE char *text = NULL;
-    int error = client_read_session(root, id, "pid", &text);
+    int error = client_read_session(id, "pid", &text);
     return error ? error : (pid_t)strtol(text, NULL, 10);
 }
 
-static bool await_confirmation(int engine, int line)
+/* Returns false if the engine or the hook exits first. */
+static bool await_confirmation(int engine, int hook)
 {
     char byte;
-    struct pollfd events[] = {{.fd = engine, .events = POLLIN}, {.fd = line, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = engine, .events = POLLIN}, {.fd = hook, .events = POLLIN}};
     return TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), -1)) > 0 && !events[0].revents &&
-           read(line, &byte, 1) == 1;
+           read(hook, &byte, 1) == 1;
 }
 
-static void await_handover(int engine, const char *root, const char *id, unsigned limit_seconds)
+static void await_rebinding(int engine, const char *id, unsigned limit_seconds)
 {
     struct pollfd exit = {.fd = engine, .events = POLLIN};
-    for (unsigned look = 0; look < limit_seconds * LOOKS_PER_SECOND; look++) {
-        if (TEMP_FAILURE_RETRY(poll(&exit, 1, 1000 / LOOKS_PER_SECOND)) != 0)
+    for (unsigned check = 0; check < limit_seconds * CHECKS_PER_SECOND; check++) {
+        if (TEMP_FAILURE_RETRY(poll(&exit, 1, 1000 / CHECKS_PER_SECOND)) != 0)
             return;
-        pid_t bound = bound_process(root, id);
+        pid_t bound = bound_process(id);
         if (bound != getpid() && bound != -ENOTCONN)
             return;
     }
 }
 
+/* Returns a pidfd. If the parent is the same after opening, its pid was not reused. */
 static int open_parent(void)
 {
     pid_t parent = getppid();
@@ -52,7 +49,7 @@ static int open_parent(void)
     return -ESRCH;
 }
 
-int keeper_start(struct keeper *keeper, const char *root, const char *id, unsigned limit_seconds)
+int keeper_start(struct keeper *keeper, const char *id, unsigned limit_seconds)
 {
     int ends[2];
     AUTO_CLOSE int engine = open_parent();
@@ -61,23 +58,23 @@ int keeper_start(struct keeper *keeper, const char *root, const char *id, unsign
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     AUTO_CLOSE int far_end = ends[1];
-    keeper->line = ends[0];
+    keeper->socket = ends[0];
     keeper->pid = fork();
     if (keeper->pid != 0)
         return keeper->pid < 0 ? -errno : 0;
 
-    /* The engine reads the hook's output to its end. */
+    /* The engine waits until every process has closed the hook's output. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
-    close(keeper->line);
+    close(keeper->socket);
     if (await_confirmation(engine, far_end))
-        await_handover(engine, root, id, limit_seconds);
+        await_rebinding(engine, id, limit_seconds);
     _exit(0);
 }
 
 int keeper_confirm(const struct keeper *keeper)
 {
-    return send(keeper->line, "", 1, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return send(keeper->socket, "", 1, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 /* By path and not by inode, since an upgrade may replace the file while a container starts. */
@@ -93,8 +90,8 @@ static bool runs_this_program(pid_t pid)
            (!theirs[length] || strcmp(theirs + length, " (deleted)") == 0);
 }
 
-pid_t keeper_of_session(const char *root, const char *id)
+pid_t keeper_of_session(const char *id)
 {
-    pid_t pid = bound_process(root, id);
+    pid_t pid = bound_process(id);
     return pid > 0 && runs_this_program(pid) ? pid : 0;
 }

@@ -1,8 +1,5 @@
 /* gpufs-oci-hook: gives a container the GPUs that its annotation asks for, while it runs. */
-#include "document.h"
-#include "stages.h"
-
-#include <stdbool.h>
+#include "hook.h"
 
 enum { EXIT_USAGE = 2, DEFAULT_START_SECONDS = 60, MAX_START_SECONDS = 24 * 3600 };
 

@@ -1,8 +1,6 @@
-#include "spec.h"
+/* Reading and changing a container's OCI configuration. */
+#include "hook.h"
 
-#include "basics.h"
-
-#include <errno.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -32,13 +30,13 @@ static const char *id_in_mount(const json_t *mount)
     return NULL;
 }
 
-int spec_find_id(const json_t *spec, char id[CLIENT_ID_SIZE])
+int spec_find_id(const json_t *spec, char id[SESSION_ID_SIZE])
 {
     const json_t *mounts = json_object_get(spec, "mounts");
     for (size_t i = 0; i < json_array_size(mounts); i++) {
         const char *found = id_in_mount(json_array_get(mounts, i));
         if (found) {
-            (void)snprintf(id, CLIENT_ID_SIZE, "%.*s", ID_LENGTH, found);
+            (void)snprintf(id, SESSION_ID_SIZE, "%.*s", ID_LENGTH, found);
             return 0;
         }
     }
@@ -95,7 +93,7 @@ static bool mounts_gpu_node(const json_t *mount)
            is_gpu_number(major(node.st_rdev), minor(node.st_rdev));
 }
 
-/* A node can have any name, so its numbers count too. */
+/* A node can have any name, so its major and minor numbers are checked too. */
 static const char *find_gpu_path(const json_t *items, const char *key,
                                  bool (*has_gpu_number)(const json_t *item))
 {

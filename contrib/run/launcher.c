@@ -1,14 +1,10 @@
-/* Variables alone cannot tell the launcher: mpiexec inside a Slurm job passes on Slurm's too. The
- * nearest launcher among the ancestors decides whose variables count. */
-#include "launcher.h"
-
-#include "report.h"
+/* What an MPI launcher, or srun, tells a rank about its job on this host.
+ *
+ * The variables alone do not say which launcher started it, since mpiexec inside a Slurm job passes
+ * on Slurm's too. The nearest launcher among the ancestors decides whose variables count. */
+#include "run.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdbool.h>
 
 enum { GENERATIONS_MAX = 64, NAME_SIZE = 16 };
 
@@ -39,11 +35,12 @@ static const struct launcher *launcher_named(const char *name)
 /* Returns the process's parent and its name up to the first dot, or a negative errno. */
 static pid_t read_process(pid_t pid, char name[NAME_SIZE])
 {
-    char path[32], line[256] = "";
+    char path[32];
+    AUTO_FREE char *line = NULL;
     (void)snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, line, sizeof(line) - 1) < 0)
-        return -errno;
+    int error = client_read(path, &line);
+    if (error)
+        return error;
     char *opening = strchr(line, '('), *closing = strrchr(line, ')');
     if (!opening || !closing || strlen(closing) <= strlen(") S "))
         return -EPROTO;
@@ -58,7 +55,7 @@ static const struct launcher *find_launcher(pid_t *pid)
     for (int generation = 0; *pid > 0 && generation < GENERATIONS_MAX; generation++) {
         char name[NAME_SIZE];
         pid_t parent = read_process(*pid, name);
-        /* hidepid hides other users' processes. Of the launchers only Slurm's is one. */
+        /* hidepid hides other users' processes, and only Slurm's launcher runs as another user. */
         const struct launcher *launcher = launcher_named(parent < 0 ? "slurmstepd" : name);
         if (launcher)
             return launcher;
@@ -110,9 +107,9 @@ static long count_on_host(const char *variable, long host)
     return -1;
 }
 
-int launcher_find_place(struct place *place)
+int rank_find_launcher(struct rank *rank)
 {
-    const struct launcher *launcher = find_launcher(&place->launcher);
+    const struct launcher *launcher = find_launcher(&rank->launcher);
     if (!launcher)
         return FAIL(ESRCH, "--per-rank is for the ranks of MPICH, Open MPI or srun, as in: "
                            "mpiexec -n 4 gpufs-run --per-rank -- COMMAND");
@@ -123,7 +120,7 @@ int launcher_find_place(struct place *place)
     if (index < 0 || index >= count)
         return FAIL(EINVAL, "%s and %s do not tell this rank's place on its host",
                     launcher->index_variable, launcher->count_variable);
-    place->index = (unsigned)index;
-    place->count = (unsigned)count;
+    rank->index = (unsigned)index;
+    rank->count = (unsigned)count;
     return 0;
 }

@@ -1,8 +1,5 @@
-#include "options.h"
-
-#include "report.h"
-
-#include <errno.h>
+/* The command line of gpufs-run. */
+#include "run.h"
 
 #define USAGE "gpufs-run [OPTIONS] [WORD...] -- COMMAND [ARGUMENT...]"
 #define BLANKS " \t"
@@ -21,6 +18,7 @@ const char options_help[] =
     "                       only GPUs that match\n"
     "  lease=90m            how long the job expects to hold them\n"
     "  wait=10m             give up after waiting that long (default: never)\n"
+    "  user=NAME            for admins: on that user's behalf\n"
     "\n"
     "Options:\n"
     "  --session ID         name the session; fails if it exists\n"
@@ -40,20 +38,16 @@ const char options_help[] =
 struct parser {
     struct options *options;
     char **next;
-    size_t words_length;
     bool names_wait;
 };
 
-static int append_word(struct parser *parser, const char *word, size_t length)
+static int append_word(char words[CLIENT_REQUEST_SIZE], const char *word, size_t length)
 {
-    char *words = parser->options->words;
-    if (parser->words_length + 1 + length >= sizeof(parser->options->words))
+    size_t used = strlen(words);
+    if (used + 1 + length >= CLIENT_REQUEST_SIZE)
         return FAIL(E2BIG, "the request is longer than %d bytes", CLIENT_REQUEST_SIZE - 1);
-    if (parser->words_length > 0)
-        words[parser->words_length++] = ' ';
-    memcpy(words + parser->words_length, word, length);
-    parser->words_length += length;
-    words[parser->words_length] = '\0';
+    (void)snprintf(words + used, CLIENT_REQUEST_SIZE - used, "%s%.*s", used ? " " : "", (int)length,
+                   word);
     return 0;
 }
 
@@ -64,21 +58,20 @@ static int take_words(struct parser *parser, const char *argument)
         return FAIL(EINVAL, "a word must not hold a line break: '%s'", argument);
     for (const char *word = argument; *(word += strspn(word, BLANKS));) {
         size_t length = strcspn(word, BLANKS);
-        if (client_word_has_key(word, "pid") || client_word_has_key(word, "ancestor"))
+        if (request_word_has(word, WORD_BINDS_PROCESS))
             return FAIL(EINVAL, "leave out '%.*s': gpufs-run binds the session itself", (int)length,
                         word);
-        parser->names_wait |= client_word_has_key(word, "wait");
-        bool is_new =
-            client_word_has_key(word, "new") && length == strlen("new"); /* the client adds it */
-        if (!is_new && append_word(parser, word, length) < 0)
+        parser->names_wait |= request_word_is(word, "wait");
+        /* client_allocate() adds `new` itself, and leaves it out when it has to write again. */
+        bool is_new = request_word_is(word, "new") && length == strlen("new");
+        if (!is_new && append_word(parser->options->words, word, length) < 0)
             return -E2BIG;
         word += length;
     }
     return 0;
 }
 
-/* Returns the value of `NAME VALUE` or `NAME=VALUE`, "" if it has none, or NULL for other options.
- */
+/* Returns the value of `NAME VALUE` or `NAME=VALUE`, "" for none, or NULL for another option. */
 static const char *value_of(struct parser *parser, const char *argument, const char *name)
 {
     size_t length = strlen(name);
@@ -93,15 +86,16 @@ static int take_session(struct options *options, const char *id)
 {
     if (!client_id_is_wellformed(id))
         return FAIL(EINVAL, "--session needs an id of 1 to %d of A-Z a-z 0-9 _ . : -, not '%s'",
-                    CLIENT_ID_SIZE - 1, id);
+                    SESSION_ID_SIZE - 1, id);
     options->session = id;
     return 0;
 }
 
 static int take_reconnect(struct options *options, const char *text)
 {
-    unsigned long seconds = strtoul(text, NULL, 10);
-    if (!*text || text[strspn(text, "0123456789")] || seconds > RECONNECT_MAX)
+    uint64_t seconds;
+    struct refusal unused;
+    if (parse_count("--reconnect", text, 0, RECONNECT_MAX, &seconds, &unused) < 0)
         return FAIL(EINVAL, "--reconnect needs a number of seconds from 0 to %d, not '%s'",
                     RECONNECT_MAX, text);
     options->reconnect_seconds = (unsigned)seconds;
@@ -128,6 +122,8 @@ static int take_option(struct parser *parser, const char *argument)
         options->action = ACTION_HELP;
     else if (strcmp(argument, "--version") == 0)
         options->action = ACTION_VERSION;
+    else if (strcmp(argument, "--print-selectors") == 0) /* for gpufs-slurm-hook, not for users */
+        options->action = ACTION_SELECTORS;
     else
         return FAIL(EINVAL, "unknown option '%s'; see gpufs-run --help", argument);
     return 0;
@@ -140,11 +136,6 @@ static bool has_separator(char **arguments)
     return *arguments;
 }
 
-static int explain_missing_separator(const char *command)
-{
-    return FAIL(EINVAL, "put -- before the command, as in: gpufs-run [WORD...] -- %s ...", command);
-}
-
 static int finish(struct parser *parser)
 {
     struct options *options = parser->options;
@@ -153,9 +144,10 @@ static int finish(struct parser *parser)
     if (options->no_wait && parser->names_wait)
         return FAIL(EINVAL, "--no-wait and the word wait contradict each other: leave one out");
     options->command = parser->next + 1;
-    if (!options->no_wait && !parser->names_wait && append_word(parser, "wait", strlen("wait")) < 0)
+    if (!options->no_wait && !parser->names_wait &&
+        append_word(options->words, "wait", strlen("wait")) < 0)
         return -E2BIG;
-    return options->per_rank ? 0 : append_word(parser, "pid=self", strlen("pid=self"));
+    return options->per_rank ? 0 : append_word(options->words, "pid=self", strlen("pid=self"));
 }
 
 int options_parse(char **argv, struct options *options)
@@ -167,8 +159,9 @@ int options_parse(char **argv, struct options *options)
         const char *argument = *parser.next++;
         /* Stop here, before the command's own options are mistaken for ours. */
         if (!separated && *argument != '-' && !strchr(argument, '=') &&
-            !client_word_has_key(argument, "wait"))
-            return explain_missing_separator(argument);
+            !request_word_is(argument, "wait"))
+            return FAIL(EINVAL, "put -- before the command, as in: gpufs-run [WORD...] -- %s ...",
+                        argument);
         int result =
             *argument == '-' ? take_option(&parser, argument) : take_words(&parser, argument);
         if (result < 0 || options->action != ACTION_RUN)

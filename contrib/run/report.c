@@ -1,6 +1,5 @@
-#include "report.h"
-
-#include <stdarg.h>
+/* What gpufs-run tells its user. */
+#include "run.h"
 
 enum { MESSAGE_SIZE = 2560, ESCAPE_LENGTH = 4 };
 

@@ -4,7 +4,7 @@ import pytest
 
 import hosts
 from harness import PATIENCE
-from interface import options_of, request_words
+from interface import options_of, words_of_gpufs_run
 
 # Ctrl-T prints the line that is being edited, and clears it.
 BASHRC = r"""
@@ -46,7 +46,7 @@ def test_every_long_option_is_offered(gpufs, press, program):
 
 
 def test_every_word_is_offered(mount, press):
-    assert offers(press, "gpufs-run ") == request_words(mount)
+    assert offers(press, "gpufs-run ") == {f"{word}=" for word in words_of_gpufs_run(mount)}
 
 
 def test_gpufs_takes_files_and_folders(press, folder):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from interface import options_in, options_of, request_words
+from interface import options_in, options_of, words_of_gpufs_run, words_with_values_in
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_a_page_has_the_options_of_help(gpufs, man, program):
 
 
 def test_the_page_of_gpufs_run_has_every_word(mount, man):
-    assert set(re.findall(r"\w+=", section(man("gpufs-run"), "WORDS"))) == request_words(mount)
+    assert words_with_values_in(section(man("gpufs-run"), "WORDS")) == words_of_gpufs_run(mount)
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,25 @@ static void a_slot_takes_a_claim_or_a_release(void **state)
         refused(request_parse_slot, rows[i].line, EINVAL, rows[i].hint);
 }
 
+static void a_word_is_known_by_its_whole_name_in_any_case(void **state)
+{
+    assert_true(request_word_is("WAIT", "wait"));
+    assert_true(request_word_is("wait=1m gpus=2", "wait"));
+    assert_true(request_word_is("wait gpus=2", "wait"));
+    assert_false(request_word_is("waiter", "wait"));
+    assert_false(request_word_is("wai=t", "wait"));
+    assert_true(request_word_has("Ancestor=1", WORD_BINDS_PROCESS));
+    assert_false(request_word_has("user=root", WORD_FOR_CONTAINER));
+    assert_false(request_word_has("nonsense", WORD_FOR_CONTAINER));
+}
+
+static void a_list_has_the_words_with_the_flag(void **state)
+{
+    char text[REQUEST_TEXT_SIZE];
+    assert_string_equal(request_list_words(WORD_FOR_SLOT, text), "lease= pid= user= new");
+    assert_string_equal(request_list_words(WORD_BINDS_PROCESS, text), "pid= ancestor=");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -188,6 +207,8 @@ int main(void)
         cmocka_unit_test(a_bad_id_is_not_kept),
         cmocka_unit_test(an_id_has_1_to_128_characters),
         cmocka_unit_test(a_slot_takes_a_claim_or_a_release),
+        cmocka_unit_test(a_word_is_known_by_its_whole_name_in_any_case),
+        cmocka_unit_test(a_list_has_the_words_with_the_flag),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,20 +1,17 @@
-#include "contrib/run/client_files.h"
-#include "document.h"
-#include "keeper.h"
-#include "spec.h"
-#include "stages.h"
-#include "words.h"
+/* The hook's two runs: precreate allocates for a keeper, and bind moves the session from there to
+ * the container's first process. */
+#include "hook.h"
 
-#include <limits.h>
+#include <fcntl.h>
 
 /* Long enough for a service manager to bring the daemon back under a waiter. */
 enum { RECONNECT_SECONDS = 30 };
 
+/* One start of a container. */
 struct start {
     json_t *spec;
-    const char *root;
     bool rootless;
-    char id[CLIENT_ID_SIZE];
+    char id[SESSION_ID_SIZE];
     struct keeper keeper;
 };
 
@@ -29,27 +26,23 @@ static bool is_rootless(void)
     return strtoul(map, &outside, 10) != 0 || strtoul(outside, NULL, 10) != 0;
 }
 
-/* A session that still has its keeper never had a container, and stage_bind now gives it none. */
-static void end_failed_start(const struct start *start)
+/* A session that is still bound to its keeper was left by an earlier start that failed. Should that
+ * start go on after all, stage_bind refuses it. */
+static void end_failed_start(const char *id)
 {
-    char path[PATH_MAX];
-    (void)snprintf(path, sizeof(path), "%s/sessions/%s", start->root, start->id);
-    if (keeper_of_session(start->root, start->id))
-        (void)rmdir(path);
+    char path[CLIENT_PATH_SIZE];
+    if (keeper_of_session(id))
+        (void)rmdir(client_path(path, "sessions/%s", id));
 }
 
 static int allocate(const struct start *start, const char *asked, struct refusal *why)
 {
-    char sentence[CLIENT_SENTENCE_SIZE];
-    AUTO_FREE char *words = NULL, *env = NULL;
-    if (asprintf(&words, "%s pid=%d", asked, start->keeper.pid) < 0) {
-        words = NULL;
-        return REFUSE_NO_MEMORY(why);
-    }
-    const struct client_request request = {.root = start->root,
-                                           .id = start->id,
-                                           .words = words,
-                                           .reconnect_seconds = RECONNECT_SECONDS};
+    /* Words that are cut here make a line that client_allocate() refuses as too long. */
+    char words[CLIENT_REQUEST_SIZE], sentence[CLIENT_SENTENCE_SIZE];
+    AUTO_FREE char *env = NULL;
+    (void)snprintf(words, sizeof(words), "%s pid=%d", asked, start->keeper.pid);
+    const struct client_request request = {
+        .id = start->id, .words = words, .reconnect_seconds = RECONNECT_SECONDS};
     int error = client_allocate(&request, &env, sentence);
     return error ? REFUSE(why, -error, "%s", sentence) : 0;
 }
@@ -58,19 +51,20 @@ static int read_session(const struct start *start, const char *name, char **text
                         struct refusal *why)
 {
     char sentence[CLIENT_SENTENCE_SIZE];
-    int error = client_read_session(start->root, start->id, name, text);
-    if (error == -ENODEV && mount_find_error(start->root, start->id, sentence) == 0)
+    int error = client_read_session(start->id, name, text);
+    if (error == -ENODEV && client_find_error(start->id, sentence) == 0)
         return REFUSE(why, ENODEV, "%s", sentence);
     return error ? REFUSE(why, -error, "cannot read the session's %s: %s", name, strerror(-error))
                  : 0;
 }
 
-static json_t *second_run(const struct start *start, const char *gpus)
+/* The entry that makes the runtime run this program again, for stage_bind. */
+static json_t *bind_hook(const struct start *start, const char *gpus)
 {
     AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
     return json_pack("{ss s[ssos] s[s+]}", "path", program, "args", "gpufs-oci-hook", "bind",
                      json_sprintf("%d", start->keeper.pid), gpus, "env",
-                     "GPUFS_ROOT=", start->root);
+                     "GPUFS_ROOT=", client_root());
 }
 
 static int add_session(const struct start *start, struct refusal *why)
@@ -82,7 +76,7 @@ static int add_session(const struct start *start, struct refusal *why)
     if (error)
         return error;
     json_auto_t *fragment = document_parse(text);
-    if (spec_add_hook(start->spec, second_run(start, gpus)) < 0 ||
+    if (spec_add_hook(start->spec, bind_hook(start, gpus)) < 0 ||
         spec_add_access(start->spec, fragment, start->rootless) < 0)
         return REFUSE(why, EINVAL, "cannot add the GPUs to the container's configuration");
     if (keeper_confirm(&start->keeper) < 0)
@@ -92,7 +86,8 @@ static int add_session(const struct start *start, struct refusal *why)
 
 static int check_container(struct start *start, struct refusal *why)
 {
-    /* The environment counts the session's nodes, so with more it would select other GPUs. */
+    /* Indices in the environment count only the session's GPUs, so beside others they would select
+     * the wrong ones. */
     const char *path = spec_find_gpu_path(start->spec);
     if (path)
         return REFUSE(why, EINVAL,
@@ -108,13 +103,13 @@ static int check_container(struct start *start, struct refusal *why)
 static int grant(struct start *start, const json_t *annotation, unsigned start_seconds,
                  struct refusal *why)
 {
-    int error = words_check(annotation, start->root, !start->rootless, why);
+    int error = annotation_check(annotation, !start->rootless, why);
     if (!error)
         error = check_container(start, why);
     if (error)
         return error;
-    end_failed_start(start);
-    error = keeper_start(&start->keeper, start->root, start->id, start_seconds);
+    end_failed_start(start->id);
+    error = keeper_start(&start->keeper, start->id, start_seconds);
     if (error)
         return REFUSE(why, -error, "cannot watch the engine: %s", strerror(-error));
     error = allocate(start, json_string_value(annotation), why);
@@ -128,9 +123,38 @@ int stage_precreate(json_t *spec, unsigned start_seconds)
     if (!annotation)
         return 0;
     struct refusal why;
-    struct start start = {
-        .spec = spec, .root = client_root(), .rootless = is_rootless(), .keeper.line = -1};
+    struct start start = {.spec = spec, .rootless = is_rootless(), .keeper.socket = -1};
     int error = grant(&start, annotation, start_seconds, &why);
-    close_descriptor(&start.keeper.line);
+    close_descriptor(&start.keeper.socket);
     return error ? spec_add_refusal(spec, why.sentence) : 0;
+}
+
+static bool is_as_granted(const char *id, const char *keeper, const char *gpus)
+{
+    AUTO_FREE char *held = NULL;
+    pid_t bound = keeper_of_session(id);
+    return bound && bound == strtol(keeper, NULL, 10) &&
+           client_read_session(id, "gpus", &held) == 0 && strcmp(held, gpus) == 0;
+}
+
+int stage_bind(const json_t *state, const char *keeper, const char *gpus, struct refusal *why)
+{
+    const char *id = json_string_value(json_object_get(state, "id"));
+    json_int_t pid = json_integer_value(json_object_get(state, "pid"));
+    if (!id || !client_id_is_wellformed(id) || pid <= 0)
+        return REFUSE(why, EINVAL, "the runtime's state has no container id and pid");
+
+    /* Opened before the checks: a descriptor dies with its session, so if the write succeeds, they
+     * were about this session and not about a later one with the same id. */
+    char path[CLIENT_PATH_SIZE];
+    AUTO_CLOSE int fd = client_open(client_path(path, "sessions/%s/pid", id), O_WRONLY);
+    if (fd < 0 && fd != -ENOENT)
+        return REFUSE(why, -fd, "cannot open %s: %s", path, strerror(-fd));
+    if (fd < 0 || !is_as_granted(id, keeper, gpus))
+        return REFUSE(why, ESTALE, "the container lost its GPUs while it started; start it again");
+    if (dprintf(fd, "%" JSON_INTEGER_FORMAT "\n", pid) >= 0)
+        return 0;
+    int error = errno;
+    return REFUSE(why, error, "cannot bind the session to the container (%s); see %s/errors",
+                  strerror(error), client_root());
 }

@@ -1,0 +1,47 @@
+/* Becoming the command, with the session's variables. */
+#include "gpu_variables.h"
+#include "run.h"
+
+/* Every session of a host sets the others, and so replaces what was inherited. */
+static bool is_set_by_some_sessions(const char *assignment)
+{
+    const struct gpu_variable *row = gpu_variable_find(assignment);
+    return row && (row->condition == SET_FOR_SHARES || row->value == VALUE_GFX_VERSION);
+}
+
+void clear_outer_env(char *env)
+{
+    if (!env) {
+        char **kept = environ;
+        for (char **variable = environ; *variable; variable++)
+            if (!is_set_by_some_sessions(*variable))
+                *kept++ = *variable;
+        *kept = NULL;
+    }
+    for (char *line; (line = strsep(&env, "\n")) && *line;)
+        (void)unsetenv(strsep(&line, "="));
+}
+
+/* A name may be inherited twice, and shells and getenv() disagree on which one counts. */
+static int replace_variable(char *assignment)
+{
+    char *equals = strchr(assignment, '=');
+    *equals = '\0';
+    (void)unsetenv(assignment);
+    *equals = '=';
+    return putenv(assignment);
+}
+
+int exec_with_env(char *env, char **command)
+{
+    for (char *line; (line = strsep(&env, "\n")) && *line;) {
+        if (replace_variable(line) != 0) {
+            report("cannot set the environment: %s", strerror(errno));
+            return EXIT_OWN_FAILURE;
+        }
+    }
+    execvp(command[0], command);
+    int error = errno;
+    report("cannot run '%s': %s", command[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

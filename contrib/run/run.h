@@ -1,0 +1,71 @@
+/* What the files of gpufs-run share. Unless a comment says otherwise, a function returns 0, or
+ * reports what is wrong and returns a negative errno. `env` is `KEY=value` lines, and `nodes` has
+ * the path of a device node on each line, both as in a session's files of those names. */
+#pragma once
+
+#include "contrib/client/client.h"
+
+enum exit_status {
+    EXIT_NO_GPU = 75, /* EX_TEMPFAIL */
+    EXIT_OWN_FAILURE = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+/* report.c: writes one line to stderr. Bytes that a terminal could obey are shown as \xNN. */
+PRINTF_LIKE(1, 2) void report(const char *format, ...);
+
+/* Reports, and yields the negative of `error`. */
+#define FAIL(error, ...) (report(__VA_ARGS__), -(error))
+
+struct options {
+    enum { ACTION_RUN, ACTION_HELP, ACTION_VERSION, ACTION_SELECTORS } action;
+    const char *session; /* NULL for a fresh id */
+    bool no_wait, nested, isolate, per_rank;
+    unsigned reconnect_seconds;
+    /* The user's, with single blanks between them; then `wait`, and unless per_rank `pid=self`. */
+    char words[CLIENT_REQUEST_SIZE];
+    char **command;
+};
+
+/* options.c. The options point into `argv`. */
+extern const char options_help[];
+int options_parse(char **argv, struct options *options);
+
+/* One process of an MPI or srun job. All the ranks of a job on this host share one session. */
+struct rank {
+    pid_t launcher;        /* the process that started them */
+    unsigned index, count; /* among them */
+    unsigned gpus;         /* for each */
+    /* The session's id and request, which are the same for each. */
+    char session[SESSION_ID_SIZE];
+    char words[CLIENT_REQUEST_SIZE];
+};
+
+/* launcher.c: sets `launcher`, `index` and `count`. */
+int rank_find_launcher(struct rank *rank);
+
+/* rank.c: sets all of it from the words that one rank was given. */
+int rank_init(struct rank *rank, const char *words);
+
+/* Gives the rank's own part of the granted session, whose `gpus` file is `session_gpus`. The caller
+ * frees *env and *nodes, also after a failure. */
+int rank_read_part(const struct rank *rank, const char *session, char *session_gpus, bool isolated,
+                   char **env, char **nodes);
+
+/* join.c: prints the env of several GPUs of one model, given each one's in turn in `envs`, which is
+ * cut up. An `isolated` process can open only these GPUs, so its runtimes renumber them. */
+int join_envs(char *envs, const char *session, bool isolated, FILE *out);
+
+/* isolate.c: moves the process into a mount namespace whose /dev has no GPU node but `nodes`.
+ * After a failure the caller must exit. */
+int isolate(const char *nodes);
+int check_nodes_exist(const char *nodes);
+
+/* exec.c: unsets the variables of an outer session's `env`, which is cut up. Without one, unsets
+ * those that any session could have set and a new one might not replace. */
+void clear_outer_env(char *env);
+
+/* Sets the variables and execs the command. If that fails, reports why and returns an exit status;
+ * the environment then still points into `env`. */
+int exec_with_env(char *env, char **command);
