@@ -32,7 +32,7 @@ struct node_list {
 struct device {
     /* The hardware's unique id if no other card has it, else a copy of `pci`. */
     char card[GPU_ID_SIZE];
-    /* `card`, then for a partition a suffix that tells the split and the partition. */
+    /* `card`, then for a partition a suffix that names the split and the partition. */
     char id[GPU_ID_SIZE];
     char pci[PCI_ADDRESS_SIZE];
     enum vendor vendor;

@@ -1,5 +1,5 @@
-/* Finding the host's GPUs. A sleeping GPU is not queried, and keeps the facts that it last told. An
- * NVIDIA or Intel GPU that is awake is, which can be slow and can hang with it. */
+/* Finding the host's GPUs. NVIDIA and Intel GPUs are queried, which can be slow and can hang with
+ * them. One that sleeps is left asleep, and keeps the facts that it last reported. */
 #pragma once
 
 #include "inventory.h"

@@ -30,7 +30,7 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
 #define UNKNOWN_UID ((uid_t)-1)
 #define UNKNOWN_MEMORY UINT64_MAX
 
-/* A process that has memory or a queue on a device. Both texts are the process's own bytes. */
+/* A process that has memory or a queue on a device. The process chooses both texts: escape them. */
 struct gpu_process {
     pid_t pid;
     uid_t uid;         /* real, or UNKNOWN_UID if /proc does not show the process */
@@ -40,7 +40,7 @@ struct gpu_process {
 };
 
 struct process_list {
-    bool is_known; /* false if nothing can tell who uses the device */
+    bool is_known; /* false if there is no way to tell who uses the device */
     size_t count;
     struct gpu_process *processes; /* by pid; the caller frees it */
 };
@@ -60,7 +60,7 @@ enum scan_depth {
 int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
                     struct process_list *lists);
 
-/* True if a glance shows that no process uses the device, as SCAN_QUICK would find. Never slow. */
+/* True if SCAN_QUICK would certainly find no process on the device. Never slow. */
 bool probe_is_plainly_unused(const struct device *device);
 
 /* Changes when a driver rearranges its devices, which not every driver announces. Never slow. */

@@ -1,5 +1,5 @@
-/* What can run on a GPU, and what of that is installed. Nothing here loads a library, runs a
- * program, opens a device node or wakes a GPU. */
+/* What can run on a GPU, and what of that is installed. Nothing here loads a library, opens a
+ * device node or wakes a GPU. */
 #pragma once
 
 #include "inventory.h"
@@ -35,15 +35,15 @@ struct gpu_runtimes runtimes_of_device(const struct device *device);
 
 enum { LIBRARY_PATH_SIZE = 256 };
 
-/* The paths are the file system's bytes: escape them. An empty string is one that was not found. */
+/* The paths may hold any bytes: escape them. An empty string is one that was not found. */
 struct installed_runtimes {
     /* For each vendor's GPUs, the library that drives them. Only OpenCL's differs by vendor. */
     char libraries[VENDOR_COUNT][RUNTIME_COUNT][LIBRARY_PATH_SIZE];
     char rocm_version[24]; /* printable ASCII */
 };
 
-/* Reads the loader's cache and a few small folders. Returns 0, or -ENOMEM, -EMFILE or -ENFILE
- * rather than call something absent that it could not look for. */
+/* Reads a few small folders, and runs `ldconfig -p` if the loader's cache is new to it. For one
+ * thread only. Returns 0, or -ENOMEM, -EMFILE or -ENFILE if it could not search. */
 int runtimes_find_installed(struct installed_runtimes *installed);
 
 /* An AMD or NVIDIA GPU on the PCI bus that no runtime of its vendor can reach. */
@@ -53,6 +53,6 @@ struct unusable_card {
     char driver[32]; /* printable ASCII; empty if none is bound */
 };
 
-/* Lists them, but not those that are kept from this process on purpose, as in a
+/* Lists them, except those that are withheld from this process on purpose, as in a
  * container. Returns their number, or an error as above. */
 int runtimes_find_unusable(const struct inventory *inventory, struct unusable_card cards[GPU_MAX]);

@@ -1,9 +1,5 @@
 /* The steps from a host to its inventory. */
-#include "backend.h"
-#include "identity.h"
-#include "inventory_new.h"
-#include "links.h"
-#include "models.h"
+#include "host.h"
 
 #include <errno.h>
 
@@ -15,51 +11,79 @@ static int compare_candidates(const void *left, const void *right)
     return a->device.partition - b->device.partition;
 }
 
-static void drop_left_out(struct scan *scan)
+static void drop_left_out(struct discovery *discovery)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < scan->count; i++)
-        if (!scan->candidates[i].left_out)
-            scan->candidates[kept++] = scan->candidates[i];
-    if (kept > GPU_MAX)
-        scan_warn(scan, "Only the first %d of %zu GPUs are used.", GPU_MAX, kept);
-    scan->count = MIN(kept, (size_t)GPU_MAX);
+    size_t kept = 0, usable = 0;
+    for (size_t i = 0; i < discovery->count; i++) {
+        struct candidate *gpu = &discovery->candidates[i];
+        if (!gpu->left_out && ++usable <= GPU_MAX)
+            discovery->candidates[kept++] = *gpu;
+        else
+            free(gpu->peers);
+    }
+    if (usable > GPU_MAX)
+        discovery_warn(discovery, "Only the first %d of %zu GPUs are used.", GPU_MAX, usable);
+    discovery->count = kept;
 }
 
-static void scan_host(struct scan *scan)
+static void find_gpus(struct discovery *discovery)
 {
-    scan->render_nodes = render_nodes_list(&scan->sysfs);
+    discovery->render_nodes = render_nodes_list(&discovery->shortage);
     for (size_t vendor = 0; vendor < VENDOR_COUNT; vendor++)
-        backends[vendor]->discover(scan);
-    if (scan->count == 0)
+        backends[vendor]->discover(discovery);
+    if (discovery->count == 0)
         return;
-    qsort(scan->candidates, scan->count, sizeof(*scan->candidates), compare_candidates);
-    identity_assign(scan);
-    drop_left_out(scan);
-    models_assign(scan);
+    qsort(discovery->candidates, discovery->count, sizeof(*discovery->candidates),
+          compare_candidates);
+    identity_assign(discovery);
+    drop_left_out(discovery);
+    models_assign(discovery);
 }
 
-static int build_inventory(const struct scan *scan, struct inventory **result)
+/* The devices and the links follow the inventory in one allocation. */
+struct inventory *inventory_new(size_t count)
 {
-    struct inventory *inventory = inventory_new(scan->count);
+    size_t arrays = count * sizeof(struct device) + count * count * sizeof(struct link);
+    struct inventory *inventory = calloc(1, sizeof(*inventory) + arrays);
+    if (!inventory)
+        return NULL;
+    inventory->count = count;
+    inventory->devices = (void *)(inventory + 1);
+    inventory->links = (void *)(inventory->devices + count);
+    return inventory;
+}
+
+void inventory_free(struct inventory *inventory)
+{
+    free(inventory);
+}
+
+static int build_inventory(const struct discovery *discovery, struct inventory **result)
+{
+    struct inventory *inventory = inventory_new(discovery->count);
     if (!inventory)
         return -ENOMEM;
-    for (size_t i = 0; i < scan->count; i++) {
-        enum vendor vendor = scan->candidates[i].device.vendor;
-        inventory->devices[i] = scan->candidates[i].device;
-        inventory->shared_nodes[vendor] = scan->shared_nodes[vendor];
+    for (size_t i = 0; i < discovery->count; i++) {
+        enum vendor vendor = discovery->candidates[i].device.vendor;
+        inventory->devices[i] = discovery->candidates[i].device;
+        inventory->shared_nodes[vendor] = discovery->shared_nodes[vendor];
     }
-    links_describe(scan->candidates, scan->count, inventory->links);
-    inventory->kfd_cpu_nodes = scan->kfd_cpu_nodes;
+    links_describe(discovery->candidates, discovery->count, inventory->links);
+    inventory->kfd_cpu_nodes = discovery->kfd_cpu_nodes;
     *result = inventory;
     return 0;
 }
 
 int probe_host(probe_warning_fn *warn, struct inventory **inventory)
 {
-    struct scan scan = {.warn = warn};
-    scan_host(&scan);
-    int result = scan.sysfs.shortage ? scan.sysfs.shortage : build_inventory(&scan, inventory);
-    scan_done(&scan);
-    return result;
+    struct discovery discovery = {.warn = warn};
+    find_gpus(&discovery);
+    int error = discovery.shortage.error;
+    if (!error)
+        error = build_inventory(&discovery, inventory);
+    for (size_t i = 0; i < discovery.count; i++)
+        free(discovery.candidates[i].peers);
+    free(discovery.candidates);
+    free(discovery.render_nodes.nodes);
+    return error;
 }

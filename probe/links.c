@@ -1,6 +1,5 @@
-#include "links.h"
-
-#include "backend.h"
+/* How each pair of devices is connected. */
+#include "host.h"
 
 /* A switch shows as two levels of bridges under the root port: its upstream port, then one for
  * each downstream port. */
@@ -28,17 +27,33 @@ static enum link_type classify(const struct candidate *a, const struct candidate
     return LINK_SYSTEM;
 }
 
-static bool driver_reports_link(const struct candidate *a, const struct candidate *b)
+static bool driver_knows_both(const struct candidate *a, const struct candidate *b)
 {
-    return a != b && a->device.vendor == b->device.vendor && backends[a->device.vendor]->link;
+    return a != b && a->device.vendor == b->device.vendor;
 }
 
+/* All zero if `gpu` does not list it. */
+static struct peer find_peer(const struct candidate *gpu, const struct candidate *other)
+{
+    for (size_t i = 0; i < gpu->peer_count; i++)
+        if (gpu->peers[i].key == other->peer_key)
+            return gpu->peers[i];
+    return (struct peer){0};
+}
+
+/* Either end may be the only one to list the other; where they differ, the heavier counts. */
 static struct link describe_link(const struct candidate *a, const struct candidate *b)
 {
-    struct reported_link reported = {0};
-    if (driver_reports_link(a, b))
-        reported = backends[a->device.vendor]->link(a, b);
-    return (struct link){.type = classify(a, b, reported.fabric), .weight = reported.weight};
+    if (!driver_knows_both(a, b))
+        return (struct link){.type = classify(a, b, false)};
+    const struct peer ways[] = {find_peer(a, b), find_peer(b, a)};
+    bool one_fabric = a->fabric != 0 && a->fabric == b->fabric;
+    struct link link = {.type =
+                            classify(a, b, one_fabric || ways[0].is_fabric || ways[1].is_fabric)};
+    for (size_t i = 0; i < COUNT_OF(ways); i++)
+        if (ways[i].is_fabric || !one_fabric) /* within a fabric, PCIe's weight does not apply */
+            link.weight = MAX(link.weight, ways[i].weight);
+    return link;
 }
 
 /* KFD weighs a PCIe link only where peer access works. So that equal connections compare equal, a
@@ -47,7 +62,7 @@ static void drop_partial_weights(const struct candidate *gpus, size_t count, str
 {
     bool partial[LINK_SYSTEM + 1] = {false};
     for (size_t i = 0; i < count * count; i++)
-        if (links[i].weight == 0 && driver_reports_link(&gpus[i / count], &gpus[i % count]) &&
+        if (links[i].weight == 0 && driver_knows_both(&gpus[i / count], &gpus[i % count]) &&
             backends[gpus[i / count].device.vendor]->weighs_links)
             partial[links[i].type] = true;
     for (size_t i = 0; i < count * count; i++)

@@ -1,6 +1,5 @@
 /* Made-up GPUs, for trying gpufs on a host without any. */
-#include "inventory_new.h"
-#include "scan.h"
+#include "host.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -24,7 +23,7 @@ static struct device simulated_device(unsigned number)
     };
     (void)snprintf(device.card, sizeof(device.card), "simulated-%u", number);
     memcpy(device.id, device.card, sizeof(device.id));
-    pci_address_format(pci_address_in_domain(PCI_DOMAIN, (uint16_t)(number << 8)), device.pci);
+    pci_address_format(pci_address_of(PCI_DOMAIN, number, 0, 0), device.pci);
     /* Well formed, so that ROCm looks for it and finds no GPU. */
     (void)snprintf(device.uuid, sizeof(device.uuid), "GPU-00000000ffff%04x", number);
     return device;

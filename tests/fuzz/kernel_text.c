@@ -1,14 +1,11 @@
-/* Every parser of text from /sys, /proc and the id databases, on the same input. */
+/* Every parser of text from /sys, /proc, the id databases and ldconfig, on the same input. */
 #include "fuzz.h"
-#include "probe/fdinfo.h"
-#include "probe/kfd.h"
-#include "probe/models.h"
-#include "probe/nvidia.h"
-#include "probe/pci.h"
-#include "probe/process_text.h"
-#include "probe/render_nodes.h"
-#include "probe/sensors.h"
-#include "probe/text.h"
+#include "probe/amd/amd.h"
+#include "probe/drm/fdinfo.h"
+#include "probe/host.h"
+#include "probe/libraries/libraries.h"
+#include "probe/nvidia/nvidia.h"
+#include "probe/proc/proc.h"
 
 #include <errno.h>
 #include <math.h>
@@ -33,9 +30,9 @@ static void check_pci(const char *text)
 static void check_amd(const char *text)
 {
     (void)kfd_properties_parse(text);
-    (void)kfd_link_parse(text, &(struct kfd_link){0});
+    (void)kfd_link_parse(text, &(struct peer){0});
     (void)kfd_bank_parse(text);
-    double megahertz = clock_table_parse(text);
+    double megahertz = amd_clock_table_parse(text);
     assert(isnan(megahertz) || (isfinite(megahertz) && megahertz >= 0));
 }
 
@@ -49,10 +46,13 @@ static void check_nvidia(const char *text)
 static void check_names(const char *text)
 {
     char name[32];
-    text_copy_line(name, sizeof(name), amdgpu_ids_match(text, 0x744c, 0xc8));
+    copy_first_line(name, sizeof(name), amdgpu_ids_match(text, 0x744c, 0xc8));
     assert(is_printable(name));
     model_from_pci_name(name, sizeof(name), "Intel", text);
     assert(IS_TERMINATED(name));
+    char path[LIBRARY_PATH_SIZE];
+    bool found = library_find_listed(text, "libcuda.so", path);
+    assert(found == (*path != '\0'));
 }
 
 static void check_process(const char *text)
@@ -63,7 +63,7 @@ static void check_process(const char *text)
     free(status.groups);
     error = process_start_time_parse(text, &(uint64_t){0});
     assert(error == 0 || error == -ESRCH || error == -EBADMSG);
-    assert(text_to_int(text) >= -1);
+    assert(numbered_name_parse(text, "") >= -1);
 }
 
 static void check_fdinfo(const char *text)

@@ -4,7 +4,7 @@
  * A line is `KEY VALUE...`. A call whose key is missing is not supported, and `KEY error N` makes
  * it fail with N. What would touch a card is appended to the file `log`. */
 #include "basics.h"
-#include "probe/nvml_api.h"
+#include "probe/nvidia/nvml_api.h"
 
 #include <limits.h>
 #include <stdatomic.h>

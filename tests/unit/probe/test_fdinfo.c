@@ -1,6 +1,6 @@
 /* DRM's usage statistics, and utilisation from two samples of them. */
 #include "basics.h"
-#include "probe/engine_load.h"
+#include "probe/drm/fdinfo.h"
 
 #include <math.h>
 

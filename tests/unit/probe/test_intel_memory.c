@@ -1,6 +1,6 @@
 /* The memory queries of i915 and xe, answered by this file's drmIoctl() in place of libdrm's. */
 #include "basics.h"
-#include "probe/intel_memory.h"
+#include "probe/intel/intel.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 /* Processes and their identity: the parsers, then real processes. */
 #include "basics.h"
-#include "probe/process_text.h"
+#include "probe/proc/proc.h"
 
 #include <errno.h>
 #include <grp.h>

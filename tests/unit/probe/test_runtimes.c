@@ -1,7 +1,6 @@
-/* The table of AMD's targets, and the reader of the loader's cache. */
-#include "probe/amd_target.h"
-#include "probe/rocm_targets.h"
-#include "probe/runtime_libraries.h"
+/* The table of AMD's targets, and the search of ldconfig's listing. */
+#include "probe/amd/amd.h"
+#include "probe/libraries/libraries.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -74,66 +73,50 @@ static void nothing_is_guessed_of_other_targets(void **state)
     }
 }
 
-struct small_cache {
-    char magic[20];
-    uint32_t count, unused[6];
-    uint32_t entries[3][6];
-    char path[32];
-};
+/* A regular file on every host. */
+#define PRESENT "/proc/self/exe"
 
-/* Its entries point outside the file, at an i386 library, and at an x86-64 one. */
-static struct small_cache small_cache(void)
+static bool lists(const char *listing, const char *name)
 {
-    const uint32_t path = offsetof(struct small_cache, path), name = path + strlen("/lib/");
-    struct small_cache cache = {
-        .count = 3,
-        .entries = {{0x303, UINT32_MAX, UINT32_MAX}, {0x3, name, name}, {0x303, name, path}},
-        .path = "/lib/libcuda.so.1",
-    };
-    memcpy(cache.magic, "glibc-ld.so.cache1.1", sizeof(cache.magic));
-    return cache;
+    char path[LIBRARY_PATH_SIZE] = "stale";
+    bool found = library_find_listed(listing, name, path);
+    assert_string_equal(path, found ? PRESENT : "");
+    return found;
 }
 
-/* In a buffer of just that size, so that the sanitizer sees every read past it. */
-static bool lists(const void *bytes, size_t size, const char *name, const char *path)
+static void a_library_is_found_by_its_whole_name(void **state)
 {
-    AUTO_FREE char *copy = calloc(1, size + 1);
-    assert_non_null(copy);
-    const struct loader_cache cache = {memcpy(copy, bytes, size), size};
-    size_t position = 0;
-    for (const char *found; (found = loader_cache_next(&cache, name, &position));)
-        if (strcmp(found, path) == 0)
-            return true;
-    return false;
+    const char *listing = "2 libs found in cache `/etc/ld.so.cache'\n"
+                          "\tlibcuda.so.1 (libc6,x86-64) => /absent/libcuda.so.1\n"
+                          "\tlibcuda.so.1 (libc6,AArch64, OS ABI: Linux 3.7.0) => " PRESENT "\n";
+    assert_true(lists(listing, "libcuda.so"));
+    assert_true(lists(listing, "libcuda.so.1"));
+    assert_false(lists(listing, "libcu"));
+    assert_false(lists(listing, "libcuda.so.10"));
 }
 
-static void the_cache_is_searched_by_whole_name_and_word_size(void **state)
+static void an_i386_library_serves_only_a_32_bit_host(void **state)
 {
-    struct small_cache cache = small_cache();
-    assert_true(lists(&cache, sizeof(cache), "libcuda.so", cache.path));
-    assert_true(lists(&cache, sizeof(cache), "libcuda.so.1", cache.path));
-    assert_false(lists(&cache, sizeof(cache), "libcu", cache.path));
-    assert_false(lists(&cache, sizeof(cache), "libcuda.so.10", cache.path));
-    assert_int_equal(lists(&cache, sizeof(cache), "libcuda.so", "libcuda.so.1"),
-                     sizeof(void *) < 8);
+    const char *listing = "\tlibcuda.so.1 (libc6) => " PRESENT "\n"
+                          "\tlibcuda.so.1 (ELF) => " PRESENT "\n"
+                          "\tlibcuda.so.1 (libc6, OS ABI: Linux 3.2.0) => " PRESENT "\n";
+    assert_int_equal(lists(listing, "libcuda.so"), sizeof(void *) < 8);
 }
 
-static void a_table_in_the_old_format_is_skipped(void **state)
+static void a_cut_line_does_not_continue_on_the_next(void **state)
 {
-    struct {
-        char old[16];
-        struct small_cache new;
-    } both = {"ld.so-1.7.0", small_cache()};
-    assert_true(lists(&both, sizeof(both), "libcuda.so", both.new.path));
+    const char line[] = "\tlibcuda.so.1 (libc6,x86-64) => " PRESENT;
+    for (int length = 0; length < (int)sizeof(line); length++)
+        assert_int_equal(lists(PATH("%.*s\n" PRESENT, length, line), "libcuda.so"), !line[length]);
 }
 
-static void a_cut_or_lying_cache_is_not_read_past_its_end(void **state)
+static void the_real_cache_has_the_c_library(void **state)
 {
-    struct small_cache cache = small_cache();
-    size_t needed = offsetof(struct small_cache, path) + strlen(cache.path);
-    cache.count = UINT32_MAX;
-    for (size_t size = 0; size <= sizeof(cache); size++)
-        assert_int_equal(lists(&cache, size, "libcuda.so", cache.path), size >= needed);
+    char path[LIBRARY_PATH_SIZE];
+    const char *listing = ldconfig_listing(NULL);
+    assert_non_null(listing);
+    assert_true(library_find_listed(listing, "libc.so.6", path));
+    assert_string_equal(basename(path), "libc.so.6");
 }
 
 int main(void)
@@ -143,9 +126,10 @@ int main(void)
         cmocka_unit_test(only_supported_targets_reach_the_checked_release),
         cmocka_unit_test(an_override_names_a_supported_target_of_the_same_family),
         cmocka_unit_test(nothing_is_guessed_of_other_targets),
-        cmocka_unit_test(the_cache_is_searched_by_whole_name_and_word_size),
-        cmocka_unit_test(a_table_in_the_old_format_is_skipped),
-        cmocka_unit_test(a_cut_or_lying_cache_is_not_read_past_its_end),
+        cmocka_unit_test(a_library_is_found_by_its_whole_name),
+        cmocka_unit_test(an_i386_library_serves_only_a_32_bit_host),
+        cmocka_unit_test(a_cut_line_does_not_continue_on_the_next),
+        cmocka_unit_test(the_real_cache_has_the_c_library),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

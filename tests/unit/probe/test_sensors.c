@@ -1,6 +1,7 @@
 /* Choosing among a card's sensors, and searching a process's environment. */
-#include "probe/environ.h"
-#include "probe/sensors.h"
+#include "probe/amd/amd.h"
+#include "probe/proc/proc.h"
+#include "probe/sysfs/sensors.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,7 +46,7 @@ static void put(const char *path, const char *text)
 
 static double temperature(const char *const *labels)
 {
-    struct hwmon hwmon = hwmon_find(".");
+    struct hwmon hwmon = hwmon_find("hwmon");
     return hwmon_read(&hwmon, "temp", "input", labels);
 }
 
@@ -75,12 +76,12 @@ static void a_tile_does_not_stand_for_the_card(void **state)
 
 static void a_clock_table_marks_the_level_in_use(void **state)
 {
-    assert_true(clock_table_parse("0: 500Mhz \n1: 1700Mhz *\n2: 2100Mhz \n") == 1700);
-    assert_true(clock_table_parse("S: 19Mhz *\n0: 500Mhz \n") == 19);
-    assert_true(isnan(clock_table_parse("0: 500Mhz \n")));
-    assert_true(isnan(clock_table_parse("0: 500Mhz\n*")));
-    assert_true(isnan(clock_table_parse("0: 2.5GT/s, x8 *\n")));
-    assert_true(isnan(clock_table_parse("*")));
+    assert_true(amd_clock_table_parse("0: 500Mhz \n1: 1700Mhz *\n2: 2100Mhz \n") == 1700);
+    assert_true(amd_clock_table_parse("S: 19Mhz *\n0: 500Mhz \n") == 19);
+    assert_true(isnan(amd_clock_table_parse("0: 500Mhz \n")));
+    assert_true(isnan(amd_clock_table_parse("0: 500Mhz\n*")));
+    assert_true(isnan(amd_clock_table_parse("0: 2.5GT/s, x8 *\n")));
+    assert_true(isnan(amd_clock_table_parse("*")));
 }
 
 static const char *value_in(const char *bytes, size_t length)

@@ -1,8 +1,7 @@
 /* The parsers and tables of the vendors' back ends. */
-#include "probe/amd_target.h"
-#include "probe/kfd.h"
-#include "probe/models.h"
-#include "probe/nvidia.h"
+#include "probe/amd/amd.h"
+#include "probe/host.h"
+#include "probe/nvidia/nvidia.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -27,13 +26,13 @@ static void kfd_keys_may_be_missing_or_new(void **state)
 static void kfd_links_need_a_far_end(void **state)
 {
     (void)state;
-    struct kfd_link link;
+    struct peer link;
     assert_true(kfd_link_parse("type 11\nnode_from 2\nnode_to 0\nweight 15\n", &link));
-    assert_true(link.xgmi);
-    assert_int_equal(link.to, 0);
+    assert_true(link.is_fabric);
+    assert_int_equal(link.key, 0);
     assert_int_equal(link.weight, 15);
     assert_true(kfd_link_parse("type 2\nnode_to 3\nweight 65536\n", &link));
-    assert_false(link.xgmi);
+    assert_false(link.is_fabric);
     assert_int_equal(link.weight, UINT16_MAX);
     assert_false(kfd_link_parse("type 11\nweight 15\n", &link));
 }

@@ -1,0 +1,32 @@
+/* libdrm's amdgpu.ids, which unlike pci.ids tells apart the products that share a device id. */
+#include "amd.h"
+
+#ifndef AMDGPU_IDS
+#define AMDGPU_IDS "/usr/share/libdrm/amdgpu.ids"
+#endif
+
+static bool take_column(const char **cursor, uint64_t wanted)
+{
+    uint64_t number;
+    if (!cursor_take_digits(cursor, 16, &number) || number != wanted || **cursor != ',')
+        return false;
+    *cursor += 1 + strspn(*cursor + 1, " \t");
+    return true;
+}
+
+const char *amdgpu_ids_match(const char *line, unsigned device, int revision)
+{
+    bool matches =
+        revision >= 0 && take_column(&line, device) && take_column(&line, (unsigned)revision);
+    return matches ? line : NULL;
+}
+
+void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count)
+{
+    AUTO_FCLOSE FILE *ids = sysfs_open(shortage, AMDGPU_IDS);
+    for (char line[256]; ids && fgets(line, sizeof(line), ids);)
+        for (struct candidate *gpu = gpus; gpu < gpus + count; gpu++)
+            if (!*gpu->device.model)
+                copy_first_line(gpu->device.model, sizeof(gpu->device.model),
+                                amdgpu_ids_match(line, gpu->pci.device, gpu->pci.revision));
+}

@@ -1,0 +1,21 @@
+/* What a back end keeps about each card between calls. Any thread may use it; none waits long. */
+#pragma once
+
+#include "probe/sysfs/pci.h"
+
+/* Values by PCI address. Define it static, with only `value_size` set; it is never freed. */
+struct card_cache {
+    size_t value_size, count;
+    char *entries;
+};
+
+/* Both copy the value. Without one, card_cache_get() returns false and leaves `value` alone. */
+bool card_cache_get(const struct card_cache *cache, const char *pci, void *value);
+void card_cache_put(struct shortage *shortage, struct card_cache *cache, const char *pci,
+                    const void *value);
+
+/* Says whether the card lacks facts only because it slept, so discovery is due once it wakes. */
+void card_await_waking(const char *pci, bool is_awaited);
+
+/* How many times an awaited card has been found awake. */
+uint64_t card_count_wakings(void);

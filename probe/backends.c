@@ -1,0 +1,71 @@
+/* The table of back ends, and the calls that only pass through it. */
+#include "host.h"
+#include "probe/amd/amd.h"
+#include "probe/backend/card_cache.h"
+#include "probe/intel/intel.h"
+#include "probe/nvidia/nvidia.h"
+#include "probe/proc/process_list.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+const struct backend *const backends[VENDOR_COUNT] = {
+    [VENDOR_AMD] = &amd_backend,
+    [VENDOR_NVIDIA] = &nvidia_backend,
+    [VENDOR_INTEL] = &intel_backend,
+};
+
+void probe_readings(const struct device *devices, size_t count, struct readings *readings)
+{
+    bool is_real = count > 0 && !devices->simulated;
+    bool asleep = is_real && pci_is_asleep(NULL, devices->pci);
+    for (size_t i = 0; i < count; i++) {
+        readings[i].asleep = asleep;
+        for (size_t kind = 0; kind < READING_COUNT; kind++)
+            readings[i].values[kind] = NAN;
+    }
+    if (is_real)
+        backends[devices->vendor]->read(devices, count, readings);
+}
+
+int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
+                    struct process_list *lists)
+{
+    for (size_t i = 0; i < count; i++)
+        lists[i] = (struct process_list){0};
+    if (count == 0 || devices->simulated)
+        return 0;
+    struct shortage shortage = {0};
+    backends[devices->vendor]->find_processes(&shortage, devices, count, depth, lists);
+    process_lists_describe(&shortage, lists, count);
+    if (shortage.error)
+        process_lists_clear(lists, count);
+    return shortage.error;
+}
+
+bool probe_is_plainly_unused(const struct device *device)
+{
+    const struct backend *backend = backends[device->vendor];
+    return backend->is_plainly_unused && backend->is_plainly_unused(device);
+}
+
+uint64_t probe_generation(void)
+{
+    uint64_t generation = card_count_wakings();
+    for (size_t vendor = 0; vendor < VENDOR_COUNT; vendor++)
+        if (backends[vendor]->generation)
+            generation += backends[vendor]->generation();
+    return generation;
+}
+
+dev_t probe_node_number(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        return S_ISCHR(status.st_mode) ? status.st_rdev : 0;
+    dev_t number = 0;
+    for (size_t vendor = 0; vendor < VENDOR_COUNT && !number; vendor++)
+        if (backends[vendor]->future_node_number)
+            number = backends[vendor]->future_node_number(path);
+    return number;
+}

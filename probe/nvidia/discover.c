@@ -1,0 +1,143 @@
+/* NVIDIA's GPUs are those that its own driver lists under /proc. */
+#include "nvidia.h"
+
+static void add_nodes(struct discovery *discovery, struct candidate *gpu, int minor)
+{
+    node_list_add(&gpu->device.nodes, PATH("/dev/nvidia%d", minor));
+    const struct render_node *node = render_nodes_find(&discovery->render_nodes, gpu->pci.address);
+    if (node)
+        node_list_add(&gpu->device.nodes, RENDER_NODE_PATH(node->minor));
+}
+
+static void describe_card(struct shortage *shortage, struct candidate *gpu,
+                          const struct nvidia_card *card)
+{
+    const struct nvidia_information *information = &card->information;
+    const struct nvml_facts *facts = &card->facts;
+    struct device *device = &gpu->device;
+    SET_TEXT(device->model, *information->model ? information->model : facts->name);
+    SET_TEXT(device->uuid, *information->uuid ? information->uuid : facts->uuid);
+    memcpy(device->card, device->uuid, sizeof(device->uuid));
+    SET_TEXT(device->arch, facts->arch);
+    device->memory = facts->memory;
+    gpu->fabric = facts->reaches_nvswitch; /* the NVSwitches of one host form one fabric */
+    for (unsigned i = 0; i < facts->peer_count; i++)
+        APPEND_VALUE(shortage, gpu->peers, gpu->peer_count,
+                     ((struct peer){.key = facts->peers[i], .is_fabric = true}));
+}
+
+/* Fills in `card`, and adds a candidate unless memory ran out. */
+static void add_gpu(struct discovery *discovery, pci_address address, struct nvidia_card *card)
+{
+    struct pci_function pci = pci_function_read(&discovery->shortage, address);
+    SET_TEXT(pci.driver, "nvidia");
+    *card = nvidia_card_read(&discovery->shortage, &pci);
+    struct candidate *gpu = discovery_add(discovery, VENDOR_NVIDIA, &pci);
+    if (!gpu)
+        return;
+
+    describe_card(&discovery->shortage, gpu, card);
+    bool excluded = card->information.excluded;
+    int minor = card->information.minor;
+    /* CUDA still counts a GPU whose information we cannot read. number_gpus() gives the index. */
+    gpu->device.runtime_index = excluded ? -1 : 0;
+    gpu->left_out = excluded || minor < 0;
+    if (excluded)
+        discovery_warn(discovery, "GPU %s is left out: NVIDIA's driver excludes it.", pci.name);
+    else if (minor < 0)
+        discovery_warn(discovery, "GPU %s is left out: " NVIDIA_GPUS "/%s/information: %s.",
+                       pci.name, pci.name,
+                       card->error ? strerror(-card->error) : "no device minor");
+    else
+        add_nodes(discovery, gpu, minor);
+}
+
+static bool has_node(struct discovery *discovery, const struct candidate *gpu)
+{
+    return !gpu->left_out &&
+           sysfs_has_type(&discovery->shortage, gpu->device.nodes.paths[0], S_IFCHR);
+}
+
+/* The nodes are all made at the driver's first use. With only some there, this is a container that
+ * was given only those GPUs. */
+static void leave_out_absent(struct discovery *discovery, size_t first)
+{
+    bool any_present = false;
+    for (size_t i = first; i < discovery->count; i++)
+        any_present |= has_node(discovery, &discovery->candidates[i]);
+    for (size_t i = first; any_present && i < discovery->count; i++) {
+        struct candidate *gpu = &discovery->candidates[i];
+        if (gpu->left_out || has_node(discovery, gpu))
+            continue;
+        gpu->left_out = true;
+        gpu->device.runtime_index = -1;
+        discovery_warn(discovery, "GPU %s is left out: there is no %s.", gpu->device.pci,
+                       gpu->device.nodes.paths[0]);
+    }
+}
+
+/* In PCI order, among those whose runtime index is 0 so far. */
+static void number_gpus(struct candidate *gpus, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (gpus[i].device.runtime_index < 0)
+            continue;
+        for (size_t j = 0; j < count; j++)
+            if (gpus[j].device.runtime_index >= 0 && gpus[j].pci.address < gpus[i].pci.address)
+                gpus[i].device.runtime_index++;
+    }
+}
+
+static void add_shared_nodes(struct discovery *discovery)
+{
+    static const char *const optional[] = {"/dev/nvidia-uvm-tools", "/dev/nvidia-modeset"};
+    struct node_list *nodes = &discovery->shared_nodes[VENDOR_NVIDIA];
+    node_list_add(nodes, "/dev/nvidiactl");
+    node_list_add(nodes, "/dev/nvidia-uvm");
+    for (size_t i = 0; i < COUNT_OF(optional); i++)
+        if (sysfs_has_type(&discovery->shortage, optional[i], S_IFCHR))
+            node_list_add(nodes, optional[i]);
+}
+
+static void nvidia_discover(struct discovery *discovery)
+{
+    size_t first = discovery->count;
+    AUTO_LISTING struct listing names = sysfs_list(&discovery->shortage, NVIDIA_GPUS);
+    AUTO_FREE struct nvidia_card *cards = calloc(names.count + 1, sizeof(*cards));
+    if (!shortage_if_null(&discovery->shortage, cards))
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        pci_address address = pci_address_parse(names.entries[i]->d_name);
+        if (address != PCI_NO_ADDRESS)
+            add_gpu(discovery, address, &cards[discovery->count - first]);
+    }
+    size_t count = discovery->count - first;
+    if (count > 0) {
+        leave_out_absent(discovery, first);
+        number_gpus(&discovery->candidates[first], count);
+        add_shared_nodes(discovery);
+    }
+    for (size_t i = 0; i < count; i++)
+        nvidia_mig_split(discovery, first + i, &cards[i]);
+    discovery_warn_of_others(discovery, PCI_NVIDIA,
+                             "CUDA needs NVIDIA's own driver, which does not list it");
+}
+
+static bool nvidia_is_unusable(const struct pci_function *pci, const struct render_node *node)
+{
+    return strcmp(pci->driver, "nvidia") != 0;
+}
+
+const struct backend nvidia_backend = {
+    .brand = "NVIDIA",
+    .pci_vendor = PCI_NVIDIA,
+    .discover = nvidia_discover,
+    .generation = nvidia_mig_generation,
+    .future_node_number = nvidia_future_node_number,
+    .read = nvidia_read,
+    .find_processes = nvidia_find_processes,
+    .runtime = RUNTIME_CUDA,
+    .library = "libcuda.so.1", /* with the version, since the toolkit's stub for linking has none */
+    .opencl_driver = "libnvidia-opencl",
+    .is_unusable = nvidia_is_unusable,
+};

@@ -1,9 +1,0 @@
-/* What NVIDIA's GPUs are doing: the `read` and `find_users` of their back end. */
-#pragma once
-
-#include "readings.h"
-#include "sysfs.h"
-
-void nvidia_read(const struct device *devices, size_t count, struct readings *readings);
-void nvidia_find_users(struct sysfs *sysfs, const struct device *devices, size_t count,
-                       enum scan_depth depth, struct process_list *lists);

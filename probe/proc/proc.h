@@ -1,0 +1,21 @@
+/* A process's files in /proc. The parsers take any terminated string. */
+#pragma once
+
+#include "probe/sysfs/sysfs.h"
+#include "process.h"
+
+/* As sysfs_read() of /proc/`pid`/`name`, with -ESRCH if the process is gone. */
+int process_read_file(pid_t pid, const char *name, char *text, size_t size);
+
+/* Parses `status`. Returns 0, -EBADMSG or -ENOMEM; on failure there is nothing to free. */
+int thread_status_parse(const char *text, struct thread_status *status);
+
+/* Parses `stat`. Returns 0, -ESRCH for a thread that does not lead its process, or -EBADMSG. */
+int process_start_time_parse(const char *text, uint64_t *start_time);
+
+/* What exec allows under the usual stack limit. Any more of an environment is not searched. */
+enum { ENVIRON_SEARCHED = 2 << 20 };
+
+/* Copies the first value of `name` from an `environ` file. `value` is empty if there is none or it
+ * does not fit. Returns 0, or a negative errno and an empty value. */
+int environ_read(const char *path, const char *name, char *value, size_t size);
