@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* tests/mount/restart/test_out_of_memory.py knows this layout. */
+/* tests/mount/restart/test_out_of_memory.py knows this layout, and writes to it at any time. */
 struct fault {
     uint64_t countdown; /* the call that finds 1 here fails; none does at 0 */
     uint64_t lasts;
@@ -28,9 +28,14 @@ static inline bool fault_disarm(struct fault *fault)
 
 static inline bool fault_strikes(struct fault *fault)
 {
-    if (fault->countdown == 0 || --fault->countdown > 0)
-        return false;
-    fault->countdown = fault->lasts;
-    fault->strikes++;
-    return true;
+    /* In one step, or it would overwrite the 0 with which another process switches the fault off.
+     */
+    uint64_t found = __atomic_load_n(&fault->countdown, __ATOMIC_SEQ_CST);
+    while (found > 0 && !__atomic_compare_exchange_n(&fault->countdown, &found,
+                                                     found > 1 ? found - 1 : fault->lasts, false,
+                                                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    }
+    if (found == 1)
+        fault->strikes++;
+    return found == 1;
 }
