@@ -14,6 +14,7 @@ sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 pytest.register_assert_rewrite("harness")
 
 import sandbox
+from clock import Clock, build as build_clock
 from harness import BUILD, PATIENCE, Gpufs
 
 
@@ -27,7 +28,8 @@ def pytest_runtest_setup(item):
 def pytest_sessionfinish(session):
     """A CI machine that cannot run a test must not pass for one that did."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped"):
+    skips = reporter.stats.get("skipped", []) if reporter else []
+    if os.environ.get("CI") == "true" and any("optional" not in skip.keywords for skip in skips):
         reporter.write_line("\nWith CI=true, a skipped test is a failure.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -39,8 +41,10 @@ def scratch():
         in_sandbox = os.geteuid() == 0 and not sandbox.obstacle_to_mounting()
         if in_sandbox:
             sandbox.enter(Path(name))
+            sandbox.tmpfs(name, "mode=755")  # for speed
         yield Path(name)
         if in_sandbox:
+            sandbox.detach(name)
             sandbox.leave()
 
 
@@ -76,6 +80,21 @@ def gpufs(folder, programs):
     instance.close()
 
 
+@pytest.fixture(scope="session")
+def clock_library(scratch):
+    return build_clock(scratch)
+
+
+@pytest.fixture
+def clock(gpufs, clock_library):
+    """The clock of every daemon that gpufs.start() starts from now on. It stands still."""
+    assert not gpufs.daemon, "name this fixture before the one that starts the daemon"
+    clock = Clock(gpufs.folder, clock_library)
+    gpufs.daemon_environment.update(clock.environment)
+    yield clock
+    clock.run()  # at its exit the daemon waits a moment for a GPU that hangs
+
+
 @pytest.fixture
 def mount(gpufs):
     """A running daemon with four simulated GPUs of one slot each."""
@@ -83,8 +102,11 @@ def mount(gpufs):
 
 
 @pytest.fixture
-def on_host(folder):
-    """on_host(path) replaces /sys, /dev and /proc/driver with a host folder's, for this test."""
+def on_host(folder, clock):
+    """on_host(path) replaces /sys, /dev and /proc/driver with a host folder's, for this test.
+
+    It brings the `clock`, since the daemon gives a GPU only a moment to answer.
+    """
     mounted = []
 
     def detach_all():
@@ -92,8 +114,9 @@ def on_host(folder):
             sandbox.detach(mounted.pop())
 
     def show(host):
-        detach_all()
-        mounted.extend(sandbox.show_host(Path(host), Path(tempfile.mkdtemp(dir=folder))))
+        with clock.stopped():  # or the daemon might scan half a host
+            detach_all()
+            mounted.extend(sandbox.show_host(Path(host), Path(tempfile.mkdtemp(dir=folder))))
 
     yield show
     detach_all()

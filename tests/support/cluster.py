@@ -59,7 +59,7 @@ import os, pathlib, sys, sandbox
 host, scratch = map(pathlib.Path, sys.argv[1:])
 sandbox.show_host(host, scratch)
 for own in ("/etc/slurm", "/var/lib/gpufs-slurm"):
-    sandbox.mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", own)
+    sandbox.tmpfs(own, "mode=755")
 print(flush=True)
 os.read(0, 1)
 """

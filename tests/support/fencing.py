@@ -9,12 +9,13 @@ import os
 import platform
 import stat
 import struct
+import subprocess
 import tempfile
 from glob import glob
 from pathlib import Path
 
 import sandbox
-from harness import eventually, outcome
+from harness import PATIENCE, REPOSITORY
 
 # Linux keeps these for local use, so that no real GPU is behind them.
 MAJORS = {"DRM_MAJOR": 60, "KFD_MAJOR": 61, "NVIDIA_MAJOR": 62, "UVM_MAJOR": 63}
@@ -61,26 +62,30 @@ class Cgroups:
 
     def __init__(self, gpufs):
         self.gpufs = gpufs
-        self.root = Path(tempfile.mkdtemp(dir=gpufs.folder))
-        sandbox.mount("-t", "cgroup2", "cgroup2", self.root)
-        own = Path("/proc/self/cgroup").read_text().split("0::/")[1].strip()
-        self.top = Path(own, f"gpufs-test-{gpufs.folder.name}")
-        for name in ("user.slice/inner", "batch", "other"):
-            (self.root / self.top / name).mkdir(parents=True)
-        self.whole_tree = os.open(self.root, os.O_RDONLY)
-        subtree = Path(tempfile.mkdtemp(dir=gpufs.folder))
-        sandbox.mount("--bind", self.root / self.top, subtree)
-        sandbox.detach(self.root)
-        self.root = subtree
+        own, self.root = (Path(tempfile.mkdtemp(dir=gpufs.folder)) for _ in range(2))
+        # In a new cgroup namespace the mount shows only our own cgroup, and cannot change the
+        # options of the machine's.
+        subprocess.run(["unshare", "--cgroup", "mount", "-nt", "cgroup2", "none", own], check=True)
+        name = f"gpufs-test-{gpufs.folder.name}"
+        parent = os.open(own, os.O_RDONLY)
+        self.remover = subprocess.Popen(
+            [REPOSITORY / "tests/support/remove-cgroups", f"/proc/self/fd/{parent}/{name}"],
+            stdin=subprocess.PIPE,
+            pass_fds=[parent],
+            start_new_session=True,
+        )
+        os.close(parent)
+        for below in ("user.slice/inner", "batch", "other"):
+            (own / name / below).mkdir(parents=True)
+        sandbox.bind(own / name, self.root)
+        sandbox.detach(own)
         plain = gpufs.command
         gpufs.command = lambda *words: [*self.enter(""), "unshare", "--cgroup", *plain(*words)]
 
     def remove(self):
         sandbox.detach(self.root)
-        top = f"/proc/self/fd/{self.whole_tree}/{self.top}"
-        for folder, _, _ in os.walk(top, topdown=False):
-            eventually(lambda: outcome(os.rmdir, folder) == "ok", "an empty cgroup")
-        os.close(self.whole_tree)
+        self.remover.communicate(timeout=2 * PATIENCE)
+        assert self.remover.returncode == 0, "a cgroup was left behind"
 
     def enter(self, cgroup, user=None):
         """The words that run a command there."""

@@ -18,11 +18,20 @@ PATIENCE = 30  # seconds; only a failing test ever waits this long
 
 def eventually(condition, what="the condition"):
     """Returns the first true value of condition()."""
-    deadline = time.monotonic() + PATIENCE
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"{what} never came true"
-        time.sleep(0.005)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE, f"{what} never came true"
+        time.sleep(min(0.002 + waited / 10, 0.05))
     return value
+
+
+def await_exit(child):
+    """Returns its status. Popen.wait() polls, and so notices an exit up to twice as late."""
+    if child.poll() is None:
+        with open(os.pidfd_open(child.pid)) as pidfd:
+            assert select.select([pidfd], [], [], PATIENCE)[0], "the process did not exit"
+    return child.wait()
 
 
 def is_mounted(path):
@@ -41,6 +50,11 @@ def outcome(call, *arguments):
 
 def parse_env(text):
     return dict(line.split("=", 1) for line in text.splitlines())
+
+
+def inherited_environment():
+    """Without our own settings, and without values that parse_env() could not read back."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("GPUFS_") and "\n" not in v}
 
 
 def pids_running(command):
@@ -70,12 +84,13 @@ class Gpufs:
         self.daemon = None
         self.detached = None  # a pidfd
         self.children = []
+        self.daemon_environment = {}  # what only start() adds
         self.environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith("GPUFS_")},
+            **inherited_environment(),
             "PATH": f"{programs}:/usr/bin:/bin:/usr/sbin:/sbin",
             "LC_ALL": "C",
             "GPUFS_ROOT": str(self.root),
-            "ASAN_OPTIONS": f"log_path={folder}/sanitizer",
+            "ASAN_OPTIONS": f"log_path={folder}/sanitizer:verify_asan_link_order=0",
             "UBSAN_OPTIONS": f"log_path={folder}/sanitizer:print_stacktrace=1",
         }
 
@@ -88,9 +103,10 @@ class Gpufs:
         self.arguments = arguments
         if config is not None:
             self.config.write_text(config)
+        environment = {**self.environment, **self.daemon_environment}
         with self.log.open("a") as log:
             self.daemon = subprocess.Popen(
-                self.command("-f", *arguments), stderr=log, env=self.environment
+                self.command("-f", *arguments), stderr=log, env=environment
             )
         eventually(lambda: self.daemon.poll() is not None or self.answers(), "the mount")
         assert self.daemon.poll() is None, self.log.read_text()
@@ -136,7 +152,7 @@ class Gpufs:
     def stop(self, how=signal.SIGTERM):
         daemon, self.daemon = self.daemon, None
         daemon.send_signal(how)
-        status = daemon.wait(PATIENCE)
+        status = await_exit(daemon)
         assert status == (-how if how == signal.SIGKILL else 0), self.log.read_text()
 
     def restart(self, how=signal.SIGKILL):

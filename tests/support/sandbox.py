@@ -10,18 +10,37 @@ import tempfile
 from pathlib import Path
 
 CLONE_NEWNS = 0x20000
+MS_NODEV, MS_REMOUNT, MS_BIND, MS_MOVE = 0x4, 0x20, 0x1000, 0x2000
+MS_REC, MS_PRIVATE, MNT_DETACH = 0x4000, 0x40000, 0x2
+LIBC = ctypes.CDLL(None, use_errno=True)
 
 # name: (uid, supplementary groups)
 USERS = {"user1": (61001, ["research"]), "user2": (61002, []), "admin1": (61003, ["gpu-admins"])}
 GROUPS = {"research": 62001, "gpu-admins": 62002}
 
 
-def mount(*arguments):
-    subprocess.run(["mount", "-n", *map(str, arguments)], check=True)
+def mount(source, target, kind="", options="", flags=0):
+    """The system call, since starting mount(8) would take longer than most tests do."""
+    source, target, kind, options = map(os.fsencode, (source, target, kind, options))
+    if LIBC.mount(source, target, kind, ctypes.c_ulong(flags), options) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), target)
+
+
+def bind(source, target):
+    mount(source, target, flags=MS_BIND)
+
+
+def tmpfs(target, options="", flags=0):
+    mount("tmpfs", target, "tmpfs", options, flags)
+
+
+def allow_devices(target):
+    mount("", target, flags=MS_REMOUNT | MS_BIND)
 
 
 def detach(path):
-    subprocess.run(["umount", "-n", "-l", str(path)], stderr=subprocess.DEVNULL, check=False)
+    """Does nothing where nothing is mounted."""
+    LIBC.umount2(os.fsencode(path), MNT_DETACH)
 
 
 def complaint(*command, **options):
@@ -60,18 +79,18 @@ def open_fuse_to_everyone(scratch):
     """Covers /dev/fuse, which may be root's alone, with a node that USERS can open."""
     folder = scratch / "fuse"
     folder.mkdir()
-    mount("-t", "tmpfs", "tmpfs", folder)
+    tmpfs(folder)
     os.mknod(folder / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
     (folder / "fuse").chmod(0o666)
-    mount("--bind", folder / "fuse", "/dev/fuse")
+    bind(folder / "fuse", "/dev/fuse")
     detach(folder)
 
 
 def enter(scratch):
     """Moves this process into a mount namespace of its own, where USERS and GROUPS exist."""
-    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
+    if LIBC.unshare(CLONE_NEWNS) != 0:
         raise OSError(ctypes.get_errno(), "unshare")
-    mount("--make-rprivate", "/")
+    mount("", "/", flags=MS_REC | MS_PRIVATE)
     open_fuse_to_everyone(scratch)
     passwd = [f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, (uid, _) in USERS.items()]
     group = [f"{name}:x:{uid}:\n" for name, (uid, _) in USERS.items()]
@@ -82,7 +101,7 @@ def enter(scratch):
         copy = scratch / name
         copy.write_text(Path("/etc", name).read_text() + "".join(lines))
         copy.chmod(0o644)
-        mount("--bind", copy, f"/etc/{name}")
+        bind(copy, f"/etc/{name}")
 
 
 def leave():
@@ -104,17 +123,17 @@ def show_host(host, scratch):
     Its nodes can be listed but not opened. Returns the mount points to detach afterwards.
     """
     dev, usable = scratch / "dev", scratch / "usable"
-    for folder, options in ((dev, "nodev,mode=755"), (usable, "mode=755")):
+    for folder, flags in ((dev, MS_NODEV), (usable, 0)):
         folder.mkdir()
-        mount("-t", "tmpfs", "-o", options, "tmpfs", folder)
+        tmpfs(folder, "mode=755", flags)
     for name in ("null", "zero", "full", "random", "urandom", "tty", "fuse"):
         os.mknod(usable / name, stat.S_IFCHR, os.stat(f"/dev/{name}").st_rdev)
         (usable / name).chmod(0o666)
         (dev / name).touch()
-        mount("--bind", usable / name, dev / name)
+        bind(usable / name, dev / name)
     detach(usable)
     (dev / "pts").mkdir()
-    mount("-t", "devpts", "-o", "newinstance,ptmxmode=666", "devpts", dev / "pts")
+    mount("devpts", dev / "pts", "devpts", "newinstance,ptmxmode=666")
     (dev / "shm").mkdir()
     (dev / "shm").chmod(0o1777)
     links = {"ptmx": "pts/ptmx", "fd": "/proc/self/fd"}
@@ -126,10 +145,10 @@ def show_host(host, scratch):
         node.parent.mkdir(exist_ok=True)
         os.mknod(node, stat.S_IFCHR, os.makedev(int(major), int(minor)))
         node.chmod(0o666)
-    mount("--move", dev, "/dev")
-    mount("--bind", host / "sys", "/sys")
+    mount(dev, "/dev", flags=MS_MOVE)
+    bind(host / "sys", "/sys")
     if (host / "proc/driver").is_dir():
-        mount("--bind", host / "proc/driver", "/proc/driver")
+        bind(host / "proc/driver", "/proc/driver")
     else:
-        mount("-t", "tmpfs", "tmpfs", "/proc/driver")
+        tmpfs("/proc/driver")
     return ["/proc/driver", "/sys", "/dev"]

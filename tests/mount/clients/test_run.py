@@ -175,6 +175,7 @@ def test_hints_of_an_outer_session_whose_env_cannot_be_read_are_dropped(gpufs):
     assert result.returncode == 0 and not any(f"{key}=" in result.stdout for key in hints)
 
 
+@pytest.mark.slow
 def test_sweep_never_shares_a_gpu_and_leaves_no_session(gpufs):
     gpufs.start("--simulate", 8)
     job = 'mkdir "on-$GPUFS_GPUS" && sleep 0.01 && rmdir "on-$GPUFS_GPUS" && echo "$0"'

@@ -117,9 +117,12 @@ def test_the_read_fails_when_its_waiter_is_released(full):
         assert outcome(file.read) == "ECANCELED"
 
 
-def test_the_read_fails_at_the_limit_of_the_wait(full):
+def test_the_read_fails_at_the_limit_of_the_wait(clock, full):
+    shell = blocked_shell(full, "blocked wait=1m")
     with full.open("allocate", "r+") as file:
-        file.write(b"job wait=20ms\n")
+        file.write(b"late wait=1m\n")
+        clock.skip(61)
+        assert "timed out" in shell.communicate(timeout=PATIENCE)[1]
         assert outcome(file.read) == "ETIMEDOUT"
     assert full.sessions() == ["holder"]
 

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-import sandbox
 from asking import ask, last_sentence
 from harness import PATIENCE, REPOSITORY
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.slow]
 
 MIB = 1 << 20
 OPEN_FILES = BLOCKED_READS = 20_000
@@ -28,19 +27,14 @@ def memory(mount, field):
 
 @pytest.fixture
 def mount(gpufs):
-    """GPU 0 is held. The state is in memory, where thousands of syncs cost nothing."""
-    disk = gpufs.folder / "disk"
-    disk.mkdir()
-    sandbox.mount("-t", "tmpfs", "tmpfs", disk)
-    gpufs.state = disk / "state.db"
+    """GPU 0 is held."""
     # Else the sanitizer's own records would be most of the memory.
     gpufs.environment["ASAN_OPTIONS"] += ":quarantine_size_mb=0:malloc_context_size=0"
     gpufs.start("--simulate", 8)
     gpufs.memory_at_start = memory(gpufs, "VmRSS")
     assert ask(gpufs, "holder on=0") == [0]
     shutil.copy(REPOSITORY / "tests/support/greedy.py", gpufs.folder)
-    yield gpufs
-    sandbox.detach(disk)
+    return gpufs
 
 
 def greedy(mount, *arguments):

@@ -57,7 +57,7 @@ def changes_during(folder, action):
 
 @contextlib.contextmanager
 def covered(cdi, options):
-    sandbox.mount("-t", "tmpfs", "-o", options, "tmpfs", cdi)
+    sandbox.tmpfs(cdi, options)
     try:
         yield
     finally:

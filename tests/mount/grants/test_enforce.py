@@ -33,7 +33,7 @@ def show(on_host, folder, monkeypatch):
         host = hosts.write(folder, cards)
         prepare(host)
         on_host(host)
-        sandbox.mount("-o", "remount,bind,dev", "/dev")
+        sandbox.allow_devices("/dev")
 
     return show_host
 
@@ -202,7 +202,7 @@ def split_card(gpufs, cgroups, show, folder):
 
     show([hosts.nvidia(1)], split)
     (folder / "devices").write_text(f"  1 mem\n{CAPABILITY_MAJOR} nvidia-caps\n")
-    sandbox.mount("--bind", folder / "devices", "/proc/devices")
+    sandbox.bind(folder / "devices", "/proc/devices")
     yield gpufs.start(config=ENFORCE)
     sandbox.detach("/proc/devices")
 

@@ -15,14 +15,18 @@ import runtimes
 
 FOLDER = os.environ.get("GPUFS_CAPTURED_HOSTS")
 
-# Without the folder there is nothing to collect; a skipped test would fail CI.
-__test__ = bool(FOLDER)
+WITHOUT_HOSTS = [
+    pytest.mark.optional,
+    pytest.mark.skip("no captured host was tried: GPUFS_CAPTURED_HOSTS names no folder of them"),
+]
 
 
-def pytest_generate_tests(metafunc):
-    archives = sorted(Path(FOLDER).glob("*.tar.xz"))
-    assert archives, f"no *.tar.xz in {FOLDER}"
-    metafunc.parametrize("archive", archives, ids=lambda path: path.name.removesuffix(".tar.xz"))
+def archives():
+    if not FOLDER:
+        return [pytest.param(None, marks=WITHOUT_HOSTS)]
+    paths = sorted(Path(FOLDER).glob("*.tar.xz"))
+    assert paths, f"no *.tar.xz in {FOLDER}"
+    return [pytest.param(path, id=path.name.removesuffix(".tar.xz")) for path in paths]
 
 
 @pytest.fixture
@@ -82,6 +86,7 @@ def check_links(mount, number, devices):
             assert kind in ("pcie-switch", "numa", "system")
 
 
+@pytest.mark.parametrize("archive", archives())
 def test_host_matches_its_expected_devices(gpufs, expected):
     mount = gpufs.start()
     assert sorted(map(int, os.listdir(mount.root / "gpus"))) == list(range(len(expected)))

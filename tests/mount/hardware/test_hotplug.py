@@ -47,7 +47,8 @@ class Machine:
 
 
 @pytest.fixture
-def machine(gpufs, on_host, trigger):
+def machine(gpufs, on_host, clock, trigger):
+    clock.run()
     machine = Machine(gpufs, on_host, trigger)
     yield machine
     if machine.sender:

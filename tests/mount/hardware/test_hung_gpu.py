@@ -11,6 +11,12 @@ from live_host import LiveHost, mi210s
 from reports import document, metric, pairs
 
 
+@pytest.fixture(autouse=True)
+def time_passes(clock):
+    """It does so only while the daemon's threads sleep, so only the FIFO can be too slow."""
+    clock.run()
+
+
 @pytest.fixture
 def host(gpufs, on_host):
     return LiveHost(gpufs, on_host, mi210s(2, busy=30))

@@ -197,10 +197,11 @@ def test_a_claim_follows_its_instance_when_the_indices_move(gpufs, split_host, n
     assert gpufs.value("gpus/2/partition") == "1"
 
 
-def test_a_new_instance_is_noticed(gpufs, split_host, nvml):
+def test_a_new_instance_is_noticed(gpufs, split_host, nvml, clock):
     gpufs.start()
     nvml.add_instance(split_host, 1, minor=1, index=3, gi=9, slices=1)
-    eventually(lambda: "4" in os.listdir(gpufs.root / "gpus"))
+    with clock.running():
+        eventually(lambda: "4" in os.listdir(gpufs.root / "gpus"))
     assert gpufs.value("gpus/4/id").endswith("-mig-1g-gi9-ci0")
 
 
@@ -215,7 +216,7 @@ def test_what_cannot_be_selected_is_left_out(gpufs, show, nvml):
         assert reason in gpufs.log.read_text()
 
 
-def test_a_sleeping_card_is_not_touched_and_is_described_once_it_wakes(gpufs, show, nvml):
+def test_a_sleeping_card_is_not_touched_and_is_described_once_it_wakes(gpufs, show, nvml, clock):
     host = show([nvidia(1, files={**ASLEEP, **MAY_SLEEP}), nvidia(2)])
     gpufs.start()
     assert column(gpufs, "arch") == ["unknown", "sm_80"]
@@ -226,7 +227,8 @@ def test_a_sleeping_card_is_not_touched_and_is_described_once_it_wakes(gpufs, sh
     assert {line for line in nvml.log() if "attach" in line} == {f"attach {address(2)}"}
 
     hosts.set_files(host, address(1), AWAKE)
-    eventually(lambda: gpufs.value("gpus/0/arch") == "sm_80")
+    with clock.running():
+        eventually(lambda: gpufs.value("gpus/0/arch") == "sm_80")
     assert gpufs.holder(0) == "job"
 
 
@@ -265,9 +267,10 @@ def test_facts_stay_while_a_card_cannot_be_asked(gpufs, split_host, nvml, troubl
     assert [column(gpufs, name)[:3] for name in names] == before
 
 
-def test_a_split_card_that_sleeps_at_the_start_is_not_offered_whole(gpufs, split_host):
+def test_a_split_card_that_sleeps_at_the_start_is_not_offered_whole(gpufs, split_host, clock):
     hosts.set_files(split_host, address(1), ASLEEP)
     assert column(gpufs.start(), "pci") == [address(2)]
     hosts.set_files(split_host, address(1), AWAKE)
-    eventually(lambda: len(os.listdir(gpufs.root / "gpus")) == 4)
+    with clock.running():
+        eventually(lambda: len(os.listdir(gpufs.root / "gpus")) == 4)
     assert column(gpufs, "partition") == ["none", "0", "1", "2"]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from dataclasses import replace
 
 import pytest
@@ -44,7 +43,7 @@ def drm_process(gpufs, folder):
         for fd, (node, text) in enumerate(descriptors, 3):
             (cover / f"fd/{fd}").symlink_to(f"/dev/{node}")
             (cover / f"fdinfo/{fd}").write_text(text)
-        sandbox.mount("--bind", cover, f"/proc/{pid}")
+        sandbox.bind(cover, f"/proc/{pid}")
         covered.append(f"/proc/{pid}")
         return pid
 
@@ -68,7 +67,7 @@ def in_hwmon(**files):
     return {f"{HWMON}/{name}": value for name, value in files.items()}
 
 
-def test_amd_readings_follow_the_sensors(gpufs, show):
+def test_amd_readings_follow_the_sensors(gpufs, show, clock):
     host = show([instinct(1, files=amd_sensors(35, 3 * GIB, 41.5, 92.5, 1700, 1600))])
     assert readings(gpufs.start(), 0) == {
         "utilization_percent": 35,
@@ -80,7 +79,8 @@ def test_amd_readings_follow_the_sensors(gpufs, show):
     }
     assert stats(gpufs, 0)["asleep"] == "no"
     hosts.set_files(host, address(1), {"gpu_busy_percent": 0})
-    eventually(lambda: readings(gpufs, 0)["utilization_percent"] == 0)
+    with clock.running():
+        eventually(lambda: readings(gpufs, 0)["utilization_percent"] == 0)
 
 
 def test_other_generations_have_other_files(gpufs, show):
@@ -203,11 +203,12 @@ def test_a_partition_is_told_by_its_render_node(gpufs, show, drm_process):
     assert processes(gpufs, 0) == []
 
 
-def test_a_process_that_opens_a_node_later_is_found(gpufs, show, drm_process):
+def test_a_process_that_opens_a_node_later_is_found(gpufs, show, drm_process, clock):
     show([Intel(address(1))])
     assert processes(gpufs.start(), 0) == []
     pid = drm_process("late", ("dri/renderD128", fdinfo(1, resident_system0="64 MiB")))
-    eventually(lambda: memory_by_pid(gpufs, 0) == {pid: str(64 * MIB)})
+    with clock.running():
+        eventually(lambda: memory_by_pid(gpufs, 0) == {pid: str(64 * MIB)})
 
 
 def test_intel_readings_under_both_drivers(gpufs, show, drm_process):
@@ -228,21 +229,23 @@ def test_intel_readings_under_both_drivers(gpufs, show, drm_process):
     }
 
 
-def test_intel_rates_come_from_the_counters(gpufs, show, drm_process, folder):
+def test_intel_rates_come_from_the_counters(gpufs, show, drm_process, folder, clock):
     def usage(busy, total):
         return fdinfo(1, cycles_ccs=busy, total_cycles_ccs=total, engine_capacity_ccs=2)
 
     host = show([Intel(address(1), driver="xe", files=in_hwmon(energy1_input=0))])
     pid = drm_process("train", ("dri/renderD128", usage(100, 1000)))
-    started = time.monotonic()
+    started = clock.seconds()
     assert readings(gpufs.start(), 0)["power_watts"] == 0
 
     (folder / "draft").write_text(usage(600, 2000))
     (folder / "draft").replace(folder / f"{pid}/fdinfo/3")
-    percent = eventually(lambda: readings(gpufs, 0).get("utilization_percent"))
+    with clock.running():
+        percent = eventually(lambda: readings(gpufs, 0).get("utilization_percent"))
     assert percent == 25
 
     joules = 3000
     hosts.set_files(host, address(1), in_hwmon(energy1_input=joules * 10**6))
-    watts = eventually(lambda: readings(gpufs, 0)["power_watts"])
-    assert joules / (time.monotonic() - started) <= watts <= joules / 0.1
+    with clock.running():
+        watts = eventually(lambda: readings(gpufs, 0)["power_watts"])
+    assert joules / (clock.seconds() - started) <= watts <= joules / 0.1

@@ -50,11 +50,12 @@ def test_a_refusal_or_a_repetition_is_no_event(mount):
         assert events_so_far(events) == []
 
 
-def test_changes_without_a_write_wake_the_reader(mount):
+def test_changes_without_a_write_wake_the_reader(clock, mount):
     job = mount.spawn("sleep", "inf")
     with mount.open("events") as events:
         mount.write("allocate", f"job lease=1s pid={job.pid}")
         assert next_event(events) == f"granted job {USER} gpus=0"
+        clock.skip(2)
         assert next_event(events) == f"expired job {USER} gpus=0"
         job.kill()
         assert next_event(events) == f"ended job {USER} gpus=0 reason=exited"
@@ -129,6 +130,7 @@ def test_a_reader_fails_when_the_daemon_stops(mount):
     assert reader.wait(PATIENCE) == 1
 
 
+@pytest.mark.slow
 def test_a_slow_reader_is_told_how_many_lines_it_lost(mount):
     with mount.open("events") as slow, mount.open("events") as quick:
         seen = []

@@ -42,7 +42,7 @@ def test_a_row_tells_of_an_ended_session_also_after_a_crash(mount):
     assert (slot["gpus"], slot["request"]) == ("0", "")
 
 
-def test_each_way_to_end_has_its_reason(mount):
+def test_each_way_to_end_has_its_reason(clock, mount):
     job = mount.spawn("sleep", "inf")
     mount.write("allocate", f"released on=0\nexited on=1 pid={job.pid}\nlease on=2 lease=1s")
     mount.write("allocate", "wait-limit on=0 wait=1s")
@@ -53,6 +53,7 @@ def test_each_way_to_end_has_its_reason(mount):
     mount.write("allocate", "unsatisfiable gpus=4 wait")
     mount.reload("[gpu 3]\nmask = true\n")
     job.kill()
+    clock.skip(2)
     for session in ("exited", "lease", "wait-limit"):
         await_end(mount, session)
     release(mount, "released")
@@ -65,7 +66,7 @@ def test_a_reboot_is_the_reason_for_bound_sessions(mount, folder):
     mount.write("allocate", "bound pid=self\nkept")
     boot_id = "/proc/sys/kernel/random/boot_id"
     (folder / "boot_id").write_text("01234567-89ab-cdef-0123-456789abcdef\n")
-    sandbox.mount("--bind", folder / "boot_id", boot_id)
+    sandbox.bind(folder / "boot_id", boot_id)
     try:
         mount.restart(signal.SIGTERM)
     finally:
@@ -84,6 +85,7 @@ def long_history(mount):
     return mount.start(*mount.arguments)
 
 
+@pytest.mark.slow
 def test_a_long_history_comes_in_pieces_without_gap_or_repeat(long_history):
     with long_history.open("history") as file:
         start = file.read(1 << 20)
@@ -95,6 +97,7 @@ def test_a_long_history_comes_in_pieces_without_gap_or_repeat(long_history):
     assert names == ["session", *(f"job{number}" for number in range(1, 45002))]
 
 
+@pytest.mark.slow
 def test_the_usual_tools_reach_the_end_of_a_long_history(long_history):
     for command in (
         "tail -n 1 history",

@@ -67,7 +67,7 @@ def rename_user1(folder):
     def rename(name):
         users = Path("/etc/passwd").read_text()
         (folder / "passwd").write_text(users.replace("user1:", f"{name}:"))
-        sandbox.mount("--bind", folder / "passwd", "/etc/passwd")
+        sandbox.bind(folder / "passwd", "/etc/passwd")
         renamed.append(name)
 
     renamed = []

@@ -37,13 +37,14 @@ def test_the_peak_outlasts_the_process_and_the_average_lies_between(gpufs, on_ho
     assert 0 < int(after["memory_used_bytes_average"]) < 8 * GIB
 
 
-def test_utilization_is_the_mean_of_its_gpus(gpufs, on_host):
+def test_utilization_is_the_mean_of_its_gpus(gpufs, on_host, clock):
     host = LiveHost(gpufs, on_host, mi210s(2, busy=100))
     host.set_sensors(1, busy=50)
     assert ask(gpufs, "job gpus=2") == [0, 1]
     assert stats(gpufs)["utilization_percent"] == "75"
     host.set_sensors(0, busy=0)
-    eventually(lambda: stats(gpufs)["utilization_percent"] == "25", "the new reading")
+    with clock.running():
+        eventually(lambda: stats(gpufs)["utilization_percent"] == "25", "the new reading")
     assert stats(gpufs)["utilization_percent_peak"] == "75"
 
 
@@ -62,7 +63,7 @@ def test_what_was_never_measured_is_unknown(mount, session):
     assert list(stats(mount, session).values()) == ["unknown"] * 6
 
 
-def test_only_a_held_gpu_without_work_counts_idle_time(gpufs, on_host):
+def test_only_a_held_gpu_without_work_counts_idle_time(gpufs, on_host, clock):
     host = LiveHost(gpufs, on_host, [*mi210s(3, busy=1), hosts.instinct(9)])
     host.set_sensors(1, busy=2)
     assert ask(gpufs, "job gpus=3 on=0,1,3") == [0, 1, 3]
@@ -70,7 +71,8 @@ def test_only_a_held_gpu_without_work_counts_idle_time(gpufs, on_host):
     def idle(gpu):
         return pairs(gpufs, f"gpus/{gpu}/stats")["idle_seconds"]
 
-    eventually(lambda: int(idle(0)) > 0, "idle time")
+    with clock.running():
+        eventually(lambda: int(idle(0)) > 0, "idle time")
     assert [idle(gpu) for gpu in (1, 2, 3)] == ["0", "unknown", "unknown"]
     heading, idle_row, working_row = gpufs.lines("status")[:3]
     assert idle_row[heading.index("IDLE")].isdigit()

@@ -20,7 +20,7 @@ def mount(gpufs):
     """GPU 0 is held by `job`, and `past` is history."""
     disk = gpufs.folder / "disk"
     disk.mkdir()
-    sandbox.mount("-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    sandbox.tmpfs(disk, "size=1m")
     gpufs.state = disk / "state.db"
     gpufs.start("--simulate", 4)
     assert ask(gpufs, "past") == [0] and gpufs.write("release", "past") == "ok"

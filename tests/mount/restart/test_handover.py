@@ -246,12 +246,8 @@ def old_kernel(scratch):
 
 @EVERY_END
 @pytest.mark.parametrize("lack", ["flag", "notification"])
-def test_a_kernel_that_cannot_resend_gets_a_new_mount(keeper, gpufs, old_kernel, lack, how):
-    keeper.environment.update(
-        LD_PRELOAD=str(old_kernel),
-        TEST_OLD_KERNEL=lack,
-        ASAN_OPTIONS=gpufs.environment["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
-    )
+def test_a_kernel_that_cannot_resend_gets_a_new_mount(keeper, old_kernel, lack, how):
+    keeper.environment.update(LD_PRELOAD=str(old_kernel), TEST_OLD_KERNEL=lack)
     mount = keeper.start("--simulate", 1)
     assert bool(keeper.kept()) == (lack == "notification")
     assert ask(mount, "holder") == [0]

@@ -12,7 +12,7 @@ import pytest
 
 from asking import ask, granted, waiters
 from gpu_model import SLOTS, Model, Writer, observe
-from harness import PATIENCE, outcome, parse_env
+from harness import PATIENCE, eventually, outcome, parse_env
 from keeper import NEEDS_RESEND, RESTART, Keeper
 
 pytestmark = [pytest.mark.root, NEEDS_RESEND]
@@ -118,12 +118,14 @@ def write_until(done, mount, writer):
     return model, ended
 
 
-def test_no_caller_notices_kills_at_random(keeper):
+def test_no_caller_notices_kills_at_random(keeper, tmp_path):
+    keeper.mount.state = tmp_path / "state.db"  # on a disk, so that many kills fall into a sync
     random, done = Random(1), threading.Event()
     mount = keeper.start("--simulate", 4, "--slots", SLOTS)
     writers = [Writer(gpu, Random(random.random())) for gpu in range(4)]
     running = [keeper.callers.submit(write_until, done, mount, writer) for writer in writers]
     try:
+        eventually(lambda: history(mount), "the first end of a session")
         for _ in range(RANDOM_KILLS):
             time.sleep(random.uniform(0, 0.02))
             keeper.restart(RESTART if random.random() < 0.1 else signal.SIGKILL)

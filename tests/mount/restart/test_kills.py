@@ -88,11 +88,15 @@ def kill_among(clients, pool, mount, pause):
 
 
 @pytest.mark.parametrize("seed, kills", list(enumerate(ROUNDS, FIRST_SEED)))
-def test_every_acknowledged_write_survives_and_nothing_else(gpufs, seed, kills):
+def test_every_acknowledged_write_survives_and_nothing_else(gpufs, tmp_path, seed, kills):
     random = Random(seed)
+    gpufs.state = tmp_path / "state.db"  # on a disk, so that many kills fall into a sync
     mount = gpufs.start("--simulate", CLIENTS, "--slots", SLOTS)
     clients = [Client(mount, gpu, Random(random.random())) for gpu in range(CLIENTS)]
     counts = collections.Counter(kills=kills)
+    for client in clients:  # so that there is something to lose, however early the kills come
+        while not client.counts["acknowledged"]:
+            client.send(client.writer.next_write(client.model))
     with ThreadPoolExecutor(CLIENTS) as pool:
         for _ in range(kills):
             kill_among(clients, pool, mount, random.uniform(0, LONGEST_LIFE))
@@ -107,5 +111,4 @@ def test_every_acknowledged_write_survives_and_nothing_else(gpufs, seed, kills):
     history = [row["session"] for row in csv.DictReader(mount.lines("history"))]
     assert sorted(history) == sorted(name for client in clients for name in client.ended)
     counts = sum((client.counts for client in clients), counts)
-    assert counts["acknowledged"] > 0
     print(dict(sorted(counts.items())))

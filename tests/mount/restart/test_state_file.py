@@ -146,7 +146,7 @@ def test_a_write_is_synced_before_it_is_answered(mount, path, line):
 def small_disk(gpufs):
     disk = gpufs.folder / "disk"
     disk.mkdir()
-    sandbox.mount("-t", "tmpfs", "-o", "size=1m", "tmpfs", disk)
+    sandbox.tmpfs(disk, "size=1m")
     gpufs.state = disk / "state.db"
     yield disk
     sandbox.detach(disk)

@@ -25,7 +25,7 @@ def reboot(mount, folder):
     def start_with_another_boot_id():
         mount.stop(signal.SIGKILL)
         (folder / "boot_id").write_text(f"{uuid.uuid4()}\n")
-        sandbox.mount("--bind", folder / "boot_id", BOOT_ID)
+        sandbox.bind(folder / "boot_id", BOOT_ID)
         try:
             mount.start(*mount.arguments)
         finally:

@@ -16,7 +16,7 @@ def host(gpufs, on_host):
     return LiveHost(gpufs, on_host, mi210s(2))
 
 
-def test_a_busy_gpu_is_named_skipped_and_handed_on_when_the_process_is_gone(host):
+def test_a_busy_gpu_is_named_skipped_and_handed_on_when_the_process_is_gone(host, clock):
     mount = host.mount
     pid = host.start_process({0: 8 * GIB}, user="user1")
     assert gpu_states(mount) == {0: "busy", 1: "free"}
@@ -28,7 +28,7 @@ def test_a_busy_gpu_is_named_skipped_and_handed_on_when_the_process_is_gone(host
     assert ask(mount, "second wait") == "queued"
     assert "drained" not in waits_for(mount, "second")
     # Only events are read from here on: the daemon must look by itself.
-    with mount.open("events") as events:
+    with mount.open("events") as events, clock.running():
         host.end_process(pid)
         assert "granted second user=root gpus=0" in (next_event(events), next_event(events))
 

@@ -1,5 +1,7 @@
 """The word `lease=` and the file `lease`."""
 
+import signal
+
 import pytest
 
 from asking import ask, await_end, granted, hours_left, last_sentence, release, state
@@ -101,9 +103,13 @@ def test_rebinding_does_not_revive_an_expired_session(mount, expired):
     assert state(mount, "job") == "expired"
 
 
-def test_a_lease_runs_out_across_a_restart(mount):
-    assert mount.write("allocate", "short lease=100ms\nlong lease=3h") == "ok"
-    await_end(mount.restart(), "short")
+def test_a_lease_runs_out_across_a_restart(clock, mount):
+    assert mount.write("allocate", "short lease=1h\nmiddle lease=2h\nlong lease=5h") == "ok"
+    mount.stop(signal.SIGKILL)
+    clock.skip(3601)
+    assert mount.start(*mount.arguments).sessions() == ["long", "middle"]
+    clock.skip(3601)
+    await_end(mount, "middle")
     assert hours_left(mount, "long") == 3
 
 

@@ -127,10 +127,13 @@ def test_a_waiter_cannot_take_a_slot(mount):
     assert mount.write("gpus/1/slots/0", "job") == "EEXIST"
 
 
-def test_after_holding_back_in_vain_a_waiter_lets_others_pass(gpufs):
-    full = fill(gpufs.start("--simulate", 4, config="[gpufs]\nhold_back = 20ms\n"))
+def test_after_holding_back_in_vain_a_waiter_lets_others_pass(gpufs, clock):
+    full = fill(gpufs.start("--simulate", 4, config="[gpufs]\nhold_back = 10m\n"))
     enqueue(full, "wide gpus=4 wait", "small wait")
     release(full, "on0")
+    clock.skip(9 * 60)
+    assert waiters(full) == ["wide", "small"]
+    clock.skip(61)
     eventually(lambda: waiters(full) == ["wide"], "the passing")
     assert granted(full, "small") == [0]
     assert "others may pass" in waits_for(full, "wide")
@@ -173,18 +176,22 @@ def test_a_drain_makes_a_waiter_let_go(full):
     assert (granted(full, "small"), waiters(full)) == ([0], ["wide"])
 
 
-def test_the_limit_of_a_wait_ends_it_and_lets_the_next_pass(full):
+def test_the_limit_of_a_wait_ends_it_and_lets_the_next_pass(clock, full):
     release(full, "on0")
-    assert full.write("allocate", "wide gpus=4 wait=20ms\nsmall wait") == "ok"
+    enqueue(full, "wide gpus=4 wait=1m", "small wait")
+    clock.skip(61)
     assert full.read("sessions/small/wait") == "active\n"
     assert "wide" not in full.sessions()
     assert "limit" in dict(full.errors())["wide"]
 
 
-def test_the_limit_of_a_wait_does_not_end_a_grant(mount):
-    assert mount.write("allocate", "job gpus=4 wait=1ms\nlater wait=20ms") == "ok"
-    await_end(mount, "later")
-    assert granted(mount, "job") == [0, 1, 2, 3]
+def test_the_limit_of_a_wait_does_not_end_a_grant(clock, full):
+    enqueue(full, "job wait=1h", "later wait=2h")
+    release(full, "on0")
+    assert granted(full, "job") == [0]
+    clock.skip(3 * 3600)
+    await_end(full, "later")
+    assert granted(full, "job") == granted(full.restart(), "job") == [0]
 
 
 def test_every_reader_of_wait_wakes_at_the_grant(full):
@@ -227,7 +234,10 @@ def test_a_restart_does_not_forget_the_queue(full, how):
     assert [granted(full, session) for session in "zma"] == [[1, 3], [0], "queued"]
 
 
-def test_a_restart_keeps_the_limit_of_a_wait(full):
-    assert full.write("allocate", "job wait=200ms") == "ok"
-    await_end(full.restart(), "job")
+def test_a_restart_keeps_the_limit_of_a_wait(clock, full):
+    enqueue(full, "job wait=10m")
+    clock.skip(9 * 60)
+    assert waiters(full.restart()) == ["job"]
+    clock.skip(61)
+    await_end(full, "job")
     assert waiters(full) == []

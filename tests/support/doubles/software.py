@@ -57,6 +57,6 @@ def in_place(folder):
     software = Software(Path(folder))
     with contextlib.ExitStack() as stack:
         for source, target in ((software.etc, "/etc"), (software.opt, "/opt")):
-            sandbox.mount("--bind", source, target)
+            sandbox.bind(source, target)
             stack.callback(sandbox.detach, target)
         yield software

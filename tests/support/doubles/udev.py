@@ -24,7 +24,7 @@ def start_listener(start):
         return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_KOBJECT_UEVENT)
 
     # libsystemd listens only where udev seems to run.
-    sandbox.mount("-t", "tmpfs", "tmpfs", "/run")
+    sandbox.tmpfs("/run")
     try:
         Path("/run/udev").mkdir()
         Path("/run/udev/control").touch()

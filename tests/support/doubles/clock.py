@@ -1,0 +1,65 @@
+"""The daemon's clock, which stands still until a test skips time or lets it run. See clock.c."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import subprocess
+import time
+from pathlib import Path
+
+FAST = 10
+
+
+class Shared(ctypes.Structure):
+    """As in clock.c."""
+
+    _fields_ = [(name, ctypes.c_int64) for name in ("passed", "skipped", "wall_at_boot", "speed")]
+
+
+def build(folder):
+    """Returns the library."""
+    compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE"]
+    source = Path(__file__).with_suffix(".c")
+    subprocess.run([*compiler, "-o", folder / "clock.so", source, "-pthread", "-ldl"], check=True)
+    return folder / "clock.so"
+
+
+class Clock:
+    """It governs the daemons that get `environment`, and lasts from one to the next."""
+
+    def __init__(self, folder, library):
+        path = folder / "clock"
+        boot = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        path.write_bytes(Shared(boot, 0, time.time_ns() - boot, 0))
+        with path.open("r+b") as file:
+            self.shared = Shared.from_buffer(mmap.mmap(file.fileno(), 0))
+        self.environment = {"LD_PRELOAD": str(library), "TEST_CLOCK": str(path)}
+
+    def seconds(self):
+        return (self.shared.passed + self.shared.skipped) / 1e9
+
+    def skip(self, seconds):
+        """Skip a little beyond a deadline, since timers may be late by some milliseconds.
+
+        On a made-up host use run(), or a GPU that is being asked just then seems to hang.
+        """
+        self.shared.skipped += round(seconds * 1e9)
+
+    def run(self, speed=FAST):
+        """From now on time passes whenever the daemon has nothing to do."""
+        self.shared.speed = speed
+
+    @contextlib.contextmanager
+    def at_speed(self, speed):
+        former, self.shared.speed = self.shared.speed, speed
+        try:
+            yield
+        finally:
+            self.shared.speed = former
+
+    def running(self):
+        return self.at_speed(FAST)
+
+    def stopped(self):
+        return self.at_speed(0)
