@@ -73,8 +73,8 @@ PACKAGES := CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' PYTHON='$(PYTHON)' contrib/set
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
 
 .DELETE_ON_ERROR:
-.PHONY: all programs test-programs demo test test-all bench bench-programs run-benches lint lint-sources format \
-	soak fuzz run-fuzzers install deb uninstall clean help build-packages
+.PHONY: all programs test-programs demo test test-all test-released bench bench-programs run-benches \
+	lint lint-sources format soak fuzz run-fuzzers install deb uninstall clean help build-packages
 
 all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
 	$(Q)$(PACKAGES) check run || true
@@ -84,12 +84,18 @@ demo: ## install what is missing, then show gpufs at work
 	$(Q)$(MAKE) $(PARALLEL) programs
 	$(Q)contrib/setup/demo $(BUILD)/gpufs
 
-test: SUITES := mount ## install what is missing, then run the unit and mount tests under sanitizers
-test-all: SUITES := mount system ## also the slower tests, under a real systemd
+test: SUITES := --quick unit mount ## install what is missing, then run the quick tests under sanitizers
+test-all: SUITES := unit mount system ## also the long sweeps, and real systemd, podman, MPI and Slurm
 test test-all:
-	$(Q)$(PACKAGES) install build run unit $(SUITES:system=system deb)
+	$(Q)$(PACKAGES) install build run unit mount $(if $(filter system,$(SUITES)),system deb)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
-	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run unit $(SUITES)
+	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
+
+test-released: ## run the last release's mount tests, unchanged, on an optimised build
+	$(Q)$(PACKAGES) install build run mount
+	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' programs \
+		$(BUILD)/bench/gpufs-faulty
+	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench tests/run released
 
 bench: ## measure an optimised build beside its peers; BENCH_FLAGS=--help has options
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' bench-programs
@@ -148,7 +154,7 @@ clean: ## remove the build folder
 	rm -rf '$(BUILD)'
 
 help: ## list these targets; V=1 shows the commands
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
 
 programs: $(PROGRAMS)
 
