@@ -45,7 +45,7 @@ const char *ldconfig_listing(struct shortage *shortage)
     static char *listing;
     static struct stat listed;
     struct stat cache;
-    if (stat("/etc/ld.so.cache", &cache) < 0)
+    if (stat("/etc/ld.so.cache", &cache) < 0 || !S_ISREG(cache.st_mode))
         return NULL;
     if (!listing || cache.st_ino != listed.st_ino || cache.st_size != listed.st_size ||
         memcmp(&cache.st_ctim, &listed.st_ctim, sizeof(cache.st_ctim)) != 0) {
