@@ -4,8 +4,6 @@
 #include "probe/proc/process_list.h"
 #include "probe/sysfs/sensors.h"
 
-#include <errno.h>
-
 #define PROCESSES "/sys/class/kfd/kfd/proc"
 
 /* Each process has a file for every GPU, and resolving the whole path to each would be most of the
@@ -33,11 +31,22 @@ static uint64_t read_memory(const struct kfd_process *process, const struct devi
     return bytes > INT64_MAX ? UNKNOWN_MEMORY : bytes; /* a counter that ran below zero */
 }
 
+static DIR *open_queues(const struct kfd_process *process)
+{
+    int fd = openat(process->folder, "queues", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *queues = fd < 0 ? NULL : fdopendir(fd);
+    if (!queues) {
+        shortage_record(process->shortage, -errno);
+        close_descriptor(&fd);
+    }
+    return queues;
+}
+
 static void add_queue_owner(const struct kfd_process *process, const struct device *devices,
                             size_t count, struct process_list *lists)
 {
     struct shortage *shortage = process->shortage;
-    AUTO_CLOSEDIR DIR *queues = sysfs_open_folder(shortage, process->folder, "queues");
+    AUTO_CLOSEDIR DIR *queues = open_queues(process);
     for (struct dirent *queue; queues && (queue = readdir(queues));) {
         if (queue->d_name[0] == '.')
             continue;
@@ -67,7 +76,7 @@ static void add_process(const struct kfd_process *process, const struct device *
 void kfd_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
                         struct process_list *lists)
 {
-    AUTO_CLOSEDIR DIR *all = sysfs_open_folder(shortage, AT_FDCWD, PROCESSES);
+    AUTO_CLOSEDIR DIR *all = sysfs_open_folder(shortage, PROCESSES);
     if (!all)
         return;
     for (size_t i = 0; i < count; i++)

@@ -28,7 +28,7 @@ bool library_find_listed(const char *listing, const char *name, char path[LIBRAR
 bool library_find_in(struct shortage *shortage, const char *folder, const char *name,
                      char path[LIBRARY_PATH_SIZE])
 {
-    AUTO_CLOSEDIR DIR *directory = sysfs_open_folder(shortage, AT_FDCWD, folder);
+    AUTO_CLOSEDIR DIR *directory = sysfs_open_folder(shortage, folder);
     *path = '\0';
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         char found[LIBRARY_PATH_SIZE];

@@ -41,7 +41,7 @@ static bool is_gpu_node(const char *path)
 
 static void search_process(struct shortage *shortage, pid_t pid, struct descriptors *found)
 {
-    AUTO_CLOSEDIR DIR *folder = sysfs_open_folder(shortage, AT_FDCWD, PATH("/proc/%d/fd", pid));
+    AUTO_CLOSEDIR DIR *folder = sysfs_open_folder(shortage, PATH("/proc/%d/fd", pid));
     size_t first = found->count, searched = 0;
     bool has_kfd = false;
     for (struct dirent *entry;

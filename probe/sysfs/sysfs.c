@@ -73,14 +73,10 @@ FILE *sysfs_open(struct shortage *shortage, const char *path)
     return file;
 }
 
-DIR *sysfs_open_folder(struct shortage *shortage, int parent, const char *path)
+DIR *sysfs_open_folder(struct shortage *shortage, const char *path)
 {
-    int fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder) {
-        shortage_record(shortage, -errno);
-        close_descriptor(&fd);
-    }
+    DIR *folder = opendir(path);
+    shortage_record(shortage, folder ? 0 : -errno);
     return folder;
 }
 

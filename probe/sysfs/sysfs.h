@@ -54,7 +54,7 @@ bool sysfs_has_type(struct shortage *shortage, const char *path, mode_t type);
 
 /* Both return NULL on failure. The caller closes the result. */
 FILE *sysfs_open(struct shortage *shortage, const char *path);
-DIR *sysfs_open_folder(struct shortage *shortage, int parent, const char *path);
+DIR *sysfs_open_folder(struct shortage *shortage, const char *path);
 
 struct listing {
     size_t count;
