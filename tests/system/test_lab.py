@@ -13,8 +13,12 @@ pytestmark = pytest.mark.root
 MODES = ["v2", "hybrid"] if Path("/sys/fs/cgroup/devices").is_dir() else ["v2"]
 EVERY_MODE = pytest.mark.parametrize("mode", MODES)
 
-# It makes a cgroup in each hierarchy that it has, and exits with the status that it reads.
-JOB = """for hierarchy in $(findmnt -nt cgroup,cgroup2 -o TARGET); do mkdir $hierarchy/$0; done
+# As systemd does, it mounts the hierarchies that it misses and makes a cgroup in each. Then it
+# exits with the status that it reads.
+JOB = """[ ! -d /sys/fs/cgroup/unified ] || for name in $(cut -d: -f2 /proc/self/cgroup); do
+    mkdir /sys/fs/cgroup/$name && mount -t cgroup -o $name cgroup /sys/fs/cgroup/$name
+done 2>/dev/null
+for hierarchy in $(findmnt -nt cgroup,cgroup2 -o TARGET); do mkdir $hierarchy/$0; done
 echo $LAB_PID
 read -r status
 exit $status"""
@@ -24,19 +28,30 @@ def cgroups_named(name):
     return [Path(top, name) for top, folders, _ in os.walk("/sys/fs/cgroup") if name in folders]
 
 
-@EVERY_MODE
-@pytest.mark.parametrize("end", ["success", "failure", "process 1", "lab", "process group"])
-def test_no_cgroup_is_left(gpufs, mode, end):
+def start(gpufs, mode):
+    """Returns the lab's caller, the pids of what can be killed, and the lab's cgroups."""
     name = f"inner-{gpufs.folder.name}"
-    lab = gpufs.spawn(REPOSITORY / "tests/support/lab", mode, "sh", "-c", JOB, name)
-    first = int(lab.stdout.readline() or pytest.fail(lab.stderr.read()))
+    lab = (REPOSITORY / "tests/support/lab", mode, "sh", "-c", JOB, name)
+    caller = gpufs.spawn("sh", "-c", '"$@"; exit', "sh", *lab)
+    first = int(caller.stdout.readline() or pytest.fail(caller.stderr.read()))
+    pid = int(gpufs.run("pgrep", "-P", caller.pid).stdout)
     own = [cgroup.parent for cgroup in cgroups_named(name)]
-    assert own and all(cgroup.name.startswith(f"gpufs-lab-{lab.pid}-") for cgroup in own)
+    assert own and all(cgroup.name.startswith(f"gpufs-lab-{pid}-") for cgroup in own)
+    return caller, {"caller": caller.pid, "group": -caller.pid, "lab": pid, "init": first}, own
 
-    if end in ("success", "failure"):
-        print(int(end == "failure"), file=lab.stdin, flush=True)
-        assert lab.wait(PATIENCE) == int(end == "failure")
-        assert not any(cgroup.exists() for cgroup in own)
-    else:
-        os.kill({"process 1": first, "lab": lab.pid, "process group": -lab.pid}[end], signal.SIGKILL)
-        eventually(lambda: not any(cgroup.exists() for cgroup in own), "the removal")
+
+@EVERY_MODE
+@pytest.mark.parametrize("status", [0, 1])
+def test_its_cgroups_are_gone_when_it_exits(gpufs, mode, status):
+    caller, _, cgroups = start(gpufs, mode)
+    print(status, file=caller.stdin, flush=True)
+    assert caller.wait(PATIENCE) == status
+    assert not any(cgroup.exists() for cgroup in cgroups)
+
+
+@EVERY_MODE
+@pytest.mark.parametrize("victim", ["caller", "group", "lab", "init"])
+def test_its_cgroups_go_after_a_kill(gpufs, mode, victim):
+    _, pids, cgroups = start(gpufs, mode)
+    os.kill(pids[victim], signal.SIGKILL)
+    eventually(lambda: not any(cgroup.exists() for cgroup in cgroups), "the removal")
