@@ -113,7 +113,7 @@ fuzz: ## fuzz the parsers for FUZZ_SECONDS (120)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/fuzz CC='$(FUZZ_CC)' CFLAGS='$(FUZZ_CFLAGS)' \
 		PLAIN_DAEMON=$(BUILD)/bench/daemon.a run-fuzzers
 
-lint: ## check formatting, warnings, clang-tidy and the scripts
+lint: ## check formatting, warnings, clang-tidy, the scripts and the order of the folders
 	$(Q)$(PACKAGES) check build unit lint
 	$(call say,FORMAT,check)$(CLANG_FORMAT) --dry-run --Werror $(SOURCES) $(HEADERS)
 	$(call say,SHELL,check)shellcheck $(SCRIPTS)
@@ -170,6 +170,7 @@ run-fuzzers: $(FUZZERS)
 	$(Q)tests/fuzz/run $(FUZZ_SECONDS) $^
 
 lint-sources: $(SOURCES:%.c=$(BUILD)/%.tidy)
+	$(call say,LAYERS,check)$(PYTHON) -B tests/lint/layers.py $(BUILD)
 
 build-packages:
 	$(Q)$(PACKAGES) check build

@@ -1,81 +1,81 @@
 /* Opening and closing the allocator, and carrying its state over a reboot. */
-#include "alloc/model/gpus.h"
-#include "alloc/model/sessions.h"
-#include "alloc/store/database.h"
-#include "alloc/store/load.h"
-#include "alloc/store/store.h"
-#include "change.h"
-#include "queue.h"
+#include "array.h"
+#include "parts.h"
 
 static void alloc_free(struct alloc *alloc)
 {
-    for (size_t i = 0; i < alloc->session_count; i++)
-        session_free(alloc, alloc->by_key[i]);
-    FOR_EACH_GPU(number, alloc->known)
-        gpu_free(alloc->gpus[number]);
-    free(alloc->by_key);
-    free(alloc->by_id);
-    database_close(alloc->database);
+    struct host *host = &alloc->host;
+    for (struct session *session; (session = host_session_after(host, 0));) {
+        session_unlist(host, session);
+        session_free(host, session);
+    }
+    FOR_EACH_GPU(number, host->known)
+        gpu_delete(host, number);
+    database_close(&alloc->store.database);
     free(alloc);
 }
 
-static void carry_over(struct alloc *alloc, struct session *session, int64_t shift)
+/* Waiters and bound processes went down with the machine, at about the time of the last commit. */
+static int end_sessions_of_last_boot(struct alloc *alloc, struct refusal *why)
 {
-    if (session->terms.deadline != NEVER)
-        session->terms.deadline += shift;
-    store_put_session(alloc, session);
-    for (size_t i = 0; i < session->claim_count; i++) {
-        session->claims[i].since += shift;
-        store_delete_claim(alloc, &session->claims[i]);
-        store_add_claim(alloc, session, &session->claims[i]);
+    struct decisions decisions = {0};
+    int error = 0;
+    FOR_EACH_SESSION(session, &alloc->host) {
+        if (error || (!session->waiter && !session->terms.process.pid))
+            continue;
+        struct change *change = APPEND(decisions.changes, decisions.change_count);
+        if (change)
+            *change = change_to_end(session, END_REBOOT);
+        else
+            error = REFUSE_NO_MEMORY(why);
     }
+    if (!error)
+        error = apply(alloc, &decisions, alloc->store.record.written, why);
+    decisions_done(&decisions);
+    return error;
 }
 
-/* Memory may change before this commit, since its failure fails the start. */
+/* Memory may change before the commit, since its failure fails the start. */
 static int start_new_boot(struct alloc *alloc, const struct alloc_setup *setup, struct moment now,
                           struct refusal *why)
 {
-    struct moment last = alloc->host.written;
+    struct store *store = &alloc->store;
+    struct moment last = store->record.written;
+    int error = end_sessions_of_last_boot(alloc, why);
+    if (error)
+        return error;
+    SET_TEXT(store->record.boot_id, setup->boot_id);
+    store->record.simulated = setup->simulated;
+    store_begin(store, true);
     /* A wall clock that went backwards gives no lease more time than it had. */
-    int64_t shift = now.boot - MAX(now.wall - last.wall, 0) - last.boot;
-    SET_TEXT(alloc->host.boot_id, setup->boot_id);
-    alloc->host.simulated = setup->simulated;
-    store_begin(alloc, true);
-    for (size_t i = alloc->session_count; i-- > 0;) {
-        struct session *session = alloc->by_key[i];
-        if (!session->waiter && !session->terms.process.pid) {
-            carry_over(alloc, session, shift);
-            continue;
-        }
-        change_write_end(alloc, session, END_REBOOT, last);
-        change_discard(alloc, session, END_REBOOT);
-    }
-    return store_commit(alloc, now, why);
+    store_shift_boot_clock(store, now.boot - MAX(now.wall - last.wall, 0) - last.boot);
+    return store_commit(store, now, why);
 }
 
 static int start(struct alloc *alloc, const struct alloc_setup *setup, struct moment now,
                  struct refusal *why)
 {
-    int error = database_open(setup->state_path, &alloc->database, why);
+    struct store *store = &alloc->store;
+    int error = database_open(&store->database, setup->state_path, why);
     if (error)
         return error;
-    error = load_state(alloc);
+    error = store_load(store);
     if (error == -ENOMEM)
         return REFUSE_NO_MEMORY(why);
     if (error)
         return REFUSE(why, EPROTO,
                       "is damaged (tables or rows are missing or disagree); it was left untouched: "
                       "restore a backup, or move it away to start empty");
-    if (*alloc->host.boot_id && alloc->host.simulated != setup->simulated)
+    if (*store->record.boot_id && store->record.simulated != setup->simulated)
         return REFUSE(why, EPROTO, "holds the state of %s GPUs, and %s ones need their own --state",
                       setup->simulated ? "real" : "simulated",
                       setup->simulated ? "simulated" : "real");
-    database_accept(alloc->database);
-    if (strcmp(alloc->host.boot_id, setup->boot_id) != 0)
-        return start_new_boot(alloc, setup, now, why);
     /* A crashed daemon may have left a commit unsynced. */
-    alloc->sync_due = now.boot;
-    return 0;
+    store->sync_due = now.boot;
+    error = database_accept(&store->database, why);
+    if (error || strcmp(store->record.boot_id, setup->boot_id) == 0)
+        return error;
+    return start_new_boot(alloc, setup, now, why);
 }
 
 int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc **alloc,
@@ -84,7 +84,8 @@ int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc 
     struct alloc *opened = calloc(1, sizeof(*opened));
     if (!opened)
         return REFUSE_NO_MEMORY(why);
-    TAILQ_INIT(&opened->queue);
+    TAILQ_INIT(&opened->host.queue);
+    opened->store.host = &opened->host;
     int error = start(opened, setup, now, why);
     if (error)
         alloc_free(opened);
@@ -98,9 +99,14 @@ void alloc_close(struct alloc *alloc, struct moment now)
     if (!alloc)
         return;
     struct refusal unused;
-    store_begin(alloc, true);
-    (void)store_commit(alloc, now, &unused);
+    store_begin(&alloc->store, true);
+    (void)store_commit(&alloc->store, now, &unused);
     alloc_free(alloc);
+}
+
+const struct host *alloc_host(const struct alloc *alloc)
+{
+    return &alloc->host;
 }
 
 void alloc_set_hooks(struct alloc *alloc, const struct alloc_hooks *hooks)
@@ -108,7 +114,18 @@ void alloc_set_hooks(struct alloc *alloc, const struct alloc_hooks *hooks)
     alloc->hooks = *hooks;
 }
 
-void alloc_attach(struct alloc *alloc, uint64_t key, void *attachment)
+uint64_t *alloc_receipt(struct alloc *alloc)
 {
-    session_by_key(alloc, key)->attachment = attachment;
+    return &alloc->store.record.receipt;
+}
+
+int alloc_history(struct alloc *alloc, uint64_t after, unsigned limit,
+                  int (*take)(void *context, void *past_session), void *context)
+{
+    return ledger_history(&alloc->store, after, limit, take, context);
+}
+
+int alloc_usage(struct alloc *alloc, struct moment now, struct monthly_use **rows, size_t *count)
+{
+    return ledger_usage(&alloc->store, now, rows, count);
 }

@@ -1,17 +1,10 @@
+/* Starting the parts, wiring them to each other, and stopping them. */
 #include "daemon.h"
 
 #include "fs/config/file.h"
-#include "fs/files/errors.h"
-#include "fs/files/events.h"
-#include "fs/loop/worker.h"
-#include "fs/mount/mount.h"
-#include "fs/session/cdi.h"
-#include "fs/session/fence.h"
 #include "fs/session/tracker.h"
 #include "fs/util/log.h"
 #include "fs/util/paths.h"
-#include "fs/watch/hardware.h"
-#include "fs/watch/monitor.h"
 #include "probe.h"
 
 #include <signal.h>
@@ -20,54 +13,9 @@
 /* The unit's RestartKillSignal: the mount is to stay for the next daemon. */
 #define RESTART_SIGNAL SIGUSR2
 
-struct moment moment_now(void)
-{
-    return (struct moment){.boot = clock_microseconds(CLOCK_BOOTTIME),
-                           .wall = clock_microseconds(CLOCK_REALTIME)};
-}
-
-void daemon_catch_up(struct daemon *daemon)
-{
-    struct moment now = moment_now();
-    if (alloc_next_due(daemon->alloc) <= now.boot) {
-        struct refusal why;
-        int error = alloc_run(daemon->alloc, now, &why);
-        if (error && error != daemon->last_error)
-            log_line(LOG_ERR, "%s; trying again every second", why.sentence);
-        daemon->last_error = error;
-    }
-    events_add_gpus(daemon->events);
-    /* A timer that fires early does no harm, so it is only ever brought forward. */
-    int64_t due = alloc_next_due(daemon->alloc);
-    if (due < daemon->timer_due) {
-        daemon->timer_due = due;
-        sd_event_source_set_time(daemon->timer, (uint64_t)due);
-        sd_event_source_set_enabled(daemon->timer, SD_EVENT_ONESHOT);
-    }
-}
-
-void daemon_catch_up_soon(struct daemon *daemon)
-{
-    sd_event_source_set_enabled(daemon->overdue, SD_EVENT_ONESHOT);
-}
-
-static int on_overdue(sd_event_source *source, void *daemon)
-{
-    daemon_catch_up(daemon);
-    return 0;
-}
-
-static int on_timer(sd_event_source *source, uint64_t time, void *context)
-{
-    struct daemon *daemon = context;
-    daemon->timer_due = NEVER;
-    daemon_catch_up(daemon);
-    return 0;
-}
-
 static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *signal, void *daemon)
 {
-    hardware_reload(daemon);
+    reload(daemon);
     return 0;
 }
 
@@ -90,25 +38,39 @@ static int start_loop(struct daemon *daemon)
     if (error >= 0)
         error = sd_event_add_signal(daemon->loop, NULL, RESTART_SIGNAL, on_restart, daemon);
     if (error >= 0)
-        error = sd_event_add_time(daemon->loop, &daemon->timer, CLOCK_BOOTTIME, 0, 5 * MILLISECOND,
-                                  on_timer, daemon);
-    if (error >= 0)
-        error = sd_event_add_defer(daemon->loop, &daemon->overdue, on_overdue, daemon);
-    if (error >= 0)
-        error = sd_event_source_set_priority(daemon->timer, PRIORITY_DUE);
-    if (error >= 0)
-        error = sd_event_source_set_priority(daemon->overdue, PRIORITY_DUE);
-    if (error >= 0)
         error = workers_new(daemon->loop, &daemon->workers);
-    if (error >= 0)
-        error = monitor_start(daemon);
-    if (error >= 0)
-        error = events_start(daemon);
-    daemon->handles = handles_new((uint64_t)daemon->started.boot);
-    daemon->refusals = refusals_new();
-    if (error >= 0 && (!daemon->handles || !daemon->refusals))
-        error = -ENOMEM;
     return MIN(error, 0);
+}
+
+/* Everything that works on the allocator, which must be open. */
+static int start_parts(struct daemon *daemon)
+{
+    const struct host *host = alloc_host(daemon->alloc);
+    daemon->runner = (struct runner){daemon->loop, daemon->alloc, .after = files_note_gpus,
+                                     .context = &daemon->files};
+    daemon->monitor =
+        (struct monitor){&daemon->runner, daemon->workers, .measured = trackers_sample};
+    daemon->cdi = (struct cdi){host, daemon->options->cdi_dir};
+    daemon->enforcement = (struct enforcement){.host = host};
+    daemon->files =
+        (struct files){daemon->alloc, &daemon->runner, &daemon->monitor, &daemon->enforcement,
+                       .mount_point = daemon->options->mount_point};
+
+    /* Changes are followed from the last to the first, so readers wake when the rest is done. */
+    const struct alloc_hooks hooks = {
+        .effects = {tracker_effect(&daemon->runner), files_effect(&daemon->files),
+                    cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement)},
+        .scan = monitor_scan,
+        .scan_context = &daemon->monitor,
+    };
+    alloc_set_hooks(daemon->alloc, &hooks);
+
+    struct tree tree;
+    int error = files_start(&daemon->files, &tree);
+    vfs_init(&daemon->vfs, &tree);
+    if (!error)
+        error = runner_start(&daemon->runner);
+    return error ? error : monitor_start(&daemon->monitor);
 }
 
 static int open_state(struct daemon *daemon, struct refusal *why)
@@ -147,55 +109,57 @@ static int start(struct daemon *daemon, struct refusal *why)
     if (error)
         return error;
     /* Whoever looks at an inherited mount waits for this very daemon. */
-    if (daemon->inheritance.fuse < 0 && has_files_in_mount(daemon->options))
+    if (daemon->mount.inheritance.fuse < 0 && has_files_in_mount(daemon->options))
         return REFUSE(why, EINVAL,
                       "the state, configuration and CDI files cannot be inside the mount");
     /* The state's lock comes first: it keeps two daemons from clearing each other's mount. */
     error = open_state(daemon, why);
+    if (!error && (error = start_parts(daemon)))
+        refusal_set(why, "cannot start the event loop: %s", strerror(-error));
     if (!error)
-        error = hardware_start(daemon, why);
+        error = reload_start(daemon, why);
     if (!error)
-        error = trackers_start(daemon, why);
+        error = trackers_start(&daemon->runner, why);
     if (!error)
-        error = mount_start(daemon, why);
+        error = mount_start(&daemon->mount, daemon->options->mount_point, daemon->loop, why);
     /* A daemon that was refused the mount point must not have touched these two. */
     if (!error)
-        error = cdi_rebuild(daemon, why);
+        error = cdi_rebuild(&daemon->cdi, why);
     if (!error)
-        error = fence_rebuild(daemon, why);
+        error = fence_rebuild(&daemon->enforcement, daemon->mount.path, why);
     if (error)
         return error;
     if (daemon->inventory->count == 0)
         log_line(LOG_WARNING, "found no GPU; to try gpufs without one, add --simulate 4");
-    mount_report_ready(daemon);
+    if (daemon->mount.origin == INHERITED)
+        daemon->mount.on_ready();
     return 0;
 }
 
 static void stop(struct daemon *daemon)
 {
     sd_notify(0, "STOPPING=1");
-    handles_free(daemon->handles);
-    mount_stop(daemon, daemon->is_restarting);
-    fence_free(daemon->fence);
+    vfs_done(&daemon->vfs);
+    mount_stop(&daemon->mount, daemon->options->mount_point, daemon->is_restarting);
+    fence_free(daemon->enforcement.fence);
     workers_free(daemon->workers);
-    hardware_free(daemon->hardware);
-    monitor_free(daemon->monitor);
-    events_free(daemon->events);
+    hardware_done(&daemon->hardware);
+    monitor_done(&daemon->monitor);
+    files_done(&daemon->files);
     if (daemon->alloc)
-        trackers_stop(daemon);
+        trackers_stop(alloc_host(daemon->alloc));
     alloc_close(daemon->alloc, moment_now());
     inventory_free(daemon->inventory);
     config_free(daemon->config);
-    refusals_free(daemon->refusals);
-    sd_event_source_unref(daemon->timer);
-    sd_event_source_unref(daemon->overdue);
+    runner_done(&daemon->runner);
     sd_event_unref(daemon->loop);
 }
 
-int daemon_run(const struct options *options)
+int daemon_run(const struct options *options, void (*on_ready)(void))
 {
-    struct daemon daemon = {
-        .options = options, .started = moment_now(), .inheritance = handover_take()};
+    static struct daemon daemon; /* see struct mount */
+    daemon.options = options;
+    daemon.mount = (struct mount){&daemon.vfs, handover_take(), .on_ready = on_ready};
     struct refusal why;
     sigset_t signals;
     sigemptyset(&signals);

@@ -1,11 +1,50 @@
 #include "daemon.h"
-#include "detach.h"
 #include "fs/check/check.h"
+#include "fs/util/log.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+static int to_parent = -1;
+
+/* Returns in a child. The parent exits with 0 once the mount answers, or with 1 if the child ends.
+ */
+static void detach(void)
+{
+    int ends[2];
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (child < 0) {
+        log_line(LOG_ERR, "cannot detach: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+    if (child > 0) {
+        char ready;
+        close(ends[1]);
+        _exit(read(ends[0], &ready, 1) == 1 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    close(ends[0]);
+    to_parent = ends[1];
+    setsid();
+}
+
+static void report_ready(void)
+{
+    sd_notify(0, "READY=1");
+    if (to_parent < 0)
+        return;
+    log_to_syslog();
+    AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    if (write(to_parent, "", 1) < 0)
+        log_line(LOG_WARNING, "the process that started gpufs is gone");
+    close(to_parent);
+    to_parent = -1;
+}
 
 /* Each bound session costs a descriptor. */
 static void allow_many_descriptors(void)
@@ -29,6 +68,6 @@ int main(int argc, char **argv)
     umask(022); /* rootless engines must be able to read the CDI folder */
     allow_many_descriptors();
     if (!options.foreground)
-        detach_begin();
-    return daemon_run(&options) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        detach();
+    return daemon_run(&options, report_ready) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

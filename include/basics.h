@@ -32,6 +32,20 @@ static inline int64_t clock_microseconds(clockid_t clock)
     return now.tv_sec * SECOND + now.tv_nsec / 1000;
 }
 
+/* Deadlines follow the boot clock, which counts suspend and ignores changes of the date. */
+struct moment {
+    int64_t boot; /* CLOCK_BOOTTIME */
+    int64_t wall; /* CLOCK_REALTIME */
+};
+
+static inline struct moment moment_now(void)
+{
+    return (struct moment){clock_microseconds(CLOCK_BOOTTIME), clock_microseconds(CLOCK_REALTIME)};
+}
+
+/* For the comparison functions of qsort() and tsearch(). */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 /* Fills a char array, cutting what does not fit. */
 #define SET_TEXT(array, text) ((void)snprintf(array, sizeof(array), "%s", text))
 

@@ -1,33 +1,87 @@
-#include "gpus.h"
+/* GPUs: their slots, the processes on them, and the sets derived from both. */
+#include "model.h"
 
-#include "alloc/busy.h"
-#include "alloc/store/store.h"
-#include "rules.h"
-
-struct gpu *gpu_new(unsigned number)
+struct gpu gpu_blank(unsigned number)
 {
-    struct gpu *gpu = calloc(1, sizeof(*gpu));
-    if (!gpu)
-        return NULL;
-    gpu->number = number;
-    gpu->inventory_index = -1;
-    gpu->device =
-        (struct device){.numa = -1, .runtime_index = -1, .card_parts = 1, .card_whole = 1};
-    gpu->hsa_override = "";
-    gpu->slot_count = gpu->configured_slots = 1;
-    return gpu;
+    return (struct gpu){
+        .number = number,
+        .device = {.numa = -1, .runtime_index = -1, .card_parts = 1, .card_whole = 1},
+        .inventory_index = -1,
+        .hsa_override = "",
+        .slot_count = 1,
+        .configured_slots = 1,
+    };
 }
 
-void gpu_free(struct gpu *gpu)
+void gpu_insert(struct host *host, struct gpu *gpu)
+{
+    host->gpus[gpu->number] = gpu;
+    gpu_set_add(&host->known, gpu->number);
+}
+
+void gpu_delete(struct host *host, unsigned number)
+{
+    free(host->gpus[number]->seen.processes);
+    free(host->gpus[number]);
+    host->gpus[number] = NULL;
+    gpu_set_remove(&host->known, number);
+}
+
+const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process)
+{
+    for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
+        const struct session *holder = gpu->holders[slot];
+        if (holder && (*process->session ? strcmp(holder->id, process->session) == 0
+                                         : holder->owner.uid == process->uid))
+            return holder;
+    }
+    return NULL;
+}
+
+static bool is_ignored(const struct config *config, const struct gpu_process *process)
+{
+    for (size_t i = 0; i < config->ignored_count; i++)
+        if (strcmp(config->ignored_processes[i].name, process->name) == 0)
+            return true;
+    return false;
+}
+
+bool host_is_foreign(const struct host *host, const struct gpu *gpu,
+                     const struct gpu_process *process)
+{
+    return process->memory != UNKNOWN_MEMORY && process->memory > host->config->busy_memory &&
+           !is_ignored(host->config, process) && !gpu_process_session(gpu, process);
+}
+
+const struct gpu_process *host_first_foreign(const struct host *host, const struct gpu *gpu)
+{
+    for (size_t i = 0; i < gpu->seen.count; i++)
+        if (host_is_foreign(host, gpu, &gpu->seen.processes[i]))
+            return &gpu->seen.processes[i];
+    return NULL;
+}
+
+/* Going through the queue is costly, so it is asked for only if a waiter could use this GPU. */
+static void tell_waiters_of(struct host *host, const struct gpu *gpu)
+{
+    if (gpu_set_has(host->calendar.awaited, gpu->number))
+        host->calendar.queue_due = 0;
+}
+
+static void refresh_busy(struct host *host, const struct gpu *gpu)
+{
+    bool is_busy = host_first_foreign(host, gpu) != NULL;
+    if (is_busy == gpu_set_has(host->busy, gpu->number))
+        return;
+    (is_busy ? gpu_set_add : gpu_set_remove)(&host->busy, gpu->number);
+    tell_waiters_of(host, gpu);
+}
+
+void gpu_set_processes(struct host *host, struct gpu *gpu, struct process_list list)
 {
     free(gpu->seen.processes);
-    free(gpu);
-}
-
-void gpu_insert(struct alloc *alloc, struct gpu *gpu)
-{
-    alloc->gpus[gpu->number] = gpu;
-    gpu_set_add(&alloc->known, gpu->number);
+    gpu->seen = list;
+    refresh_busy(host, gpu);
 }
 
 /* Cards of one model differ a little in memory, by firmware or ECC; its variants differ a lot. */
@@ -39,24 +93,24 @@ static bool is_same_model(const struct device *a, const struct device *b)
            MAX(a->memory, b->memory) - MIN(a->memory, b->memory) <= MAX(a->memory, b->memory) / 8;
 }
 
-static void group_by_model(struct alloc *alloc)
+static void group_by_model(struct host *host)
 {
-    struct gpu_set rest = alloc->offered;
+    struct gpu_set rest = host->offered;
     FOR_EACH_GPU(first, rest) {
         struct gpu_set group = {0};
         FOR_EACH_GPU(other, rest)
-            if (is_same_model(&alloc->gpus[first]->device, &alloc->gpus[other]->device))
+            if (is_same_model(&host->gpus[first]->device, &host->gpus[other]->device))
                 gpu_set_add(&group, other);
         FOR_EACH_GPU(member, group)
-            alloc->gpus[member]->same_model = group;
+            host->gpus[member]->same_model = group;
         rest = gpu_set_minus(rest, group);
     }
 }
 
-const struct gpu *gpu_missing_sibling(const struct alloc *alloc, const struct gpu *gpu)
+const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu *gpu)
 {
-    FOR_EACH_GPU(number, alloc->known) {
-        const struct gpu *other = alloc->gpus[number];
+    FOR_EACH_GPU(number, host->known) {
+        const struct gpu *other = host->gpus[number];
         if (!gpu_is_present(other) && other->used > 0 &&
             (strcmp(other->device.pci, gpu->device.pci) == 0 ||
              strcmp(other->device.card, gpu->device.card) == 0))
@@ -65,25 +119,24 @@ const struct gpu *gpu_missing_sibling(const struct alloc *alloc, const struct gp
     return NULL;
 }
 
-void gpus_refresh(struct alloc *alloc)
+void gpus_refresh(struct host *host)
 {
-    alloc->offered = alloc->suspended = alloc->with_room = alloc->busy = (struct gpu_set){0};
-    FOR_EACH_GPU(number, alloc->known) {
-        struct gpu *gpu = alloc->gpus[number];
-        if (alloc->config)
-            rules_apply(alloc->config, gpu);
+    host->offered = host->suspended = host->busy = (struct gpu_set){0};
+    FOR_EACH_GPU(number, host->known) {
+        struct gpu *gpu = host->gpus[number];
+        if (host->config)
+            rules_apply(host->config, gpu);
         if (gpu->used == 0)
             gpu->slot_count = gpu->configured_slots;
-        if (gpu->used < gpu->slot_count)
-            gpu_set_add(&alloc->with_room, number);
         if (gpu_is_present(gpu) && !gpu->masked)
-            gpu_set_add(&alloc->offered, number);
-        if (gpu->drained || gpu_missing_sibling(alloc, gpu))
-            gpu_set_add(&alloc->suspended, number);
-        busy_refresh(alloc, gpu);
+            gpu_set_add(&host->offered, number);
+        if (gpu->drained || gpu_missing_sibling(host, gpu))
+            gpu_set_add(&host->suspended, number);
+        refresh_busy(host, gpu);
     }
-    group_by_model(alloc);
-    alloc->must_replan = alloc->must_serve = true;
+    group_by_model(host);
+    host->generation++;
+    host->calendar.queue_due = 0;
 }
 
 uint32_t gpu_slot_weight(const struct gpu *gpu)
@@ -101,99 +154,62 @@ struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment 
                           .since = now.boot};
 }
 
-static void note_use_changed(struct alloc *alloc, const struct account *account)
+/* Under a quota, what a user holds decides what their waiters may have. */
+static void charge(struct host *host, struct account *account, int64_t weight)
 {
-    if (account->waiters > 0 && alloc->config &&
-        rules_quota(alloc->config, account->uid) != NO_QUOTA)
-        alloc->must_serve = true;
+    account->used += (uint64_t)weight;
+    if (account->waiters > 0 && host->config && rules_quota(host->config, account->uid) != NO_QUOTA)
+        host->calendar.queue_due = 0;
 }
 
-void gpu_occupy(struct alloc *alloc, struct session *session, const struct claim *claim)
+void gpu_occupy(struct host *host, struct session *session, const struct claim *claim)
 {
-    struct gpu *gpu = alloc->gpus[claim->gpu];
+    struct gpu *gpu = host->gpus[claim->gpu];
     gpu->slot_count = claim->slot_count;
-    gpu->held_since = gpu->used ? MIN(gpu->held_since, claim->since) : claim->since;
+    gpu->held_since = gpu->used++ ? MIN(gpu->held_since, claim->since) : claim->since;
     gpu->holders[claim->slot] = session;
-    gpu->stamps[claim->slot] = ++alloc->last_stamp;
-    if (++gpu->used == gpu->slot_count)
-        gpu_set_remove(&alloc->with_room, gpu->number);
-    busy_refresh(alloc, gpu);
-    session->account->used += claim->weight;
-    note_use_changed(alloc, session->account);
+    gpu->serials[claim->slot] = ++host->last_serial;
+    refresh_busy(host, gpu);
+    charge(host, session->account, claim->weight);
 }
 
-void gpu_vacate(struct alloc *alloc, struct session *session, const struct claim *claim)
+void gpu_vacate(struct host *host, struct session *session, const struct claim *claim)
 {
-    struct gpu *gpu = alloc->gpus[claim->gpu];
+    struct gpu *gpu = host->gpus[claim->gpu];
     gpu->holders[claim->slot] = NULL;
     gpu->used--;
-    gpu_set_add(&alloc->with_room, gpu->number);
-    busy_refresh(alloc, gpu);
-    session->account->used -= claim->weight;
-    note_use_changed(alloc, session->account);
-    if (gpu_set_has(alloc->awaited, gpu->number))
-        alloc->must_serve = true;
+    refresh_busy(host, gpu);
+    charge(host, session->account, -(int64_t)claim->weight);
+    tell_waiters_of(host, gpu);
     if (gpu->used == 0 && (!gpu_is_present(gpu) || gpu->slot_count != gpu->configured_slots))
-        gpus_refresh(alloc);
+        gpus_refresh(host);
 }
 
-int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct moment now,
-                struct refusal *why)
+struct gpu_set host_listed_gpus(const struct host *host)
 {
-    struct gpu *gpu = alloc->gpus[number];
-    if (reason && strlen(reason) >= sizeof(gpu->drain_reason))
-        return REFUSE(why, EINVAL, "a drain's reason has at most %d bytes", DRAIN_REASON_SIZE - 1);
-    store_begin(alloc, true);
-    store_put_gpu(alloc, number, &gpu->device, reason);
-    int error = store_commit(alloc, now, why);
-    if (error)
-        return error;
-    gpu->drained = reason != NULL;
-    SET_TEXT(gpu->drain_reason, reason ? reason : "");
-    gpus_refresh(alloc);
-    return 0;
-}
-
-int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct refusal *why)
-{
-    struct gpu *gpu = alloc->gpus[number];
-    if (gpu_is_present(gpu))
-        return REFUSE(why, EBUSY, "GPU %u is not missing; drain or mask it instead", number);
-    if (gpu->used > 0)
-        return REFUSE(why, EBUSY, "GPU %u is still held; release its sessions first", number);
-    store_begin(alloc, true);
-    store_delete_gpu(alloc, number);
-    int error = store_commit(alloc, now, why);
-    if (error)
-        return error;
-    gpu_free(gpu);
-    alloc->gpus[number] = NULL;
-    gpu_set_remove(&alloc->known, number);
-    gpus_refresh(alloc);
-    return 0;
-}
-
-struct gpu_set alloc_listed_gpus(const struct alloc *alloc)
-{
-    struct gpu_set listed = alloc->known;
-    FOR_EACH_GPU(number, gpu_set_minus(alloc->known, alloc->offered))
-        if (alloc->gpus[number]->masked && alloc->gpus[number]->used == 0)
+    struct gpu_set listed = host->known;
+    FOR_EACH_GPU(number, gpu_set_minus(host->known, host->offered))
+        if (host->gpus[number]->masked && host->gpus[number]->used == 0)
             gpu_set_remove(&listed, number);
     return listed;
 }
 
-const struct gpu *alloc_gpu(const struct alloc *alloc, unsigned number)
+struct gpu_set host_held_back_gpus(const struct host *host)
 {
-    return number < GPU_MAX ? alloc->gpus[number] : NULL;
+    struct gpu_set held_back = {0};
+    FOR_EACH_GPU(number, gpu_set_and(host->calendar.booked, gpu_set_minus(host->known, host->busy)))
+        if (host->gpus[number]->used < host->gpus[number]->slot_count)
+            gpu_set_add(&held_back, number);
+    return held_back;
 }
 
-enum gpu_state alloc_gpu_state(const struct alloc *alloc, const struct gpu *gpu)
+enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu)
 {
     if (!gpu_is_present(gpu))
         return GPU_MISSING;
     if (gpu->drained)
         return GPU_DRAINED;
-    if (gpu_set_has(gpu_set_or(alloc->suspended, alloc->busy), gpu->number))
+    if (gpu_set_has(gpu_set_or(host->suspended, host->busy), gpu->number))
         return GPU_BUSY;
     if (gpu->used == 0)
         return GPU_FREE;

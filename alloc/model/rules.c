@@ -1,4 +1,5 @@
-#include "rules.h"
+/* What the configuration means for a GPU, a user or a lease. */
+#include "model.h"
 
 bool principals_include(const struct principals *principals, const struct identity *who)
 {
@@ -67,21 +68,23 @@ uint64_t rules_quota(const struct config *config, uid_t uid)
     return quota;
 }
 
-int rules_check_user(const struct config *config, const struct identity *who, struct refusal *why)
+uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used)
 {
-    if (who->admin || config->users.count == 0 || principals_include(&config->users, who))
-        return 0;
-    return REFUSE(why, EPERM, "you are not among the users who may allocate here; ask an admin");
+    uint64_t quota = rules_quota(config, uid);
+    return quota == NO_QUOTA ? quota : quota - MIN(quota, used);
 }
 
-int rules_check_lease(const struct config *config, int64_t lease, struct refusal *why)
+void rules_start_lease(const struct config *config, struct terms *terms, int64_t lease,
+                       int64_t from)
 {
-    char limit[QUANTITY_TEXT_SIZE];
-    if (config->max_lease == 0 || lease <= config->max_lease)
-        return 0;
-    return REFUSE(why, EINVAL,
-                  "the longest lease here is %s (max_lease); ask for that and renew it",
-                  format_duration(config->max_lease, limit));
+    int64_t limit = config->max_lease;
+    terms->lease = limit && (lease == 0 || lease > limit) ? limit : lease;
+    terms->lease_until = terms->lease ? from + terms->lease : NEVER;
+}
+
+bool rules_allow_user(const struct config *config, const struct identity *who)
+{
+    return who->admin || config->users.count == 0 || principals_include(&config->users, who);
 }
 
 bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool named)

@@ -1,127 +1,69 @@
-#include "sessions.h"
-
-#include "rules.h"
+/* Sessions: finding them, their users' accounts, and the queue. */
+#include "model.h"
 
 #include <search.h>
 
+/* An element of a tsearch() tree, from what tfind() gave. */
+static void *element(void *found)
+{
+    return found ? *(void **)found : NULL;
+}
+
 static int compare_accounts(const void *a, const void *b)
 {
-    uid_t first = ((const struct account *)a)->uid, second = ((const struct account *)b)->uid;
-    return (first > second) - (first < second);
+    return COMPARE(((const struct account *)a)->uid, ((const struct account *)b)->uid);
 }
 
-struct account *account_find(const struct alloc *alloc, uid_t uid)
+struct account *account_find(const struct host *host, uid_t uid)
 {
-    struct account **found =
-        tfind(&(struct account){.uid = uid}, &alloc->accounts, compare_accounts);
-    return found ? *found : NULL;
+    return element(tfind(&(struct account){.uid = uid}, &host->accounts, compare_accounts));
 }
 
-static struct account *account_get(struct alloc *alloc, uid_t uid)
+static struct account *account_get(struct host *host, uid_t uid)
 {
-    struct account *account = account_find(alloc, uid);
-    if (account)
+    struct account *account = account_find(host, uid);
+    if (account || !(account = calloc(1, sizeof(*account))))
         return account;
-    account = calloc(1, sizeof(*account));
-    if (!account)
-        return NULL;
     account->uid = uid;
-    if (tsearch(account, &alloc->accounts, compare_accounts))
+    if (tsearch(account, &host->accounts, compare_accounts))
         return account;
     free(account);
     return NULL;
 }
 
-uint64_t account_budget(const struct alloc *alloc, uid_t uid, const struct account *account)
+struct session *session_new(struct host *host, const char *id, uid_t uid, const char *request)
 {
-    uint64_t quota = rules_quota(alloc->config, uid);
-    return quota == NO_QUOTA ? quota : quota - MIN(quota, account ? account->used : 0);
-}
-
-/* The two functions below give the place of the first session that is not before the one sought. */
-
-static size_t place_of_key(const struct alloc *alloc, uint64_t key)
-{
-    size_t low = 0, high = alloc->session_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (alloc->by_key[middle]->key < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static size_t place_of_id(const struct alloc *alloc, const char *id)
-{
-    size_t low = 0, high = alloc->session_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(alloc->by_id[middle]->id, id) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-struct session *session_by_key(const struct alloc *alloc, uint64_t key)
-{
-    size_t at = place_of_key(alloc, key);
-    return at < alloc->session_count && alloc->by_key[at]->key == key ? alloc->by_key[at] : NULL;
-}
-
-struct session *session_by_id(const struct alloc *alloc, const char *id)
-{
-    size_t at = place_of_id(alloc, id);
-    bool found = at < alloc->session_count && strcmp(alloc->by_id[at]->id, id) == 0;
-    return found ? alloc->by_id[at] : NULL;
-}
-
-static bool resize_index(struct session ***index, size_t capacity)
-{
-    struct session **resized = reallocarray(*index, capacity, sizeof(struct session *));
-    if (resized)
-        *index = resized;
-    return resized != NULL;
-}
-
-static bool make_room(struct alloc *alloc)
-{
-    if (alloc->session_count < alloc->session_capacity)
-        return true;
-    size_t capacity = MAX(64, alloc->session_capacity * 2);
-    if (!resize_index(&alloc->by_key, capacity) || !resize_index(&alloc->by_id, capacity))
-        return false;
-    alloc->session_capacity = capacity;
-    return true;
-}
-
-struct session *session_new(struct alloc *alloc, const char *id, uid_t uid, const char *request)
-{
-    struct session *session = make_room(alloc) ? calloc(1, sizeof(*session)) : NULL;
+    struct session *session = calloc(1, sizeof(*session));
     if (!session)
         return NULL;
     SET_TEXT(session->id, id);
     session->owner.uid = uid;
-    session->terms.deadline = NEVER;
+    session->wait_until = session->terms.lease_until = NEVER;
     session->request = request ? strdup(request) : NULL;
-    session->account = account_get(alloc, uid);
+    session->account = account_get(host, uid);
     if (session->account)
         session->account->sessions++;
     if (session->account && (session->request || !request))
         return session;
-    session_free(alloc, session);
+    session_free(host, session);
     return NULL;
 }
 
-void session_free(struct alloc *alloc, struct session *session)
+int session_add_waiter(struct session *session, const struct demand *demand)
+{
+    session->waiter = malloc(sizeof(*session->waiter));
+    if (!session->waiter)
+        return -ENOMEM;
+    *session->waiter = (struct waiter){.session = session, .demand = *demand};
+    return 0;
+}
+
+void session_free(struct host *host, struct session *session)
 {
     if (!session)
         return;
     if (session->account && --session->account->sessions == 0) {
-        tdelete(session->account, &alloc->accounts, compare_accounts);
+        tdelete(session->account, &host->accounts, compare_accounts);
         free(session->account);
     }
     free(session->waiter);
@@ -131,50 +73,102 @@ void session_free(struct alloc *alloc, struct session *session)
     free(session);
 }
 
-static void insert_at(struct session **index, size_t count, size_t at, struct session *session)
+/* The tree by id holds pointers to that member, so that a bare id can be sought. */
+static int compare_ids(const void *a, const void *b)
 {
-    memmove(index + at + 1, index + at, (count - at) * sizeof(struct session *));
-    index[at] = session;
+    return strcmp(a, b);
 }
 
-static void remove_at(struct session **index, size_t count, size_t at)
+static int compare_keys(const void *a, const void *b)
 {
-    memmove(index + at, index + at + 1, (count - at - 1) * sizeof(struct session *));
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-void session_insert(struct alloc *alloc, struct session *session)
+_Static_assert(offsetof(struct session, key) == 0, "the tree by key compares first members");
+
+int session_list(struct host *host, struct session *session)
 {
-    insert_at(alloc->by_key, alloc->session_count, place_of_key(alloc, session->key), session);
-    insert_at(alloc->by_id, alloc->session_count, place_of_id(alloc, session->id), session);
-    alloc->session_count++;
+    if (!tsearch(session, &host->by_key, compare_keys))
+        return -ENOMEM;
+    if (!tsearch(session->id, &host->by_id, compare_ids)) {
+        tdelete(session, &host->by_key, compare_keys);
+        return -ENOMEM;
+    }
+    host->session_count++;
+    return 0;
 }
 
-void session_remove(struct alloc *alloc, struct session *session)
+void session_unlist(struct host *host, struct session *session)
 {
-    remove_at(alloc->by_key, alloc->session_count, place_of_key(alloc, session->key));
-    remove_at(alloc->by_id, alloc->session_count, place_of_id(alloc, session->id));
-    alloc->session_count--;
+    tdelete(session, &host->by_key, compare_keys);
+    tdelete(session->id, &host->by_id, compare_ids);
+    host->session_count--;
 }
 
-size_t alloc_session_count(const struct alloc *alloc)
+struct session *host_session(const struct host *host, uint64_t key)
 {
-    return alloc->session_count;
+    return element(tfind(&key, &host->by_key, compare_keys));
 }
 
-const struct session *alloc_session(const struct alloc *alloc, uint64_t key)
+struct session *host_session_named(const struct host *host, const char *id)
 {
-    return session_by_key(alloc, key);
+    char *found = element(tfind(id, &host->by_id, compare_ids));
+    return found ? (struct session *)(found - offsetof(struct session, id)) : NULL;
 }
 
-const struct session *alloc_session_named(const struct alloc *alloc, const char *id)
+struct successor {
+    uint64_t of;
+    const struct session **found;
+};
+
+/* Never finds an equal, so tfind() descends to a leaf. The last larger key on its way is the next.
+ */
+static int note_successor(const void *sought, const void *candidate)
 {
-    return session_by_id(alloc, id);
+    const struct successor *successor = sought;
+    const struct session *session = candidate;
+    if (session->key <= successor->of)
+        return 1;
+    *successor->found = session;
+    return -1;
 }
 
-const struct session *alloc_session_after(const struct alloc *alloc, uint64_t key)
+struct session *host_session_after(const struct host *host, uint64_t key)
 {
-    size_t at = place_of_key(alloc, key + 1);
-    return at < alloc->session_count ? alloc->by_key[at] : NULL;
+    const struct session *found = NULL;
+    tfind(&(struct successor){key, &found}, &host->by_key, note_successor);
+    return (struct session *)found;
+}
+
+void queue_join(struct host *host, struct waiter *waiter)
+{
+    TAILQ_INSERT_TAIL(&host->queue, waiter, link);
+    waiter->session->account->waiters++;
+}
+
+void queue_leave(struct host *host, struct waiter *waiter)
+{
+    TAILQ_REMOVE(&host->queue, waiter, link);
+    waiter->session->account->waiters--;
+}
+
+static int compare_claims(const void *a, const void *b)
+{
+    const struct claim *first = a, *second = b;
+    return COMPARE(first->gpu * SLOTS_MAX + first->slot, second->gpu * SLOTS_MAX + second->slot);
+}
+
+struct claim *session_claim(const struct session *session, unsigned gpu, unsigned slot)
+{
+    const struct claim sought = {.gpu = (uint16_t)gpu, .slot = (uint16_t)slot};
+    if (session->claim_count == 0)
+        return NULL;
+    return bsearch(&sought, session->claims, session->claim_count, sizeof(sought), compare_claims);
+}
+
+void session_sort_claims(struct session *session)
+{
+    qsort(session->claims, session->claim_count, sizeof(*session->claims), compare_claims);
 }
 
 struct gpu_set session_gpus(const struct session *session)
@@ -193,18 +187,27 @@ int64_t session_held_since(const struct session *session)
     return since;
 }
 
+int64_t session_deadline(const struct session *session)
+{
+    if (session->state == SESSION_EXPIRED)
+        return NEVER;
+    return MIN(session->wait_until, session->terms.lease_until);
+}
+
 int64_t session_lease_left(const struct session *session, struct moment now)
 {
     if (session->terms.lease == 0)
         return NEVER;
     if (session->state == SESSION_QUEUED)
         return session->terms.lease;
-    return MAX(session->terms.deadline - now.boot, 0);
+    return MAX(session->terms.lease_until - now.boot, 0);
 }
+
+/* The database stores both kinds of name, so they never change. */
 
 const char *session_state_name(enum session_state state)
 {
-    static const char *const names[] = {"queued", "active", "expired"};
+    static const char *const names[SESSION_STATE_COUNT] = {"queued", "active", "expired"};
     return names[state];
 }
 
@@ -213,4 +216,20 @@ const char *end_reason_name(enum end_reason reason)
     static const char *const names[] = {"none",       "released",      "exited", "lease",
                                         "wait-limit", "unsatisfiable", "reboot", "undone"};
     return names[reason];
+}
+
+const char *waiter_waits_for(const struct waiter *waiter)
+{
+    static const char *const causes[] = {
+        [WAITS_FOR_GPUS] = "GPUs to come free",
+        [WAITS_BEHIND_ANOTHER] = "GPUs, behind an earlier waiter",
+        [WAITS_FOR_QUOTA] = "room in its user's quota",
+        [WAITS_FOR_RESUME] = "a drained GPU to be resumed",
+        [WAITS_FOR_CARD] = "the holder of a missing GPU on the same card to end",
+        [WAITS_FOR_SLOT_COUNT] = "a GPU to empty and take its new slot count",
+        [WAITS_FOR_RETRY] = "the daemon to be able to record its grant",
+    };
+    if (waiter->standing.cause == WAITS_FOR_GPUS && waiter->standing.hold == HOLD_LAPSED)
+        return "running sessions to end; others may pass meanwhile";
+    return causes[waiter->standing.cause];
 }

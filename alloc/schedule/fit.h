@@ -1,34 +1,33 @@
-/* Which GPUs can serve a demand, and which of them to take. Nothing here changes the allocator. */
+/* Which GPUs can serve a demand, and which of them to take. These only read the host. */
 #pragma once
 
-#include "alloc/state.h"
+#include "host.h"
 
-/* What is known of a demand until hardware, rules or a drain change. */
-struct plan {
-    struct gpu_set possible;    /* GPUs that could serve it; empty if the host never can */
-    struct gpu_set serviceable; /* the same without suspended GPUs */
-    uint64_t least_cost;        /* towards a quota */
+/* A number of slots for each GPU: those that are free, or those that a grant takes. */
+struct slot_map {
+    uint16_t slots[GPU_MAX];
 };
 
-struct grant {
-    unsigned slots[GPU_MAX]; /* how many to take of each GPU */
-};
+/* In place of a map of free slots: every slot is free. */
+#define EMPTY_HOST NULL
+
+struct slot_map free_slots(const struct host *host);
+/* The same for `gpus` alone, if every slot granted after `serial` were free again. */
+struct slot_map free_slots_without_later(const struct host *host, struct gpu_set gpus,
+                                         uint64_t serial);
 
 /* The GPUs that the demand's filters and the rules allow, however many there are. */
-struct gpu_set fit_matching(const struct alloc *alloc, const struct demand *demand,
+struct gpu_set fit_matching(const struct host *host, const struct demand *demand,
                             const struct identity *who);
 
-struct plan fit_plan(const struct alloc *alloc, const struct demand *demand,
+struct plan fit_plan(const struct host *host, const struct demand *demand,
                      const struct identity *who);
 
-#define EMPTY_HOST UINT64_C(0)
-#define AS_IT_IS UINT64_MAX
+/* Those of `gpus` that could be part of a grant out of `free` that costs at most `budget`. Empty if
+ * there could be none. */
+struct gpu_set fit_usable(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                          const struct slot_map *free, uint64_t budget);
 
-/* Those of `gpus` that could be part of a grant for at most `budget`, if only the slots granted up
- * to `stamp` were held. Empty if there could be none. */
-struct gpu_set fit_usable(const struct alloc *alloc, const struct demand *demand,
-                          struct gpu_set gpus, uint64_t stamp, uint64_t budget);
-
-/* Chooses among the slots of `gpus` that are free now, for at most `budget`. */
-bool fit_choose(struct alloc *alloc, const struct demand *demand, struct gpu_set gpus,
-                uint64_t budget, struct grant *grant);
+/* Chooses the best such grant. Returns false if there is none. */
+bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                const struct slot_map *free, uint64_t budget, struct slot_map *grant);

@@ -1,6 +1,5 @@
 /* Statements and transactions. */
-#include "database_parts.h"
-#include "schema.h"
+#include "database.h"
 
 #include <assert.h>
 
@@ -22,62 +21,53 @@ int database_execute(struct database *database, const char *sql)
     return database_errno(database, sqlite3_exec(database->sqlite, sql, NULL, NULL, NULL));
 }
 
-static int prepare(struct database *database, const char *sql, sqlite3_stmt **prepared)
+sqlite3_stmt *database_find(const struct database *database, const void *table, const char *sql)
 {
-    for (size_t i = 0; i < database->statement_count; i++) {
-        if (database->statements[i].sql == sql) {
-            *prepared = database->statements[i].prepared;
-            return SQLITE_OK;
-        }
-    }
+    for (size_t i = 0; i < database->statement_count; i++)
+        if (database->statements[i].table == table && database->statements[i].sql == sql)
+            return database->statements[i].statement;
+    return NULL;
+}
+
+int database_prepare(struct database *database, const void *table, const char *sql,
+                     const char *full_text, sqlite3_stmt **statement)
+{
+    if ((*statement = database_find(database, table, sql)))
+        return 0;
     assert(database->statement_count < STATEMENTS_MAX);
-    int result =
-        sqlite3_prepare_v3(database->sqlite, sql, -1, SQLITE_PREPARE_PERSISTENT, prepared, NULL);
-    if (result == SQLITE_OK) {
-        database->statements[database->statement_count].sql = sql;
-        database->statements[database->statement_count++].prepared = *prepared;
-    }
-    return result;
-}
-
-static int bind(sqlite3_stmt *statement, int index, const struct value *value)
-{
-    if (value->type == VALUE_INTEGER)
-        return sqlite3_bind_int64(statement, index, value->integer);
-    if (value->type == VALUE_REAL)
-        return sqlite3_bind_double(statement, index, value->real);
-    return sqlite3_bind_text(statement, index, value->text, -1, SQLITE_STATIC);
-}
-
-int database_read(struct database *database, const char *sql, const struct value *values,
-                  row_fn *take, void *context)
-{
-    sqlite3_stmt *statement = NULL;
-    int result = prepare(database, sql, &statement);
-    int count = values ? sqlite3_bind_parameter_count(statement) : 0;
-    for (int i = 0; i < count && result == SQLITE_OK; i++)
-        result = bind(statement, i + 1, &values[i]);
-    int stop = 0;
+    int result = sqlite3_prepare_v3(database->sqlite, full_text, -1, SQLITE_PREPARE_PERSISTENT,
+                                    statement, NULL);
     if (result == SQLITE_OK)
-        while (!stop && (result = sqlite3_step(statement)) == SQLITE_ROW)
-            stop = take ? take(context, statement) : 0;
+        database->statements[database->statement_count++] =
+            (struct prepared){table, sql, *statement};
+    return database_errno(database, result);
+}
+
+int database_run(struct database *database, sqlite3_stmt *statement, const int64_t *numbers,
+                 row_fn *take, void *context)
+{
+    for (int i = 0; numbers && i < sqlite3_bind_parameter_count(statement); i++)
+        sqlite3_bind_int64(statement, i + 1, numbers[i]);
+    int result, stop = 0;
+    while (!stop && (result = sqlite3_step(statement)) == SQLITE_ROW)
+        stop = take ? take(context, statement) : 0;
     int error = database_errno(database, result);
     sqlite3_reset(statement);
     return stop ? stop : error;
 }
 
-int column_text(sqlite3_stmt *row, int column, char *text, size_t size)
+int database_read(struct database *database, const char *sql, const int64_t *numbers, row_fn *take,
+                  void *context)
 {
-    bool is_null = sqlite3_column_type(row, column) == SQLITE_NULL;
-    const char *stored = is_null ? "" : (const char *)sqlite3_column_text(row, column);
-    (void)snprintf(text, size, "%s", stored ? stored : "");
-    return stored ? 0 : -ENOMEM;
+    sqlite3_stmt *statement;
+    int error = database_prepare(database, NULL, sql, sql, &statement);
+    return error ? error : database_run(database, statement, numbers, take, context);
 }
 
-void database_write(struct database *database, const char *sql, const struct value *values)
+void database_write(struct database *database, const char *sql, const int64_t *numbers)
 {
     if (!database->error)
-        database->error = database_read(database, sql, values, NULL, NULL);
+        database->error = database_read(database, sql, numbers, NULL, NULL);
 }
 
 /* Prepared before a transaction begins, so that it works when memory has run out. */
@@ -96,7 +86,7 @@ void database_begin(struct database *database, bool durable)
     database->error = roll_back(database);
     sqlite3_stmt *unused;
     if (!database->error)
-        database->error = database_errno(database, prepare(database, rollback_sql, &unused));
+        database->error = database_prepare(database, NULL, rollback_sql, rollback_sql, &unused);
     if (!database->error && durable != database->durable)
         database->error = database_execute(database, durable ? "PRAGMA synchronous=FULL"
                                                              : "PRAGMA synchronous=NORMAL");
@@ -120,7 +110,7 @@ void database_write_version(struct database *database)
         database->error = database_execute(database, sql);
 }
 
-int database_try_commit(struct database *database, struct refusal *why)
+int database_commit(struct database *database, struct refusal *why)
 {
     bool reaches_commit = !database->error;
     database_write(database, "COMMIT", NULL);
@@ -133,33 +123,15 @@ int database_try_commit(struct database *database, struct refusal *why)
     return error;
 }
 
-/* A commit whose sync failed may be whole in the log, and a crash would bring it to life. The next
- * commit takes its place there, so make one that changes nothing. */
-static int settle_doubt(struct database *database, struct refusal *why)
-{
-    database_begin(database, true);
-    database_write_version(database);
-    return database_try_commit(database, why);
-}
-
-int database_commit(struct database *database, struct refusal *why)
-{
-    struct refusal unused;
-    int error = database_try_commit(database, why);
-    if (error && database->is_in_doubt)
-        (void)settle_doubt(database, &unused);
-    return error;
-}
-
-bool database_is_in_doubt(const struct database *database)
-{
-    return database->is_in_doubt;
-}
-
 int database_sync(struct database *database, struct refusal *why)
 {
-    if (database->is_in_doubt)
-        return settle_doubt(database, why);
+    /* A commit whose sync failed may be whole in the log, and a crash would bring it to life. The
+     * next commit takes its place there, so make one that changes nothing. */
+    if (database->is_in_doubt) {
+        database_begin(database, true);
+        database_write_version(database);
+        return database_commit(database, why);
+    }
     sqlite3_file *log = NULL;
     int result = sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
     if (result == SQLITE_OK && log && log->pMethods)

@@ -1,4 +1,5 @@
-/* The SQLite file: opening it safely, and transactions that remember their first error. */
+/* The SQLite file: opening it safely, and transactions that remember their first error.
+ * Unless said otherwise, functions return 0, -ENOSPC, -ENOMEM or -EIO. */
 #pragma once
 
 #include "refusal.h"
@@ -6,54 +7,69 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-struct database;
+enum { APPLICATION_ID = 0x67707566 /* "gpuf" */, STATEMENTS_MAX = 40 };
 
-/* Creates the file if it is missing or empty. The errors are those of alloc_open(). */
-int database_open(const char *path, struct database **database, struct refusal *why);
-/* Lets closing write to the file. Until then a refused database stays as it was found. */
-void database_accept(struct database *database);
-/* Accepts NULL. */
-void database_close(struct database *database);
-
-struct value {
-    enum { VALUE_INTEGER, VALUE_REAL, VALUE_TEXT } type;
-    int64_t integer;
-    double real;
-    const char *text; /* NULL stores NULL */
+struct database {
+    sqlite3 *sqlite;
+    int lock;
+    bool durable;      /* what PRAGMA synchronous is set to */
+    bool is_in_doubt;  /* the log may hold a commit that was reported as failed */
+    int error;         /* the first one of this transaction */
+    char message[200]; /* SQLite's words for the last one */
+    size_t statement_count;
+    struct prepared {
+        const void *table;
+        const char *sql;
+        sqlite3_stmt *statement;
+    } statements[STATEMENTS_MAX];
 };
 
-#define INTEGER(x)                                                                                 \
-    {                                                                                              \
-        .type = VALUE_INTEGER, .integer = (int64_t)(x)                                             \
-    }
-#define REAL(x)                                                                                    \
-    {                                                                                              \
-        .type = VALUE_REAL, .real = (x)                                                            \
-    }
-#define TEXT(x)                                                                                    \
-    {                                                                                              \
-        .type = VALUE_TEXT, .text = (x)                                                            \
-    }
-#define VALUES(...) ((const struct value[]){__VA_ARGS__})
+/* schema.c. Step N takes a database from version N to N + 1; version 0 is the empty file. A step
+ * that is released never changes: add another, and a fixture of the new version to the tests. */
+extern const char *const schema_steps[];
+extern const size_t schema_version;
 
-/* `sql` is a string constant, whose address is the key to its prepared statement. `values` has one
- * entry for each of its parameters. */
+/* open.c */
+
+/* Creates the file if it is missing or empty. The errors are those of alloc_open(). */
+int database_open(struct database *database, const char *path, struct refusal *why);
+/* Commits the migration, if there was one. Until then the file stays as it was found. */
+int database_accept(struct database *database, struct refusal *why);
+/* Also after database_open() failed. */
+void database_close(struct database *database);
+
+/* database.c */
+
+/* Turns SQLite's result into an errno, and keeps its words. */
+int database_errno(struct database *database, int result);
+int database_execute(struct database *database, const char *sql);
+/* Returns `error`, with a sentence made from those words. */
+int database_refuse_write(const struct database *database, int error, struct refusal *why);
 
 /* A commit that is not durable survives a crash at once, and a power cut after database_sync(). */
 void database_begin(struct database *database, bool durable);
-void database_write(struct database *database, const char *sql, const struct value *values);
-/* Returns 0, or rolls back and returns -ENOSPC, -ENOMEM or -EIO. */
+/* Marks the file as gpufs's, in the current format. */
+void database_write_version(struct database *database);
+/* Rolls back on failure. The commit may then still come to life after a crash, for as long as
+ * `is_in_doubt` is set; database_sync() ends that. */
 int database_commit(struct database *database, struct refusal *why);
-/* Whether a failed commit could still come to life after a crash. database_sync() ends that. */
-bool database_is_in_doubt(const struct database *database);
 int database_sync(struct database *database, struct refusal *why);
 
-/* Calls `take` for each row, and stops at the first result of it that is not 0 and returns that.
- * Otherwise returns 0, -ENOMEM or -EIO. */
-typedef int row_fn(void *context, sqlite3_stmt *row);
-int database_read(struct database *database, const char *sql, const struct value *values,
-                  row_fn *take, void *context);
+/* Statements are prepared once, and found again by the address of their text, which must be a
+ * constant. `numbers` has one entry for each parameter, or is NULL. */
+#define NUMBERS(...) ((const int64_t[]){__VA_ARGS__})
 
-/* Copies a text column, or "" for NULL. Returns 0 or -ENOMEM. */
-int column_text(sqlite3_stmt *row, int column, char *text, size_t size);
-#define READ_TEXT(array, row, column) column_text(row, column, array, sizeof(array))
+/* Runs a statement inside a transaction, unless an earlier one failed. */
+void database_write(struct database *database, const char *sql, const int64_t *numbers);
+
+/* Calls `take` for each row. Its first result that is not 0 stops that, and is returned. */
+typedef int row_fn(void *context, sqlite3_stmt *row);
+int database_read(struct database *database, const char *sql, const int64_t *numbers, row_fn *take,
+                  void *context);
+
+/* For table.c: the two halves of database_read(). `table` is NULL or tells equal texts apart. */
+sqlite3_stmt *database_find(const struct database *database, const void *table, const char *sql);
+int database_prepare(struct database *database, const void *table, const char *sql,
+                     const char *full_text, sqlite3_stmt **statement);
+int database_run(struct database *database, sqlite3_stmt *statement, const int64_t *numbers,
+                 row_fn *take, void *context);

@@ -1,8 +1,34 @@
-#include "ledger.h"
+/* The record of past use: each ended session, and each user's GPU time by month. */
+#include "array.h"
+#include "store.h"
+#include "table.h"
 
-#include "database.h"
+#include <math.h>
 
-#include <time.h>
+static const struct column history_columns[] = {
+    COLUMN("number", struct past_session, number),
+    COLUMN("id", struct past_session, id),
+    COLUMN("uid", struct past_session, uid),
+    COLUMN("request", struct past_session, request),
+    COLUMN("gpus", struct past_session, gpus),
+    COLUMN("created", struct past_session, created),
+    COLUMN("granted", struct past_session, granted),
+    COLUMN("ended", struct past_session, ended),
+    COLUMN("gpu_seconds", struct past_session, gpu_seconds),
+    COLUMN("reason", struct past_session, reason),
+};
+
+static const struct column usage_columns[] = {
+    COLUMN("month", struct monthly_use, month),
+    COLUMN("uid", struct monthly_use, uid),
+    COLUMN("gpu_seconds", struct monthly_use, gpu_seconds),
+};
+
+static const struct table history = {"history", history_columns, COUNT_OF(history_columns), 0};
+/* Without its number, which SQLite gives. */
+static const struct table new_history = {"history", history_columns + 1,
+                                         COUNT_OF(history_columns) - 1, 0};
+static const struct table usage = {"usage", usage_columns, COUNT_OF(usage_columns), 0};
 
 /* Returns the month of a wall time, as 202612, and when it ends. */
 static int month_of(int64_t wall, int64_t *end)
@@ -15,136 +41,106 @@ static int month_of(int64_t wall, int64_t *end)
     return (date.tm_year + 1900) * 100 + date.tm_mon + 1;
 }
 
-typedef void month_fn(void *context, int month, uid_t uid, double gpu_seconds);
-
-/* The length comes from the boot clock, so that setting the date bills nobody. */
+/* Gives `take` the claim's use up to now, as a struct monthly_use for each month, and returns the
+ * total. The length comes from the boot clock, so that setting the date bills nobody. */
 static double split_by_month(const struct claim *claim, uid_t uid, struct moment now,
-                             month_fn *take, void *context)
+                             int (*take)(void *context, void *use), void *context)
 {
     double total = 0;
     for (int64_t from = MAX(now.wall - (now.boot - claim->since), 0), end; from < now.wall;
          from = end) {
-        int month = month_of(from, &end);
-        double part = (double)(MIN(end, now.wall) - from) / SECOND * claim->weight / WHOLE_GPU;
-        take(context, month, uid, part);
-        total += part;
+        struct monthly_use use = {.month = month_of(from, &end), .uid = uid};
+        use.gpu_seconds = (double)(MIN(end, now.wall) - from) / SECOND * claim->weight / WHOLE_GPU;
+        take(context, &use);
+        total += use.gpu_seconds;
     }
     return total;
 }
 
-static void book_month(void *database, int month, uid_t uid, double gpu_seconds)
+static int book_month(void *database, void *row)
 {
+    const struct monthly_use *use = row;
     database_write(database,
-                   "INSERT INTO usage VALUES (?, ?, ?3)"
-                   " ON CONFLICT (month, uid) DO UPDATE SET gpu_seconds = gpu_seconds + ?3",
-                   VALUES(INTEGER(month), INTEGER(uid), REAL(gpu_seconds)));
-}
-
-double ledger_book_claim(struct alloc *alloc, uid_t uid, const struct claim *claim,
-                         struct moment now)
-{
-    return split_by_month(claim, uid, now, book_month, alloc->database);
-}
-
-void ledger_add_history(struct alloc *alloc, const struct session *session, enum end_reason reason,
-                        double gpu_seconds, struct moment now)
-{
-    char gpus[GPU_LIST_SIZE];
-    gpu_set_format(session_gpus(session), ' ', gpus);
-    database_write(alloc->database, "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                   VALUES(TEXT(session->id), INTEGER(session->owner.uid), TEXT(session->request),
-                          TEXT(gpus), INTEGER(session->created), INTEGER(session->granted),
-                          INTEGER(now.wall), REAL(gpu_seconds), TEXT(end_reason_name(reason))));
-    database_write(alloc->database, "DELETE FROM history WHERE number <= last_insert_rowid() - ?",
-                   VALUES(INTEGER(HISTORY_MAX)));
-}
-
-struct history_reader {
-    uint64_t *last;
-    past_session_fn *take;
-    void *context;
-};
-
-static int take_history_row(void *context, sqlite3_stmt *row)
-{
-    const struct history_reader *reader = context;
-    struct past_session session = {.uid = (uid_t)sqlite3_column_int64(row, 2),
-                                   .created = sqlite3_column_int64(row, 5),
-                                   .granted = sqlite3_column_int64(row, 6),
-                                   .ended = sqlite3_column_int64(row, 7),
-                                   .gpu_seconds = sqlite3_column_double(row, 8)};
-    if (READ_TEXT(session.id, row, 1) || READ_TEXT(session.request, row, 3) ||
-        READ_TEXT(session.gpus, row, 4) || READ_TEXT(session.reason, row, 9))
-        return -ENOMEM;
-    *reader->last = (uint64_t)sqlite3_column_int64(row, 0);
-    reader->take(reader->context, &session);
+                   "INSERT INTO usage (month, uid, gpu_seconds) VALUES (?, ?, ? / 1e9) ON CONFLICT"
+                   " (month, uid) DO UPDATE SET gpu_seconds = gpu_seconds + excluded.gpu_seconds",
+                   NUMBERS(use->month, use->uid, llround(use->gpu_seconds * 1e9)));
     return 0;
 }
 
-int alloc_history(const struct alloc *alloc, uint64_t *last, unsigned limit, past_session_fn *take,
-                  void *context)
+double ledger_book_claim(struct store *store, uid_t uid, const struct claim *claim,
+                         struct moment now)
 {
-    return database_read(alloc->database,
-                         "SELECT * FROM history WHERE number > ? ORDER BY number LIMIT ?",
-                         VALUES(INTEGER(*last), INTEGER(limit)), take_history_row,
-                         &(struct history_reader){last, take, context});
+    return split_by_month(claim, uid, now, book_month, &store->database);
 }
 
-/* Kept in order, so that a month and user is found by bisection. */
-struct usage_table {
+void ledger_add_history(struct store *store, const struct session *session, struct moment now)
+{
+    struct past_session past = {.uid = session->owner.uid,
+                                .created = session->created,
+                                .granted = session->granted,
+                                .ended = now.wall,
+                                .gpu_seconds = session->gpu_seconds};
+    SET_TEXT(past.id, session->id);
+    SET_TEXT(past.request, session->request ? session->request : "");
+    SET_TEXT(past.reason, end_reason_name(session->end_reason));
+    gpu_set_format(session_gpus(session), ' ', past.gpus);
+    table_put(&store->database, &new_history, &past);
+    database_write(&store->database, "DELETE FROM history WHERE number <= last_insert_rowid() - ?",
+                   NUMBERS(HISTORY_MAX));
+}
+
+int ledger_history(struct store *store, uint64_t after, unsigned limit,
+                   int (*take)(void *context, void *past_session), void *context)
+{
+    return table_read(&store->database, &history, "WHERE number > ? ORDER BY number LIMIT ?",
+                      NUMBERS((int64_t)after, limit), &(struct past_session){0}, take, context);
+}
+
+struct use_list {
     struct monthly_use *rows;
     size_t count;
     int error;
 };
 
-static void add_use(void *context, int month, uid_t uid, double gpu_seconds)
+static int add_use(void *context, void *use)
 {
-    struct usage_table *table = context;
-    size_t at = 0;
-    for (size_t end = table->count; at < end;) {
-        const struct monthly_use *middle = &table->rows[(at + end) / 2];
-        if (middle->month < month || (middle->month == month && middle->uid < uid))
-            at = (at + end) / 2 + 1;
-        else
-            end = (at + end) / 2;
-    }
-    if (at < table->count && table->rows[at].month == month && table->rows[at].uid == uid) {
-        table->rows[at].gpu_seconds += gpu_seconds;
-        return;
-    }
-    struct monthly_use *rows = reallocarray(table->rows, table->count + 1, sizeof(*rows));
-    if (!rows) {
-        table->error = -ENOMEM;
-        return;
-    }
-    memmove(rows + at + 1, rows + at, (table->count++ - at) * sizeof(*rows));
-    rows[at] = (struct monthly_use){month, uid, gpu_seconds};
-    table->rows = rows;
+    struct use_list *list = context;
+    struct monthly_use *added = APPEND(list->rows, list->count);
+    if (added)
+        *added = *(const struct monthly_use *)use;
+    else
+        list->error = -ENOMEM;
+    return list->error;
 }
 
-static int take_usage_row(void *table, sqlite3_stmt *row)
+static int compare_uses(const void *a, const void *b)
 {
-    add_use(table, sqlite3_column_int(row, 0), (uid_t)sqlite3_column_int64(row, 1),
-            sqlite3_column_double(row, 2));
-    return 0;
+    const struct monthly_use *first = a, *second = b;
+    return first->month != second->month ? COMPARE(first->month, second->month)
+                                         : COMPARE(first->uid, second->uid);
 }
 
-int alloc_usage(const struct alloc *alloc, struct moment now, struct monthly_use **rows,
-                size_t *count)
+int ledger_usage(struct store *store, struct moment now, struct monthly_use **rows, size_t *count)
 {
-    struct usage_table table = {0};
-    int error = database_read(alloc->database, "SELECT * FROM usage ORDER BY month, uid", NULL,
-                              take_usage_row, &table);
-    for (size_t s = 0; s < alloc->session_count; s++) {
-        const struct session *session = alloc->by_key[s];
+    struct use_list list = {0};
+    int error =
+        table_read(&store->database, &usage, "", NULL, &(struct monthly_use){0}, add_use, &list);
+    FOR_EACH_SESSION(session, store->host)
         for (size_t i = 0; i < session->claim_count; i++)
-            split_by_month(&session->claims[i], session->owner.uid, now, add_use, &table);
+            split_by_month(&session->claims[i], session->owner.uid, now, add_use, &list);
+    if (error || list.error) {
+        free(list.rows);
+        return error ? error : list.error;
     }
-    if (error || table.error) {
-        free(table.rows);
-        return error ? error : table.error;
+    if (list.count > 1)
+        qsort(list.rows, list.count, sizeof(*list.rows), compare_uses);
+    *rows = list.rows;
+    *count = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        if (*count > 0 && compare_uses(&list.rows[*count - 1], &list.rows[i]) == 0)
+            list.rows[*count - 1].gpu_seconds += list.rows[i].gpu_seconds;
+        else
+            list.rows[(*count)++] = list.rows[i];
     }
-    *rows = table.rows;
-    *count = table.count;
     return 0;
 }

@@ -1,9 +1,8 @@
-#include "schema.h"
+/* The database's format, as the steps that led to it. rows.c and ledger.c list today's columns. */
+#include "database.h"
 
-#include "basics.h"
-
-/* Times are microseconds: `deadline`, `since` and `boot_time` on the boot clock of host.boot_id,
- * the others since 1970. A session without claims is queued, and its key is its place. */
+/* Times are microseconds: `wait_until`, `lease_until`, `since` and `boot_time` on the boot clock of
+ * host.boot_id, the others since 1970. The largest integer stands for never. */
 const char *const schema_steps[] = {
     "CREATE TABLE host ("
     "  only_row INTEGER PRIMARY KEY CHECK (only_row = 1),"
@@ -75,6 +74,19 @@ const char *const schema_steps[] = {
     "  gpu_seconds REAL NOT NULL,"
     "  PRIMARY KEY (month, uid)"
     ") WITHOUT ROWID;",
+
+    /* Version 1 had one deadline for the wait and the lease, and no column for the state. */
+    "ALTER TABLE sessions ADD state TEXT NOT NULL DEFAULT 'active';"
+    "ALTER TABLE sessions ADD wait_until INTEGER NOT NULL DEFAULT 9223372036854775807;"
+    "ALTER TABLE sessions RENAME deadline TO lease_until;"
+    "CREATE INDEX claims_by_session ON claims (session);"
+    "UPDATE sessions SET state = 'expired'"
+    "  WHERE pid != 0 AND lease_until <= (SELECT boot_time FROM host);"
+    "UPDATE sessions"
+    "  SET state = 'queued', wait_until = lease_until, lease_until = 9223372036854775807"
+    "  WHERE key NOT IN (SELECT session FROM claims);"
+    "ALTER TABLE gpus ADD drained INTEGER NOT NULL DEFAULT 0;"
+    "UPDATE gpus SET drained = drain_reason IS NOT NULL;",
 };
 
 const size_t schema_version = COUNT_OF(schema_steps);

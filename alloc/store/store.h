@@ -1,17 +1,51 @@
-/* GPUs and sessions as rows. The writers run between store_begin() and store_commit(). */
+/* The host in its database. Functions that take `why` return 0 or a refusal. */
 #pragma once
 
-#include "alloc/state.h"
+#include "alloc/model/change.h"
+#include "database.h"
 
-void store_begin(struct alloc *alloc, bool durable);
-/* Returns 0, -ENOSPC, -ENOMEM or -EIO. */
-int store_commit(struct alloc *alloc, struct moment now, struct refusal *why);
+/* The row that every commit updates. */
+struct host_record {
+    int only_row;
+    bool simulated;
+    char boot_id[BOOT_ID_SIZE]; /* empty in a new database */
+    uint64_t last_key;
+    struct moment written; /* tells the next boot until when sessions ran, and how clocks stood */
+    uint64_t receipt;
+};
 
-void store_put_gpu(struct alloc *alloc, unsigned number, const struct device *device,
-                   const char *drain_reason);
-void store_delete_gpu(struct alloc *alloc, unsigned number);
+struct store {
+    struct database database;
+    struct host *host;
+    struct host_record record;
+    int64_t sync_due; /* boot clock */
+};
 
-void store_put_session(struct alloc *alloc, const struct session *session);
-void store_delete_session(struct alloc *alloc, const struct session *session);
-void store_add_claim(struct alloc *alloc, const struct session *session, const struct claim *claim);
-void store_delete_claim(struct alloc *alloc, const struct claim *claim);
+/* rows.c */
+
+/* Fills an empty host. Returns 0, -ENOMEM, -EIO, or -EPROTO for rows that contradict each other.
+ * After a failure the host is fit only for freeing. */
+int store_load(struct store *store);
+
+/* The writers below run between these two. */
+void store_begin(struct store *store, bool durable);
+int store_commit(struct store *store, struct moment now, struct refusal *why);
+
+/* Also adds the GPU seconds of the slots that are given back to change->next. */
+void store_write_change(struct store *store, struct change *change, struct moment now);
+void store_put_gpu(struct store *store, const struct gpu *gpu);
+void store_delete_gpu(struct store *store, unsigned number);
+/* Moves the times on the boot clock, in the database and in memory. */
+void store_shift_boot_clock(struct store *store, int64_t shift);
+
+/* ledger.c: the record of past use */
+
+/* Books a claim that ends now to its user's months, and returns its GPU seconds. */
+double ledger_book_claim(struct store *store, uid_t uid, const struct claim *claim,
+                         struct moment now);
+void ledger_add_history(struct store *store, const struct session *session, struct moment now);
+
+/* As alloc_history() and alloc_usage(). */
+int ledger_history(struct store *store, uint64_t after, unsigned limit,
+                   int (*take)(void *context, void *past_session), void *context);
+int ledger_usage(struct store *store, struct moment now, struct monthly_use **rows, size_t *count);

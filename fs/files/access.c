@@ -1,12 +1,12 @@
 /* The files that tell a job how to reach its GPUs. */
 #include "fs/grant/container.h"
 #include "fs/grant/environment.h"
-#include "fs/session/fence.h"
-#include "show.h"
+#include "handlers.h"
 
 static int access_of(const struct view *view, struct access *access)
 {
-    return access_init(access, view->daemon, view->node.session, view->node.gpu, view->why);
+    return access_init(access, files_of(view)->host, node_session(&view->node),
+                       node_gpu(&view->node), view->why);
 }
 
 static int print_path(void *out, const char *path)
@@ -29,13 +29,13 @@ static int show_variables(const struct view *view, enum job_place place, const c
     int error = access_of(view, &access);
     if (error)
         return error;
-    /* The job is the owner's. If the owner reads this, the job will start in the reader's cgroup.
-     */
+    /* The job runs as the owner, and in the reader's cgroup if it is the owner who reads. */
     uid_t user = access.session ? access.session->owner.uid : view->reader;
-    access.is_fenced =
-        fence_applies(view->daemon->fence, user, view->reader == user ? view->reader_thread : 0);
+    access.is_fenced = fence_applies(files_of(view)->enforcement, user,
+                                     view->reader == user ? view->reader_thread : 0);
     if (access.is_fenced)
-        access.openable = gpu_set_or(fence_openable(view->daemon, user), access.gpus);
+        access.openable =
+            gpu_set_or(fence_openable(files_of(view)->enforcement, user), access.gpus);
     environment_print(&access, place, prefix, out);
     return 0;
 }

@@ -1,13 +1,11 @@
-#include "events.h"
-
+/* The recent changes, for the readers of `events`. Nothing is kept while there are none. */
 #include "fs/util/text.h"
 #include "fs/util/users.h"
-#include "fs/vfs/reading.h"
-#include "show.h"
+#include "handlers.h"
 
 #include <inttypes.h>
 
-enum { EVENTS_PER_READ = 64 };
+enum { EVENT_BACKLOG = 4096, EVENTS_PER_READ = 64 };
 
 /* In a cursor: the daemon has changed since the reader's last line. */
 #define AFTER_RESTART (UINT64_C(1) << 63)
@@ -22,9 +20,9 @@ struct event {
 };
 
 struct events {
-    const struct daemon *daemon;
+    const struct host *host;
     sd_event_source *wake;
-    struct handle_list readers;
+    struct listeners readers;
     uint64_t count; /* ever added; a reader's cursor is how many it has passed */
     const char *gpu_conditions[GPU_MAX];
     uint64_t gpu_id_hashes[GPU_MAX];
@@ -34,20 +32,17 @@ struct events {
 /* Readers are served after the write that caused the change has its answer. */
 static int on_wake(sd_event_source *source, void *context)
 {
-    struct events *events = context;
-    struct handle *handle;
-    LIST_FOREACH(handle, &events->readers, watch_link)
-        reading_wake(handle);
+    listeners_wake(&((struct events *)context)->readers);
     return 0;
 }
 
-int events_start(struct daemon *daemon)
+int events_start(struct files *files)
 {
-    struct events *events = daemon->events = calloc(1, sizeof(*events));
+    struct events *events = files->events = calloc(1, sizeof(*events));
     if (!events)
         return -ENOMEM;
-    events->daemon = daemon;
-    int error = sd_event_add_defer(daemon->loop, &events->wake, on_wake, events);
+    events->host = files->host;
+    int error = sd_event_add_defer(files->runner->loop, &events->wake, on_wake, events);
     return MIN(error, 0);
 }
 
@@ -66,7 +61,8 @@ static struct event *add(struct events *events, const char *what, const char *de
     return event;
 }
 
-void events_add_session(struct events *events, const struct session *session, enum change change)
+void events_add_session(struct events *events, const struct session *session,
+                        enum change_kind change)
 {
     static const char *const names[] = {
         [CHANGE_QUEUED] = "queued", [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
@@ -81,28 +77,28 @@ void events_add_session(struct events *events, const struct session *session, en
     SET_TEXT(event->session, session->id);
 }
 
-/* NULL for a GPU that is not listed. */
-static const char *condition_of(const struct alloc *alloc, struct gpu_set listed, unsigned number)
+/* A GPU's state apart from its slots, whose changes are the sessions' events. NULL if it is not
+ * listed. */
+static const char *condition_of(const struct host *host, struct gpu_set listed, unsigned number)
 {
     if (!gpu_set_has(listed, number))
         return NULL;
-    enum gpu_state state = alloc_gpu_state(alloc, alloc_gpu(alloc, number));
+    enum gpu_state state = host_gpu_state(host, host->gpus[number]);
     return gpu_state_name(state == GPU_PARTIAL || state == GPU_FULL ? GPU_FREE : state);
 }
 
 static void compare_gpus(struct events *events, bool report)
 {
-    const struct alloc *alloc = events->daemon->alloc;
-    struct gpu_set listed = alloc_listed_gpus(alloc);
+    const struct host *host = events->host;
+    struct gpu_set listed = host_listed_gpus(host);
     for (unsigned number = 0; number < GPU_MAX; number++) {
-        const char *condition = condition_of(alloc, listed, number);
-        const char *id = condition ? alloc_gpu(alloc, number)->device.id : "";
+        const char *condition = condition_of(host, listed, number);
+        const char *id = condition ? host->gpus[number]->device.id : "";
         uint64_t id_hash = text_hash(id, strlen(id));
         if (report && (condition != events->gpu_conditions[number] ||
                        id_hash != events->gpu_id_hashes[number])) {
             const char *state =
-                condition ? gpu_state_name(alloc_gpu_state(alloc, alloc_gpu(alloc, number)))
-                          : "gone";
+                condition ? gpu_state_name(host_gpu_state(host, host->gpus[number])) : "gone";
             gpu_set_add(&add(events, "gpu", state)->gpus, number);
         }
         events->gpu_conditions[number] = condition;
@@ -110,22 +106,25 @@ static void compare_gpus(struct events *events, bool report)
     }
 }
 
-void events_add_gpus(struct events *events)
+void files_note_gpus(void *files)
 {
+    struct events *events = ((struct files *)files)->events;
     if (!LIST_EMPTY(&events->readers))
         compare_gpus(events, true);
 }
 
-void events_subscribe(struct events *events, struct handle *handle)
+void open_events(void *files, struct handle *handle, const struct node *node)
 {
+    struct events *events = ((struct files *)files)->events;
     compare_gpus(events, !LIST_EMPTY(&events->readers));
     handle->progress.cursor = events->count;
-    handle_watch(handle, &events->readers);
+    listen_to(&handle->listener, &events->readers);
 }
 
-void events_resubscribe(struct events *events, struct handle *handle)
+/* Events do not outlive the daemon, so the reader is told of a gap and goes on from where it is. */
+void resume_events(void *files, struct handle *handle)
 {
-    events_subscribe(events, handle);
+    open_events(files, handle, NULL);
     handle->progress.cursor |= AFTER_RESTART;
     handle->progress.start = -1;
 }
@@ -145,7 +144,7 @@ static void print_event(const struct event *event, FILE *out)
 
 int show_events(const struct view *view, FILE *out)
 {
-    const struct events *events = view->daemon->events;
+    const struct events *events = files_of(view)->events;
     uint64_t *cursor = view->cursor;
     uint64_t oldest = events->count - MIN(events->count, EVENT_BACKLOG);
     char time[TIME_TEXT_SIZE];

@@ -1,6 +1,8 @@
-/* The facts and the state of one GPU. */
+/* The facts and the state of one GPU, and its `ctl`. */
+#include "fs/grant/runtime_facts.h"
+#include "fs/util/log.h"
 #include "fs/util/text.h"
-#include "show.h"
+#include "handlers.h"
 
 #include <inttypes.h>
 
@@ -20,67 +22,68 @@ static int print_number(FILE *out, bool is_known, uint64_t number)
 
 int show_gpu_path(const struct view *view, FILE *out)
 {
-    (void)fprintf(out, "../gpus/%u", view->node.gpu->number);
+    (void)fprintf(out, "../gpus/%u", node_gpu(&view->node)->number);
     return 0;
 }
 
 int show_gpu_id(const struct view *view, FILE *out)
 {
-    return print_text(out, view->node.gpu->device.id);
+    return print_text(out, node_gpu(&view->node)->device.id);
 }
 
 int show_gpu_pci(const struct view *view, FILE *out)
 {
-    return print_text(out, view->node.gpu->device.pci);
+    return print_text(out, node_gpu(&view->node)->device.pci);
 }
 
 int show_gpu_vendor(const struct view *view, FILE *out)
 {
-    return print_text(out, vendor_name(view->node.gpu->device.vendor));
+    return print_text(out, vendor_name(node_gpu(&view->node)->device.vendor));
 }
 
 int show_gpu_model(const struct view *view, FILE *out)
 {
-    return print_text(out, view->node.gpu->device.model);
+    return print_text(out, node_gpu(&view->node)->device.model);
 }
 
 int show_gpu_driver(const struct view *view, FILE *out)
 {
-    return print_text(out, view->node.gpu->device.driver);
+    return print_text(out, node_gpu(&view->node)->device.driver);
 }
 
 int show_gpu_arch(const struct view *view, FILE *out)
 {
-    return print_text(out, view->node.gpu->device.arch);
+    return print_text(out, node_gpu(&view->node)->device.arch);
 }
 
 int show_gpu_memory(const struct view *view, FILE *out)
 {
-    uint64_t memory = view->node.gpu->device.memory;
+    uint64_t memory = node_gpu(&view->node)->device.memory;
     return print_number(out, memory > 0, memory);
 }
 
 int show_gpu_compute_units(const struct view *view, FILE *out)
 {
-    unsigned units = view->node.gpu->device.compute_units;
+    unsigned units = node_gpu(&view->node)->device.compute_units;
     return print_number(out, units > 0, units);
 }
 
 int show_gpu_numa(const struct view *view, FILE *out)
 {
-    int numa = view->node.gpu->device.numa;
+    int numa = node_gpu(&view->node)->device.numa;
     return print_number(out, numa >= 0, (uint64_t)numa);
 }
 
 int show_gpu_partition(const struct view *view, FILE *out)
 {
-    int partition = view->node.gpu->device.partition;
+    int partition = node_gpu(&view->node)->device.partition;
     return partition < 0 ? print_text(out, "none") : print_number(out, true, (uint64_t)partition);
 }
 
 int show_gpu_state(const struct view *view, FILE *out)
 {
-    return print_text(out, gpu_state_name(alloc_gpu_state(view->daemon->alloc, view->node.gpu)));
+    return print_text(out,
+                      gpu_state_name(host_gpu_state(files_of(view)->host, node_gpu(&view->node))));
 }
 
 static const char *link_name(struct link link, enum vendor vendor)
@@ -94,13 +97,14 @@ static const char *link_name(struct link link, enum vendor vendor)
 
 int show_gpu_links(const struct view *view, FILE *out)
 {
-    const struct gpu *gpu = view->node.gpu;
-    FOR_EACH_GPU(number, alloc_listed_gpus(view->daemon->alloc)) {
-        const struct gpu *other = alloc_gpu(view->daemon->alloc, number);
+    const struct gpu *gpu = node_gpu(&view->node);
+    FOR_EACH_GPU(number, host_listed_gpus(files_of(view)->host)) {
+        const struct gpu *other = files_of(view)->host->gpus[number];
         if (other == gpu || !gpu_is_present(gpu) || !gpu_is_present(other))
             continue;
-        struct link link = inventory_link(view->daemon->inventory, (size_t)gpu->inventory_index,
-                                          (size_t)other->inventory_index);
+        struct link link =
+            inventory_link(files_of(view)->host->inventory, (size_t)gpu->inventory_index,
+                           (size_t)other->inventory_index);
         (void)fprintf(out, "%u %s ", number, link_name(link, gpu->device.vendor));
         print_number(out, link.weight > 0, link.weight);
     }
@@ -109,15 +113,56 @@ int show_gpu_links(const struct view *view, FILE *out)
 
 int show_gpu_users(const struct view *view, FILE *out)
 {
-    const struct principals *users = view->node.gpu->users;
+    const struct principals *users = node_gpu(&view->node)->users;
     char safe[4 * sizeof(users->members->name)];
     for (size_t i = 0; users && i < users->count; i++)
         print_text(out, ESCAPED(users->members[i].name, safe));
     return users ? 0 : print_text(out, "*");
 }
 
-int show_slot(const struct view *view, FILE *out)
+int show_gpu_runtimes(const struct view *view, FILE *out)
 {
-    const struct session *holder = view->node.gpu->holders[view->node.slot];
-    return holder ? print_text(out, holder->id) : 0;
+    const struct gpu *gpu = node_gpu(&view->node);
+    bool simulated = files_of(view)->host->inventory->simulated;
+    struct installed_runtimes installed;
+    int error = runtimes_find_installed(&installed);
+    if (error)
+        return REFUSE(view->why, -error, "cannot look for runtimes: %s", strerror(-error));
+    print_runtimes(out, "", &gpu->device, simulated, &installed);
+    if (gpu->device.vendor == VENDOR_AMD && !simulated)
+        (void)fprintf(out, "hsa_override %s\n", *gpu->hsa_override ? gpu->hsa_override : "none");
+    return 0;
+}
+
+int write_ctl(struct command *command, char *line, struct refusal *why)
+{
+    const struct files *files = command->context;
+    const struct gpu *gpu = node_gpu(&command->node);
+    struct asker asker = asker_of(command);
+    unsigned number = gpu->number;
+    if (!asker.who.admin)
+        return REFUSE(why, EPERM, "only an admin may write to ctl");
+    const char *verb = strsep(&line, " \t");
+    const char *reason = line ? text_trim(line) : "";
+    int error;
+    if (strcasecmp(verb, "drain") == 0) {
+        command->handle->progress.undo.kind = gpu->drained ? UNDO_IMPOSSIBLE : UNDO_POSSIBLE;
+        error = alloc_drain(files->alloc, number, reason, asker.now, why);
+    } else if (strcasecmp(verb, "resume") == 0 && !line) {
+        error = alloc_drain(files->alloc, number, NULL, asker.now, why);
+    } else if (strcasecmp(verb, "forget") == 0 && !line) {
+        error = alloc_forget(files->alloc, number, asker.now, why);
+    } else {
+        return REFUSE(why, EINVAL, "ctl takes 'drain [REASON]', 'resume' or 'forget'");
+    }
+    if (!error)
+        log_line(LOG_NOTICE, "GPU %u: uid %u wrote: %s %s", number, asker.who.uid, verb, reason);
+    return error;
+}
+
+/* Only a new drain can be taken back. */
+int undo_ctl(struct command *command, struct refusal *why)
+{
+    const struct files *files = command->context;
+    return alloc_drain(files->alloc, node_gpu(&command->node)->number, NULL, moment_now(), why);
 }

@@ -1,8 +1,7 @@
-/* The small files at the top of the mount. */
-#include "errors.h"
+/* The files at the top of the mount that tell of the whole host. */
+#include "fs/reports/reports.h"
 #include "fs/util/users.h"
-#include "fs/vfs/handle.h"
-#include "show.h"
+#include "handlers.h"
 
 int show_readme(const struct view *view, FILE *out)
 {
@@ -32,28 +31,41 @@ int show_readme(const struct view *view, FILE *out)
     return 0;
 }
 
-int show_errors(const struct view *view, FILE *out)
-{
-    refusals_print(view->daemon->refusals, view->reader, out);
-    return 0;
-}
-
 int show_queue(const struct view *view, FILE *out)
 {
     size_t position = 0;
-    FOR_EACH_SESSION(session, view->daemon->alloc)
-        if (session->state == SESSION_QUEUED)
-            (void)fprintf(out, "%zu %s %s %s : waits for %s\n", ++position, session->id,
-                          user_word(session->owner.uid), session->request,
-                          alloc_waits_for(session));
+    FOR_EACH_WAITER(waiter, files_of(view)->host) {
+        const struct session *session = waiter->session;
+        (void)fprintf(out, "%zu %s %s %s : waits for %s\n", ++position, session->id,
+                      user_word(session->owner.uid), session->request, waiter_waits_for(waiter));
+    }
     return 0;
 }
 
-int show_answer(const struct view *view, FILE *out)
+int show_status(const struct view *view, FILE *out)
 {
-    struct view of_session = *view;
-    of_session.node.session = alloc_session(view->daemon->alloc, view->handle->progress.session);
-    if (!of_session.node.session)
-        return 0; /* nothing was written through this descriptor */
-    return of_session.node.session->state == SESSION_QUEUED ? -EAGAIN : show_env(&of_session, out);
+    return report_status(files_of(view)->monitor, out);
+}
+
+int show_status_json(const struct view *view, FILE *out)
+{
+    return report_status_json(files_of(view)->monitor, out);
+}
+
+int show_metrics(const struct view *view, FILE *out)
+{
+    int error = report_metrics(files_of(view)->alloc, files_of(view)->monitor, out);
+    return error ? REFUSE(view->why, -error, "the record of use cannot be read") : 0;
+}
+
+int show_usage(const struct view *view, FILE *out)
+{
+    int error = report_usage(files_of(view)->alloc, out);
+    return error ? REFUSE(view->why, -error, "the record of use cannot be read") : 0;
+}
+
+int show_history(const struct view *view, FILE *out)
+{
+    int error = report_history(files_of(view)->alloc, view->cursor, out);
+    return error ? REFUSE(view->why, -error, "the history cannot be read") : 0;
 }

@@ -1,24 +1,24 @@
-/* The state of one session. */
+/* The state and the terms of one session. */
 #include "fs/util/users.h"
-#include "show.h"
+#include "handlers.h"
 
 #include <inttypes.h>
 
 int show_session_state(const struct view *view, FILE *out)
 {
-    (void)fprintf(out, "%s\n", session_state_name(view->node.session->state));
+    (void)fprintf(out, "%s\n", session_state_name(node_session(&view->node)->state));
     return 0;
 }
 
 int show_session_owner(const struct view *view, FILE *out)
 {
-    (void)fprintf(out, "%s\n", user_name(view->node.session->owner.uid));
+    (void)fprintf(out, "%s\n", user_name(node_session(&view->node)->owner.uid));
     return 0;
 }
 
 int show_session_gpus(const struct view *view, FILE *out)
 {
-    struct gpu_set gpus = session_gpus(view->node.session);
+    struct gpu_set gpus = session_gpus(node_session(&view->node));
     FOR_EACH_GPU(number, gpus)
         (void)fprintf(out, "%u\n", number);
     return 0;
@@ -26,23 +26,15 @@ int show_session_gpus(const struct view *view, FILE *out)
 
 int show_session_slots(const struct view *view, FILE *out)
 {
-    const struct session *session = view->node.session;
+    const struct session *session = node_session(&view->node);
     for (size_t i = 0; i < session->claim_count; i++)
         (void)fprintf(out, "%u/%u\n", session->claims[i].gpu, session->claims[i].slot);
     return 0;
 }
 
-int show_session_wait(const struct view *view, FILE *out)
-{
-    if (view->node.session->state == SESSION_QUEUED)
-        return -EAGAIN;
-    (void)fputs("active\n", out);
-    return 0;
-}
-
 int show_session_lease(const struct view *view, FILE *out)
 {
-    int64_t left = session_lease_left(view->node.session, moment_now());
+    int64_t left = session_lease_left(node_session(&view->node), moment_now());
     if (left == NEVER)
         (void)fputs("none\n", out);
     else
@@ -50,12 +42,45 @@ int show_session_lease(const struct view *view, FILE *out)
     return 0;
 }
 
+int write_lease(struct command *command, char *line, struct refusal *why)
+{
+    const struct files *files = command->context;
+    bool is_none = strcasecmp(line, "none") == 0;
+    /* The file reads as seconds, so here a bare number has a unit. */
+    char time[WRITE_SIZE_LIMIT + 1];
+    (void)snprintf(time, sizeof(time), "%s%s", line, line[strspn(line, "0123456789")] ? "" : "s");
+    int64_t lease = 0;
+    int error = is_none ? 0 : parse_duration("lease", time, &lease, why);
+    if (error)
+        return error;
+    if (!is_none && lease == 0)
+        return REFUSE(why, EINVAL, "a lease must be longer than 0; write none to remove it");
+    struct asker asker = asker_of(command);
+    struct outcome outcome;
+    error = alloc_renew(files->alloc, &asker, command->node.subject, lease, &outcome, why);
+    return keep_outcome(command, error, &outcome);
+}
+
 int show_session_pid(const struct view *view, FILE *out)
 {
-    pid_t pid = view->node.session->terms.process.pid;
+    pid_t pid = node_session(&view->node)->terms.process.pid;
     if (pid)
         (void)fprintf(out, "%d\n", pid);
     else
         (void)fputs("none\n", out);
     return 0;
+}
+
+int write_pid(struct command *command, char *line, struct refusal *why)
+{
+    const struct files *files = command->context;
+    struct asker asker = asker_of(command);
+    struct outcome outcome;
+    pid_t pid = 0;
+    int error = strcasecmp(line, "none") == 0 ? 0 : parse_pid(line, &pid, why);
+    if (!error && pid)
+        error = asker_bind(&asker, command, pid, false, why);
+    if (!error)
+        error = alloc_rebind(files->alloc, &asker, command->node.subject, &outcome, why);
+    return keep_outcome(command, error, &outcome);
 }

@@ -1,9 +1,9 @@
 #include "access.h"
 
-int access_init(struct access *access, const struct daemon *daemon, const struct session *session,
+int access_init(struct access *access, const struct host *host, const struct session *session,
                 const struct gpu *gpu, struct refusal *why)
 {
-    *access = (struct access){.daemon = daemon, .session = session};
+    *access = (struct access){.host = host, .session = session};
     if (session && session->state == SESSION_QUEUED)
         return REFUSE(why, ENODATA, "the session is still queued; first: cat sessions/%s/wait",
                       session->id);
@@ -12,7 +12,7 @@ int access_init(struct access *access, const struct daemon *daemon, const struct
     else
         gpu_set_add(&access->gpus, gpu->number);
     FOR_EACH_GPU(number, access->gpus)
-        if (!gpu_is_present(alloc_gpu(daemon->alloc, number)))
+        if (!gpu_is_present(host->gpus[number]))
             return REFUSE(why, ENODEV, "GPU %u is missing; release it and take another", number);
     return 0;
 }
@@ -40,26 +40,25 @@ static bool is_listed_before(const struct access *access, const struct gpu *gpu,
     if (gpu->device.partition < 0)
         return false;
     FOR_EACH_GPU(number, access->gpus)
-        if (number < gpu->number &&
-            has_node(&alloc_gpu(access->daemon->alloc, number)->device.nodes, path))
+        if (number < gpu->number && has_node(&access->host->gpus[number]->device.nodes, path))
             return true;
     return false;
 }
 
 int access_each_node(const struct access *access, node_fn *take, void *context)
 {
-    const struct daemon *daemon = access->daemon;
+    const struct host *host = access->host;
     bool has_vendor[VENDOR_COUNT] = {0};
     FOR_EACH_GPU(number, access->gpus)
-        has_vendor[alloc_gpu(daemon->alloc, number)->device.vendor] = true;
+        has_vendor[host->gpus[number]->device.vendor] = true;
     int error = 0;
     for (unsigned vendor = 0; vendor < VENDOR_COUNT; vendor++) {
-        const struct node_list *shared = &daemon->inventory->shared_nodes[vendor];
+        const struct node_list *shared = &host->inventory->shared_nodes[vendor];
         for (unsigned i = 0; has_vendor[vendor] && i < shared->count && !error; i++)
             error = take(context, shared->paths[i]);
     }
     FOR_EACH_GPU(number, access->gpus) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        const struct gpu *gpu = host->gpus[number];
         for (unsigned i = 0; i < gpu->device.nodes.count && !error; i++)
             if (!is_listed_before(access, gpu, gpu->device.nodes.paths[i]))
                 error = take(context, gpu->device.nodes.paths[i]);

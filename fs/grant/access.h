@@ -1,10 +1,10 @@
 /* What a job needs to reach its GPUs: which they are, and their device nodes. */
 #pragma once
 
-#include "fs/daemon.h"
+#include "host.h"
 
 struct access {
-    const struct daemon *daemon;
+    const struct host *host;
     const struct session *session; /* NULL for one whole GPU, outside any session */
     struct gpu_set gpus;
     /* Under enforcement, the job can open only some of the host's GPUs. */
@@ -14,7 +14,7 @@ struct access {
 
 /* For `session`, or else for `gpu`. Returns 0, -ENODATA while the session is queued, or -ENODEV
  * while a GPU is missing: an empty environment would mean every GPU. */
-int access_init(struct access *access, const struct daemon *daemon, const struct session *session,
+int access_init(struct access *access, const struct host *host, const struct session *session,
                 const struct gpu *gpu, struct refusal *why);
 
 /* How many of the GPU's slots are granted. */

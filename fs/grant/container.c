@@ -44,7 +44,7 @@ static int map_nodes(const struct access *access, struct mapping *mapping, struc
     return access_each_node(access, map_node, mapping);
 }
 
-/* Root's group is no gift to make for a node that everyone can open. */
+/* The container joins the group of each node, but root's group only where the mode demands it. */
 static bool needs_group(const struct mapped_node *node)
 {
     return node->gid != 0 || (node->mode & 0066) == 0060;

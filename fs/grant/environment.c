@@ -2,7 +2,6 @@
 #include "environment.h"
 
 #include "gpu_variables.h"
-#include "site_environment.h"
 
 /* One vendor's part of a grant. */
 struct selection {
@@ -27,7 +26,7 @@ static int index_in_job(const struct printer *printer, const struct device *devi
         return device->runtime_index;
     int index = 0;
     FOR_EACH_GPU(number, *printer->openable) {
-        const struct device *other = &alloc_gpu(printer->access->daemon->alloc, number)->device;
+        const struct device *other = &printer->access->host->gpus[number]->device;
         index += other->vendor == device->vendor && other->runtime_index >= 0 &&
                  other->runtime_index < device->runtime_index;
     }
@@ -44,8 +43,7 @@ static bool selects_by_uuid(const struct printer *printer, enum variable_value k
     }
     /* A MIG instance has no index of its own. */
     if (kind == SELECT_AS_CONFIGURED)
-        return all_have_uuids &&
-               (any_partition || !printer->access->daemon->config->nvidia_indices);
+        return all_have_uuids && (any_partition || !printer->access->host->config->nvidia_indices);
     return all_have_uuids && (kind == SELECT_BY_UUID || kind == SELECT_FOR_HOST_TOOL);
 }
 
@@ -76,10 +74,10 @@ static const char *target_of(const struct gpu *gpu)
     return *gpu->hsa_override ? gpu->hsa_override : gpu->device.gfx_version;
 }
 
-static bool host_has_override(const struct alloc *alloc)
+static bool host_has_override(const struct host *host)
 {
-    FOR_EACH_GPU(number, alloc_listed_gpus(alloc))
-        if (*alloc_gpu(alloc, number)->hsa_override)
+    FOR_EACH_GPU(number, host_listed_gpus(host))
+        if (*host->gpus[number]->hsa_override)
             return true;
     return false;
 }
@@ -89,7 +87,7 @@ static bool host_has_override(const struct alloc *alloc)
 static void print_gfx_version(const struct printer *printer, const char *name,
                               const struct selection *amd)
 {
-    const struct daemon *daemon = printer->access->daemon;
+    const struct host *host = printer->access->host;
     bool any_override = false, one_target = true;
     for (size_t i = 0; i < amd->count; i++) {
         any_override |= *amd->gpus[i]->hsa_override != '\0';
@@ -99,10 +97,10 @@ static void print_gfx_version(const struct printer *printer, const char *name,
         (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, name, target_of(amd->gpus[0]));
         return;
     }
-    bool by_node = amd->count > 0 && host_has_override(daemon->alloc);
+    bool by_node = amd->count > 0 && host_has_override(host);
     for (size_t i = 0; by_node && i < amd->count; i++) {
         const struct gpu *gpu = amd->gpus[i];
-        unsigned node = daemon->inventory->kfd_cpu_nodes + index_in_job(printer, &gpu->device);
+        unsigned node = host->inventory->kfd_cpu_nodes + index_in_job(printer, &gpu->device);
         if (*target_of(gpu))
             (void)fprintf(printer->out, "%s%s_%u=%s\n", printer->prefix, name, node,
                           target_of(gpu));
@@ -158,7 +156,7 @@ static bool is_set(const struct printer *printer, const struct gpu_variable *var
 static void summarize_grant(struct printer *printer)
 {
     const struct access *access = printer->access;
-    const struct inventory *inventory = access->daemon->inventory;
+    const struct inventory *inventory = access->host->inventory;
     /* A simulated session must hide whatever real GPUs there are. */
     for (int vendor = 0; vendor < VENDOR_COUNT; vendor++)
         printer->vendors[vendor].is_on_host = inventory->simulated;
@@ -167,7 +165,7 @@ static void summarize_grant(struct printer *printer)
     printer->least_share = WHOLE_GPU;
     printer->least_memory = UINT64_MAX;
     FOR_EACH_GPU(number, access->gpus) {
-        const struct gpu *gpu = alloc_gpu(access->daemon->alloc, number);
+        const struct gpu *gpu = access->host->gpus[number];
         struct selection *selection = &printer->vendors[gpu->device.vendor];
         if (gpu->device.runtime_index >= 0)
             selection->gpus[selection->count++] = gpu;

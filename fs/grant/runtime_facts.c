@@ -1,6 +1,5 @@
 #include "runtime_facts.h"
 
-#include "fs/files/show.h"
 #include "fs/util/text.h"
 
 static const char *const runtime_keys[RUNTIME_COUNT] = {
@@ -31,11 +30,6 @@ static void print_runtime(FILE *out, const char *indent, const char *key, enum s
         (void)fprintf(out, "%s%s_library %s\n", indent, key, ESCAPED(library, safe));
 }
 
-static bool is_real_amd(const struct device *device, bool simulated)
-{
-    return device->vendor == VENDOR_AMD && !simulated;
-}
-
 void print_runtimes(FILE *out, const char *indent, const struct device *device, bool simulated,
                     const struct installed_runtimes *installed)
 {
@@ -47,24 +41,10 @@ void print_runtimes(FILE *out, const char *indent, const struct device *device, 
         if (i == RUNTIME_ROCM && *library)
             print_field(out, indent, "rocm_version", installed->rocm_version);
     }
-    if (!is_real_amd(device, simulated))
+    if (device->vendor != VENDOR_AMD || simulated)
         return;
     print_field(out, indent, "family", runtimes.amd.family);
     print_field(out, indent, "rocm_releases", runtimes.amd.releases);
     print_field(out, indent, "rocm_releases_checked", rocm_checked_release);
     print_field(out, indent, "hsa_override_needed", runtimes.amd.override);
-}
-
-int show_gpu_runtimes(const struct view *view, FILE *out)
-{
-    const struct gpu *gpu = view->node.gpu;
-    bool simulated = view->daemon->inventory->simulated;
-    struct installed_runtimes installed;
-    int error = runtimes_find_installed(&installed);
-    if (error)
-        return REFUSE(view->why, -error, "cannot look for runtimes: %s", strerror(-error));
-    print_runtimes(out, "", &gpu->device, simulated, &installed);
-    if (is_real_amd(&gpu->device, simulated))
-        print_field(out, "", "hsa_override", *gpu->hsa_override ? gpu->hsa_override : "none");
-    return 0;
 }

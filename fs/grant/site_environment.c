@@ -1,11 +1,12 @@
-#include "site_environment.h"
+/* The extra variables that the configuration gives to GPUs. */
+#include "environment.h"
 
 /* The variable of the narrowest rule that gives the GPU one of that name, or NULL. */
 static const struct variable *variable_of(const struct access *access, unsigned number,
                                           const char *name)
 {
-    const struct config *config = access->daemon->config;
-    const struct gpu *gpu = alloc_gpu(access->daemon->alloc, number);
+    const struct config *config = access->host->config;
+    const struct gpu *gpu = access->host->gpus[number];
     const struct variable *found = NULL;
     enum rule_match narrowest = MATCH_ALL;
     for (size_t r = 0; r < config->gpu_rule_count; r++) {
@@ -56,7 +57,7 @@ static void print_values(const struct access *access, const char *name, FILE *ou
 
 void site_environment_print(const struct access *access, const char *prefix, FILE *out)
 {
-    const struct config *config = access->daemon->config;
+    const struct config *config = access->host->config;
     for (size_t r = 0; r < config->gpu_rule_count; r++) {
         for (size_t v = 0; v < config->gpu_rules[r].variable_count; v++) {
             const struct variable *variable = &config->gpu_rules[r].variables[v];

@@ -16,36 +16,36 @@ struct workers {
     int wake;
     sd_event_source *source;
     pthread_cond_t has_work, has_news;
-    pthread_mutex_t lock; /* for what follows, and for the jobs' flags */
-    TAILQ_HEAD(, job) queued, done;
-    unsigned threads, idle; /* an idle thread has no job, and none is queued for it */
+    pthread_mutex_t lock; /* for what follows, and for the tasks' flags */
+    TAILQ_HEAD(, task) queued, done;
+    unsigned threads, idle; /* an idle thread has no task, and none is queued for it */
     bool is_stopping;
 };
 
 /* Called with the lock held. Returns NULL when the thread is to end. */
-static struct job *next_job(struct workers *workers)
+static struct task *next_task(struct workers *workers)
 {
     while (TAILQ_EMPTY(&workers->queued)) {
         if (workers->is_stopping || workers->idle > IDLE_THREADS_MAX)
             return NULL;
         pthread_cond_wait(&workers->has_work, &workers->lock);
     }
-    struct job *job = TAILQ_FIRST(&workers->queued);
-    TAILQ_REMOVE(&workers->queued, job, link);
-    return job;
+    struct task *task = TAILQ_FIRST(&workers->queued);
+    TAILQ_REMOVE(&workers->queued, task, link);
+    return task;
 }
 
 static void *work(void *context)
 {
     struct workers *workers = context;
     pthread_mutex_lock(&workers->lock);
-    for (struct job *job; (job = next_job(workers));) {
+    for (struct task *task; (task = next_task(workers));) {
         pthread_mutex_unlock(&workers->lock);
-        job->work(job);
+        task->work(task);
         pthread_mutex_lock(&workers->lock);
-        bool is_awaited = job->is_awaited;
-        job->is_done = true;
-        TAILQ_INSERT_TAIL(&workers->done, job, link);
+        bool is_awaited = task->is_awaited;
+        task->is_done = true;
+        TAILQ_INSERT_TAIL(&workers->done, task, link);
         workers->idle++;
         /* Unlocked, or the loop would wake only to wait for the lock. */
         pthread_mutex_unlock(&workers->lock);
@@ -77,18 +77,18 @@ static bool await_news(struct workers *workers, const struct timespec *deadline)
            0;
 }
 
-/* One at a time, since finishing a job may start or finish others. */
-static void finish_done_jobs(struct workers *workers, bool is_wanted)
+/* One at a time, since finishing a task may start or finish others. */
+static void finish_done_tasks(struct workers *workers, bool is_wanted)
 {
     for (;;) {
         pthread_mutex_lock(&workers->lock);
-        struct job *job = TAILQ_FIRST(&workers->done);
-        if (job)
-            TAILQ_REMOVE(&workers->done, job, link);
+        struct task *task = TAILQ_FIRST(&workers->done);
+        if (task)
+            TAILQ_REMOVE(&workers->done, task, link);
         pthread_mutex_unlock(&workers->lock);
-        if (!job)
+        if (!task)
             return;
-        job->finish(job, is_wanted);
+        task->finish(task, is_wanted);
     }
 }
 
@@ -96,7 +96,7 @@ static int on_wake(sd_event_source *source, int fd, uint32_t events, void *worke
 {
     eventfd_t count;
     eventfd_read(fd, &count);
-    finish_done_jobs(workers, true);
+    finish_done_tasks(workers, true);
     return 0;
 }
 
@@ -130,35 +130,35 @@ static int add_thread(struct workers *workers)
     return 0;
 }
 
-int job_start(struct workers *workers, struct job *job)
+int task_start(struct workers *workers, struct task *task)
 {
-    job->workers = workers;
+    task->workers = workers;
     pthread_mutex_lock(&workers->lock);
     int error = workers->idle > 0 ? 0 : add_thread(workers);
     if (!error) {
         workers->idle--;
-        TAILQ_INSERT_TAIL(&workers->queued, job, link);
+        TAILQ_INSERT_TAIL(&workers->queued, task, link);
     }
     pthread_mutex_unlock(&workers->lock);
     pthread_cond_signal(&workers->has_work);
     return error;
 }
 
-void job_wait(struct job *job, int64_t patience)
+void task_wait(struct task *task, int64_t patience)
 {
-    struct workers *workers = job->workers;
+    struct workers *workers = task->workers;
     struct timespec deadline = deadline_after(patience);
     pthread_mutex_lock(&workers->lock);
-    job->is_awaited = true;
-    while (!job->is_done && await_news(workers, &deadline)) {
+    task->is_awaited = true;
+    while (!task->is_done && await_news(workers, &deadline)) {
     }
-    job->is_awaited = false;
-    bool is_done = job->is_done;
+    task->is_awaited = false;
+    bool is_done = task->is_done;
     if (is_done)
-        TAILQ_REMOVE(&workers->done, job, link);
+        TAILQ_REMOVE(&workers->done, task, link);
     pthread_mutex_unlock(&workers->lock);
     if (is_done)
-        job->finish(job, true);
+        task->finish(task, true);
 }
 
 void workers_free(struct workers *workers)
@@ -173,7 +173,7 @@ void workers_free(struct workers *workers)
     }
     bool some_hang = workers->threads > 0;
     pthread_mutex_unlock(&workers->lock);
-    finish_done_jobs(workers, false);
+    finish_done_tasks(workers, false);
     sd_event_source_unref(workers->source);
     if (some_hang)
         return; /* they may yet wake up and need the rest */

@@ -1,6 +1,5 @@
-#include "handover.h"
-
-#include "basics.h"
+/* What a daemon leaves with systemd, so that the next one serves the same mount. */
+#include "mount.h"
 
 #include <sys/mman.h>
 #include <systemd/sd-daemon.h>

@@ -1,4 +1,5 @@
-#include "mount_point.h"
+/* The folder that is mounted on. */
+#include "mount.h"
 
 #include "fs/util/paths.h"
 

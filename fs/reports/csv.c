@@ -1,7 +1,7 @@
 /* Past use, as CSV. */
-#include "fs/files/show.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
+#include "reports.h"
 
 #define SECONDS_PER_HOUR 3600.0
 
@@ -25,13 +25,16 @@ static void print_cell(FILE *out, const char *text)
 struct piece {
     FILE *out;
     unsigned rows;
+    uint64_t last;
 };
 
-static void print_past_session(void *context, const struct past_session *session)
+static int print_past_session(void *context, void *row)
 {
+    const struct past_session *session = row;
     struct piece *piece = context;
     FILE *out = piece->out;
     piece->rows++;
+    piece->last = session->number;
     char time[TIME_TEXT_SIZE];
     print_cell(out, session->id);
     print_cell(out, user_name(session->uid));
@@ -41,28 +44,28 @@ static void print_past_session(void *context, const struct past_session *session
     print_cell(out, session->granted ? format_time(session->granted, time) : "");
     print_cell(out, format_time(session->ended, time));
     (void)fprintf(out, "%.6f,%s\n", session->gpu_seconds / SECONDS_PER_HOUR, session->reason);
+    return 0;
 }
 
 /* The cursor is one more than the number of the last row given, so that 0 is before the header. */
-int show_history(const struct view *view, FILE *out)
+int report_history(struct alloc *alloc, uint64_t *cursor, FILE *out)
 {
-    uint64_t last = *view->cursor ? *view->cursor - 1 : 0;
-    if (*view->cursor == 0)
+    if (*cursor == 0)
         (void)fputs("session,user,gpus,request,created,granted,ended,gpu_hours,reason\n", out);
     struct piece piece = {.out = out};
     int error =
-        alloc_history(view->daemon->alloc, &last, ROWS_PER_PIECE, print_past_session, &piece);
-    *view->cursor = piece.rows < ROWS_PER_PIECE ? STREAM_END : last + 1;
-    return error ? REFUSE(view->why, -error, "the history cannot be read") : 0;
+        alloc_history(alloc, *cursor ? *cursor - 1 : 0, ROWS_PER_PIECE, print_past_session, &piece);
+    *cursor = piece.rows < ROWS_PER_PIECE ? UINT64_MAX : piece.last + 1;
+    return error;
 }
 
-int show_usage(const struct view *view, FILE *out)
+int report_usage(struct alloc *alloc, FILE *out)
 {
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
-    int error = alloc_usage(view->daemon->alloc, moment_now(), &rows, &count);
+    int error = alloc_usage(alloc, moment_now(), &rows, &count);
     if (error)
-        return REFUSE(view->why, -error, "the record of use cannot be read");
+        return error;
     (void)fputs("month,user,gpu_hours\n", out);
     for (size_t i = 0; i < count; i++) {
         (void)fprintf(out, "%04d-%02d,", rows[i].month / 100, rows[i].month % 100);

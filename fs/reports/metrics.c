@@ -1,9 +1,7 @@
 /* Prometheus text. A figure that is unknown has no sample. */
-#include "fs/files/show.h"
-#include "fs/session/use.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
-#include "fs/watch/monitor.h"
+#include "reports.h"
 
 #include <math.h>
 
@@ -69,7 +67,7 @@ static const struct {
     [FIGURE_STALE] = {"gpu_stale", 1, "1 while the GPU does not answer, so that readings are old."},
 };
 
-static double figure_of(const struct daemon *daemon, const struct gpu *gpu, int figure)
+static double figure_of(const struct monitor *monitor, const struct gpu *gpu, int figure)
 {
     switch (figure) {
     case FIGURE_SLOTS:
@@ -79,21 +77,21 @@ static double figure_of(const struct daemon *daemon, const struct gpu *gpu, int 
     case FIGURE_MEMORY:
         return gpu->device.memory ? (double)gpu->device.memory : NAN;
     case FIGURE_IDLE:
-        return gpu_idle_seconds(daemon, gpu);
+        return monitor_activity(monitor, gpu).idle_seconds;
     case FIGURE_STALE:
-        return monitor_activity(daemon->monitor, gpu).is_stale;
+        return monitor_activity(monitor, gpu).is_stale;
     default:
-        return monitor_activity(daemon->monitor, gpu).readings.values[figure];
+        return monitor_activity(monitor, gpu).readings.values[figure];
     }
 }
 
-static void print_gauges(const struct daemon *daemon, struct gpu_set gpus, FILE *out)
+static void print_gauges(const struct monitor *monitor, struct gpu_set gpus, FILE *out)
 {
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         print_family(out, gauges[figure].name, "gauge", gauges[figure].help);
         FOR_EACH_GPU(number, gpus) {
-            const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
-            double value = figure_of(daemon, gpu, figure);
+            const struct gpu *gpu = monitor->host->gpus[number];
+            double value = figure_of(monitor, gpu, figure);
             if (isnan(value))
                 continue;
             start_gpu_sample(out, gauges[figure].name, gpu);
@@ -102,11 +100,11 @@ static void print_gauges(const struct daemon *daemon, struct gpu_set gpus, FILE 
     }
 }
 
-static void print_facts(const struct alloc *alloc, struct gpu_set gpus, FILE *out)
+static void print_facts(const struct host *host, struct gpu_set gpus, FILE *out)
 {
     print_family(out, "gpu_info", "gauge", "What the GPU is, and why it is drained if it is.");
     FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = alloc_gpu(alloc, number);
+        const struct gpu *gpu = host->gpus[number];
         start_gpu_sample(out, "gpu_info", gpu);
         print_label(out, ",id", gpu->device.id);
         print_label(out, ",pci", gpu->device.pci);
@@ -118,16 +116,16 @@ static void print_facts(const struct alloc *alloc, struct gpu_set gpus, FILE *ou
     }
     print_family(out, "gpu_state", "gauge", "1 for the state that the GPU is in.");
     FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = alloc_gpu(alloc, number);
+        const struct gpu *gpu = host->gpus[number];
         for (enum gpu_state state = GPU_FREE; state <= GPU_MISSING; state++) {
             start_gpu_sample(out, "gpu_state", gpu);
             print_label(out, ",state", gpu_state_name(state));
-            end_sample(out, state == alloc_gpu_state(alloc, gpu));
+            end_sample(out, state == host_gpu_state(host, gpu));
         }
     }
 }
 
-/* The slots that the holder of `slot` or its user has, or 0 if an earlier slot counted them. */
+/* How many of the GPU's slots the user who holds `slot` has; 0 unless this is the first of them. */
 static unsigned slots_of_user(const struct gpu *gpu, unsigned slot)
 {
     unsigned count = 0;
@@ -142,11 +140,11 @@ static unsigned slots_of_user(const struct gpu *gpu, unsigned slot)
 }
 
 /* Session ids are left out: each job would start a new series. */
-static void print_holders(const struct alloc *alloc, struct gpu_set gpus, FILE *out)
+static void print_holders(const struct host *host, struct gpu_set gpus, FILE *out)
 {
     print_family(out, "gpu_user_slots", "gauge", "Slots of the GPU that the user holds.");
     FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = alloc_gpu(alloc, number);
+        const struct gpu *gpu = host->gpus[number];
         for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
             unsigned count = slots_of_user(gpu, slot);
             if (count == 0)
@@ -158,17 +156,17 @@ static void print_holders(const struct alloc *alloc, struct gpu_set gpus, FILE *
     }
 }
 
-static void print_sessions(const struct alloc *alloc, FILE *out)
+static void print_sessions(const struct host *host, FILE *out)
 {
-    size_t counts[SESSION_EXPIRED + 1] = {0};
+    size_t counts[SESSION_STATE_COUNT] = {0};
     int64_t now = moment_now().wall, longest_wait = 0;
-    FOR_EACH_SESSION(session, alloc) {
+    FOR_EACH_SESSION(session, host) {
         counts[session->state]++;
         if (session->state == SESSION_QUEUED)
             longest_wait = MAX(longest_wait, now - session->created);
     }
     print_family(out, "sessions", "gauge", "Sessions in each state.");
-    for (enum session_state state = SESSION_QUEUED; state <= SESSION_EXPIRED; state++) {
+    for (enum session_state state = SESSION_QUEUED; state < SESSION_STATE_COUNT; state++) {
         print_label(out, "gpufs_sessions{state", session_state_name(state));
         end_sample(out, (double)counts[state]);
     }
@@ -179,17 +177,16 @@ static void print_sessions(const struct alloc *alloc, FILE *out)
 
 static int compare_users(const void *a, const void *b)
 {
-    const struct monthly_use *first = a, *second = b;
-    return (first->uid > second->uid) - (first->uid < second->uid);
+    return COMPARE(((const struct monthly_use *)a)->uid, ((const struct monthly_use *)b)->uid);
 }
 
-static int print_usage(const struct view *view, FILE *out)
+static int print_usage(struct alloc *alloc, FILE *out)
 {
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
-    int error = alloc_usage(view->daemon->alloc, moment_now(), &rows, &count);
+    int error = alloc_usage(alloc, moment_now(), &rows, &count);
     if (error)
-        return REFUSE(view->why, -error, "the record of use cannot be read");
+        return error;
     if (count > 1)
         qsort(rows, count, sizeof(*rows), compare_users);
     print_family(out, "user_gpu_seconds_total", "counter", "GPU time that the user has held.");
@@ -205,13 +202,13 @@ static int print_usage(const struct view *view, FILE *out)
     return 0;
 }
 
-int show_metrics(const struct view *view, FILE *out)
+int report_metrics(struct alloc *alloc, const struct monitor *monitor, FILE *out)
 {
-    const struct alloc *alloc = view->daemon->alloc;
-    struct gpu_set gpus = alloc_listed_gpus(alloc);
-    print_facts(alloc, gpus, out);
-    print_gauges(view->daemon, gpus, out);
-    print_holders(alloc, gpus, out);
-    print_sessions(alloc, out);
-    return print_usage(view, out);
+    const struct host *host = monitor->host;
+    struct gpu_set gpus = host_listed_gpus(host);
+    print_facts(host, gpus, out);
+    print_gauges(monitor, gpus, out);
+    print_holders(host, gpus, out);
+    print_sessions(host, out);
+    return print_usage(alloc, out);
 }

@@ -1,10 +1,8 @@
 /* Every GPU and session at a glance. */
-#include "fs/files/show.h"
-#include "fs/session/use.h"
 #include "fs/util/table.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
-#include "fs/watch/monitor.h"
+#include "reports.h"
 
 #include <math.h>
 #include <time.h>
@@ -34,12 +32,11 @@ static void print_rough_duration(int64_t duration, FILE *rows)
     (void)fprintf(rows, "%s\t", format_duration(duration - duration % step, text));
 }
 
-static void print_use(const struct daemon *daemon, const struct gpu *gpu, FILE *rows)
+static void print_use(const struct monitor *monitor, const struct gpu *gpu, FILE *rows)
 {
-    struct activity activity = monitor_activity(daemon->monitor, gpu);
+    struct activity activity = monitor_activity(monitor, gpu);
     double used = activity.readings.values[READING_MEMORY_USED];
     double utilization = activity.readings.values[READING_UTILIZATION];
-    double idle = gpu_idle_seconds(daemon, gpu);
     char size[QUANTITY_TEXT_SIZE];
     (void)fprintf(rows, "%s\t", isnan(used) ? "-" : format_size((uint64_t)used, size));
     if (activity.is_stale || activity.readings.asleep)
@@ -48,8 +45,8 @@ static void print_use(const struct daemon *daemon, const struct gpu *gpu, FILE *
         (void)fputs("-\t", rows);
     else
         (void)fprintf(rows, "%.0f%%\t", utilization);
-    if (idle > 0)
-        print_rough_duration((int64_t)idle * SECOND, rows);
+    if (activity.idle_seconds > 0)
+        print_rough_duration((int64_t)activity.idle_seconds * SECOND, rows);
     else
         (void)fputs("-\t", rows);
 }
@@ -74,28 +71,28 @@ static void print_holders(const struct gpu *gpu, FILE *rows)
     (void)fputc('\n', rows);
 }
 
-static void print_gpus(const struct daemon *daemon, FILE *rows)
+static void print_gpus(const struct monitor *monitor, FILE *rows)
 {
     (void)fputs("GPU\tMODEL\tMEMORY\tUSED\tUSE\tIDLE\tSTATE\tSLOTS\tSINCE\tWHO\n", rows);
-    FOR_EACH_GPU(number, alloc_listed_gpus(daemon->alloc)) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+    FOR_EACH_GPU(number, host_listed_gpus(monitor->host)) {
+        const struct gpu *gpu = monitor->host->gpus[number];
         const struct device *device = &gpu->device;
         char memory[QUANTITY_TEXT_SIZE];
         bool is_long = strlen(device->model) > MODEL_WIDTH;
         (void)fprintf(rows, "%u\t%.*s%s\t%s\t", number, MODEL_WIDTH - (is_long ? 3 : 0),
                       *device->model ? device->model : "unknown", is_long ? "..." : "",
                       device->memory ? format_size(device->memory, memory) : "unknown");
-        print_use(daemon, gpu, rows);
-        (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(alloc_gpu_state(daemon->alloc, gpu)),
+        print_use(monitor, gpu, rows);
+        (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(host_gpu_state(monitor->host, gpu)),
                       gpu->used, gpu->slot_count);
         print_holders(gpu, rows);
     }
 }
 
-static void print_sessions(const struct daemon *daemon, FILE *rows)
+static void print_sessions(const struct monitor *monitor, FILE *rows)
 {
     const char *heading = "\nUSER\tGPUS\tSINCE\tLEASE\tSESSION\n";
-    FOR_EACH_SESSION(session, daemon->alloc) {
+    FOR_EACH_SESSION(session, monitor->host) {
         if (session->state == SESSION_QUEUED)
             continue;
         char gpus[GPU_LIST_SIZE];
@@ -113,12 +110,11 @@ static void print_sessions(const struct daemon *daemon, FILE *rows)
     }
 }
 
-static void print_waiters(const struct daemon *daemon, FILE *rows)
+static void print_waiters(const struct monitor *monitor, FILE *rows)
 {
     size_t position = 0;
-    FOR_EACH_SESSION(session, daemon->alloc) {
-        if (session->state != SESSION_QUEUED)
-            continue;
+    FOR_EACH_WAITER(waiter, monitor->host) {
+        const struct session *session = waiter->session;
         if (position == 0)
             (void)fputs("\nQUEUE\tUSER\tSINCE\tSESSION AND REQUEST\n", rows);
         (void)fprintf(rows, "%zu\t%s\t", ++position, user_name(session->owner.uid));
@@ -127,14 +123,14 @@ static void print_waiters(const struct daemon *daemon, FILE *rows)
     }
 }
 
-static int print_table(const struct daemon *daemon,
-                       void (*print_rows)(const struct daemon *, FILE *), size_t width, FILE *out)
+static int print_table(const struct monitor *monitor,
+                       void (*print_rows)(const struct monitor *, FILE *), size_t width, FILE *out)
 {
     struct text rows;
     int error = text_start(&rows);
     if (error)
         return error;
-    print_rows(daemon, rows.stream);
+    print_rows(monitor, rows.stream);
     error = text_finish(&rows, 0);
     if (!error)
         table_print(rows.bytes, width, out);
@@ -142,50 +138,49 @@ static int print_table(const struct daemon *daemon,
     return error;
 }
 
-static void print_notes(const struct daemon *daemon, FILE *rows)
+static void print_notes(const struct monitor *monitor, FILE *rows)
 {
-    const struct alloc *alloc = daemon->alloc;
+    const struct host *host = monitor->host;
     const char *gap = "\n";
     char text[4 * DRAIN_REASON_SIZE + 4], size[QUANTITY_TEXT_SIZE];
-    FOR_EACH_GPU(number, alloc_listed_gpus(alloc)) {
-        const struct gpu *gpu = alloc_gpu(alloc, number);
-        const struct gpu_process *stranger = alloc_first_stranger(alloc, gpu);
+    FOR_EACH_GPU(number, host_listed_gpus(host)) {
+        const struct gpu *gpu = host->gpus[number];
+        const struct gpu_process *foreign = host_first_foreign(host, gpu);
         if (*gpu->drain_reason)
             (void)fprintf(rows, "%sGPU %u is drained: %s\n", gap, number,
                           ESCAPED(gpu->drain_reason, text));
-        else if (stranger)
+        else if (foreign)
             (void)fprintf(
                 rows, "%sGPU %u is busy: process %d (%s) of %s has %s, outside any session\n", gap,
-                number, stranger->pid, *stranger->name ? ESCAPED(stranger->name, text) : "unknown",
-                user_name(stranger->uid), format_size(stranger->memory, size));
-        else if (alloc_gpu_state(alloc, gpu) == GPU_BUSY)
+                number, foreign->pid, *foreign->name ? ESCAPED(foreign->name, text) : "unknown",
+                user_name(foreign->uid), format_size(foreign->memory, size));
+        else if (host_gpu_state(host, gpu) == GPU_BUSY)
             (void)fprintf(rows, "%sGPU %u is busy: a GPU of its card is missing but still held\n",
                           gap, number);
         else
             continue;
         gap = "";
     }
-    if (!gpu_set_empty(alloc_held_back_gpus(alloc)))
+    if (!gpu_set_empty(host_held_back_gpus(host)))
         (void)fprintf(rows, "%sHeld back for the queue: GPU %s\n", gap,
-                      gpu_set_format(alloc_held_back_gpus(alloc), ',', text));
+                      gpu_set_format(host_held_back_gpus(host), ',', text));
 }
 
-int show_status(const struct view *view, FILE *out)
+int report_status(const struct monitor *monitor, FILE *out)
 {
-    const struct daemon *daemon = view->daemon;
-    if (gpu_set_empty(alloc_listed_gpus(daemon->alloc))) {
-        (void)fputs(daemon->inventory->count > 0
+    if (gpu_set_empty(host_listed_gpus(monitor->host))) {
+        (void)fputs(monitor->host->inventory->count > 0
                         ? "The configuration masks every GPU.\n"
                         : "No usable GPU was found; gpufs --check tells of cards that were left "
                           "out.\nTo try gpufs without one, start it with --simulate 4.\n",
                     out);
         return 0;
     }
-    int error = print_table(daemon, print_gpus, WIDTH, out);
+    int error = print_table(monitor, print_gpus, WIDTH, out);
     if (!error)
-        error = print_table(daemon, print_notes, WIDTH, out);
+        error = print_table(monitor, print_notes, WIDTH, out);
     /* This one is not cut, since an id is of use only as a whole. */
     if (!error)
-        error = print_table(daemon, print_sessions, SIZE_MAX, out);
-    return error ? error : print_table(daemon, print_waiters, WIDTH, out);
+        error = print_table(monitor, print_sessions, SIZE_MAX, out);
+    return error ? error : print_table(monitor, print_waiters, WIDTH, out);
 }

@@ -1,10 +1,9 @@
 /* Every GPU and session, for programs. Each is built and printed alone, to bound the memory. */
-#include "fs/files/show.h"
 #include "fs/session/tracker.h"
 #include "fs/util/json.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
-#include "fs/watch/monitor.h"
+#include "reports.h"
 
 #include <math.h>
 
@@ -21,13 +20,12 @@ static json_t *time_of(int64_t wall)
     return json_text(wall ? format_time(wall, text) : "");
 }
 
-static json_t *stats_of(const struct daemon *daemon, const struct gpu *gpu)
+static json_t *stats_of(const struct monitor *monitor, const struct gpu *gpu)
 {
-    struct activity activity = monitor_activity(daemon->monitor, gpu);
-    json_t *stats =
-        json_pack("{so sb sb so}", "idle_seconds", json_figure(gpu_idle_seconds(daemon, gpu)),
-                  "asleep", activity.readings.asleep, "stale", activity.is_stale, "age_seconds",
-                  json_figure(activity_age_seconds(&activity)));
+    struct activity activity = monitor_activity(monitor, gpu);
+    json_t *stats = json_pack("{so sb sb so}", "idle_seconds", json_figure(activity.idle_seconds),
+                              "asleep", activity.readings.asleep, "stale", activity.is_stale,
+                              "age_seconds", json_figure(activity.age_seconds));
     for (size_t i = 0; i < READING_COUNT; i++) {
         if (json_object_set_new(stats, reading_keys[i], json_figure(activity.readings.values[i]))) {
             json_decref(stats);
@@ -37,7 +35,7 @@ static json_t *stats_of(const struct daemon *daemon, const struct gpu *gpu)
     return stats;
 }
 
-static json_t *processes_of(const struct alloc *alloc, const struct gpu *gpu)
+static json_t *processes_of(const struct host *host, const struct gpu *gpu)
 {
     json_t *list = gpu->seen.is_known ? json_array() : json_null();
     for (size_t i = 0; i < gpu->seen.count; i++) {
@@ -50,12 +48,12 @@ static json_t *processes_of(const struct alloc *alloc, const struct gpu *gpu)
                       "memory_bytes",
                       known_if(process->memory != UNKNOWN_MEMORY, (double)process->memory),
                       "session", json_text(session ? session->id : ""), "makes_busy",
-                      alloc_is_stranger(alloc, gpu, process)));
+                      host_is_foreign(host, gpu, process)));
     }
     return list;
 }
 
-static json_t *gpu_object(const struct daemon *daemon, const struct gpu *gpu)
+static json_t *gpu_object(const struct monitor *monitor, const struct gpu *gpu)
 {
     const struct device *device = &gpu->device;
     json_t *slots = json_array();
@@ -74,11 +72,11 @@ static json_t *gpu_object(const struct daemon *daemon, const struct gpu *gpu)
         "compute_units", known_if(device->compute_units > 0, device->compute_units),
         "numa", known_if(device->numa >= 0, device->numa),
         "partition", known_if(device->partition >= 0, device->partition),
-        "state", gpu_state_name(alloc_gpu_state(daemon->alloc, gpu)),
+        "state", gpu_state_name(host_gpu_state(monitor->host, gpu)),
         "drain_reason", json_text(gpu->drain_reason),
         "slots", slots,
-        "stats", stats_of(daemon, gpu),
-        "processes", processes_of(daemon->alloc, gpu));
+        "stats", stats_of(monitor, gpu),
+        "processes", processes_of(monitor->host, gpu));
     /* clang-format on */
 }
 
@@ -99,7 +97,7 @@ static json_t *session_object(const struct session *session, size_t place)
                             json_sprintf("%u/%u", session->claims[i].gpu, session->claims[i].slot));
     bool is_queued = session->state == SESSION_QUEUED;
     int64_t lease = session_lease_left(session, moment_now());
-    const struct session_use *use = tracker_use(session);
+    const struct tracker *use = tracker_of(session);
     /* clang-format off */
     return json_pack("{ss so sI ss so so so so so so so so so s{so so}}",
         "id", session->id,
@@ -114,7 +112,7 @@ static json_t *session_object(const struct session *session, size_t place)
         "lease_seconds", known_if(lease != NEVER, ceil((double)lease / SECOND)),
         "pid", known_if(session->terms.process.pid > 0, session->terms.process.pid),
         "queue_position", known_if(is_queued, (double)place),
-        "waits_for", json_text(is_queued ? alloc_waits_for(session) : ""),
+        "waits_for", json_text(is_queued ? waiter_waits_for(session->waiter) : ""),
         "stats",
             reading_keys[READING_UTILIZATION], series_of(&use->utilization),
             reading_keys[READING_MEMORY_USED], series_of(&use->memory));
@@ -127,25 +125,52 @@ static int print_item(json_t *item, size_t *printed, FILE *out)
     return json_print(item, 0, out);
 }
 
-int show_status_json(const struct view *view, FILE *out)
+struct place {
+    uint64_t key;
+    size_t position;
+};
+
+static int compare_places(const void *a, const void *b)
 {
-    const struct daemon *daemon = view->daemon;
+    return COMPARE(((const struct place *)a)->key, ((const struct place *)b)->key);
+}
+
+/* Sessions are listed by key, so the waiters' places in the queue are sorted the same way. */
+static int print_sessions(const struct host *host, FILE *out)
+{
+    AUTO_FREE struct place *places = calloc(host->session_count + 1, sizeof(*places));
+    size_t waiters = 0, printed = 0;
+    if (!places)
+        return -ENOMEM;
+    FOR_EACH_WAITER(waiter, host) {
+        places[waiters] = (struct place){waiter->session->key, waiters + 1};
+        waiters++;
+    }
+    qsort(places, waiters, sizeof(*places), compare_places);
+    const struct place *next = places;
+    int error = 0;
+    FOR_EACH_SESSION(session, host)
+        if (!error)
+            error = print_item(session_object(session, session->waiter ? next++->position : 0),
+                               &printed, out);
+    return error;
+}
+
+int report_status_json(const struct monitor *monitor, FILE *out)
+{
     char time[TIME_TEXT_SIZE];
-    size_t gpus = 0, sessions = 0, waiters = 0;
+    size_t gpus = 0;
     int error = 0;
     (void)fprintf(out, "{\"version\": %d, \"time\": \"%s\", \"simulated\": %s,\n \"gpus\": [",
                   FORMAT_VERSION, format_time(moment_now().wall, time),
-                  daemon->inventory->simulated ? "true" : "false");
-    struct gpu_set listed = alloc_listed_gpus(daemon->alloc);
+                  monitor->host->inventory->simulated ? "true" : "false");
+    struct gpu_set listed = host_listed_gpus(monitor->host);
     FOR_EACH_GPU(number, listed)
         if (!error)
-            error = print_item(gpu_object(daemon, alloc_gpu(daemon->alloc, number)), &gpus, out);
+            error = print_item(gpu_object(monitor, monitor->host->gpus[number]), &gpus, out);
     (void)fputs("],\n \"sessions\": [", out);
-    FOR_EACH_SESSION(session, daemon->alloc) {
-        waiters += session->state == SESSION_QUEUED;
-        if (!error)
-            error = print_item(session_object(session, waiters), &sessions, out);
-    }
+    if (!error)
+        error = print_sessions(monitor->host, out);
     (void)fputs("]}\n", out);
     return error;
 }

@@ -16,19 +16,18 @@ struct path {
     char text[PATH_MAX + NAME_MAX];
 };
 
-static struct path path_of(const struct daemon *daemon, const char *id)
+static struct path path_of(const struct cdi *cdi, const char *id)
 {
     struct path path;
-    (void)snprintf(path.text, sizeof(path.text), "%s/" PREFIX "%s" SUFFIX, daemon->options->cdi_dir,
-                   id);
+    (void)snprintf(path.text, sizeof(path.text), "%s/" PREFIX "%s" SUFFIX, cdi->folder, id);
     return path;
 }
 
-void cdi_withdraw(const struct daemon *daemon, const char *id)
+static void withdraw(const struct cdi *cdi, const char *id)
 {
-    if (!*daemon->options->cdi_dir)
+    if (!*cdi->folder)
         return;
-    struct path path = path_of(daemon, id);
+    struct path path = path_of(cdi, id);
     if (unlink(path.text) < 0 && errno != ENOENT && errno != ENOTDIR)
         log_line(LOG_ERR, "cannot remove %s: %s", path.text, strerror(errno));
 }
@@ -45,11 +44,10 @@ static int write_new_file(const char *path, const char *content)
     return (size_t)written == size ? 0 : -ENOSPC;
 }
 
-static int replace_file(const struct daemon *daemon, const char *id, const char *content)
+static int replace_file(const struct cdi *cdi, const char *id, const char *content)
 {
-    struct path temporary, path = path_of(daemon, id);
-    (void)snprintf(temporary.text, sizeof(temporary.text), "%s/" TEMPORARY,
-                   daemon->options->cdi_dir);
+    struct path temporary, path = path_of(cdi, id);
+    (void)snprintf(temporary.text, sizeof(temporary.text), "%s/" TEMPORARY, cdi->folder);
     (void)unlink(temporary.text);
     int error = write_new_file(temporary.text, content);
     if (!error && rename(temporary.text, path.text) < 0)
@@ -59,29 +57,59 @@ static int replace_file(const struct daemon *daemon, const char *id, const char 
     return error;
 }
 
-int cdi_publish(const struct daemon *daemon, const struct session *session, struct refusal *why)
+/* Puts the session's file in place, or removes it while the session lacks a GPU. A failure leaves
+ * the former file. */
+static int publish(const struct cdi *cdi, const struct session *session, struct refusal *why)
 {
     struct access access;
     struct refusal unused;
-    if (!*daemon->options->cdi_dir)
+    if (!*cdi->folder)
         return 0;
-    if (access_init(&access, daemon, session, NULL, &unused) < 0) {
-        cdi_withdraw(daemon, session->id);
+    if (access_init(&access, cdi->host, session, NULL, &unused) < 0) {
+        withdraw(cdi, session->id);
         return 0;
     }
     json_auto_t *spec = container_cdi_spec(&access);
     AUTO_FREE char *content = json_dumps(spec, JSON_INDENT(2));
     if (!content)
         return REFUSE_NO_MEMORY(why);
-    int error = replace_file(daemon, session->id, content);
+    int error = replace_file(cdi, session->id, content);
     if (!error)
         return 0;
     return REFUSE(why, error == -ENOSPC ? ENOSPC : EIO,
-                  "the CDI file cannot be written in %s (%s); tell an admin",
-                  daemon->options->cdi_dir, strerror(-error));
+                  "the CDI file cannot be written in %s (%s); tell an admin", cdi->folder,
+                  strerror(-error));
 }
 
-static bool is_leftover(const struct daemon *daemon, const char *name)
+static int prepare(void *cdi, const struct session *before, struct session *after,
+                   struct refusal *why)
+{
+    return changes_slots(before, after) ? publish(cdi, after, why) : 0;
+}
+
+static void abandon(void *cdi, const struct session *before, const struct session *after)
+{
+    struct refusal why;
+    if (!changes_slots(before, after))
+        return;
+    withdraw(cdi, after->id);
+    if (before && publish(cdi, before, &why) < 0)
+        log_line(LOG_ERR, "session %s: %s", before->id, why.sentence);
+}
+
+static void follow(void *cdi, const struct session *before, const struct session *after,
+                   enum change_kind kind)
+{
+    if (kind == CHANGE_ENDED)
+        withdraw(cdi, after->id);
+}
+
+struct effect cdi_effect(struct cdi *cdi)
+{
+    return (struct effect){cdi, prepare, abandon, follow};
+}
+
+static bool is_leftover(const struct cdi *cdi, const char *name)
 {
     size_t length = strlen(name), frame = strlen(PREFIX SUFFIX);
     if (length <= frame || strncmp(name, PREFIX, strlen(PREFIX)) != 0 ||
@@ -89,12 +117,12 @@ static bool is_leftover(const struct daemon *daemon, const char *name)
         return strcmp(name, TEMPORARY) == 0;
     char id[NAME_MAX + 1];
     (void)snprintf(id, sizeof(id), "%.*s", (int)(length - frame), name + strlen(PREFIX));
-    return !alloc_session_named(daemon->alloc, id);
+    return !host_session_named(cdi->host, id);
 }
 
-int cdi_rebuild(const struct daemon *daemon, struct refusal *why)
+int cdi_rebuild(const struct cdi *cdi, struct refusal *why)
 {
-    const char *path = daemon->options->cdi_dir;
+    const char *path = cdi->folder;
     if (!*path)
         return 0;
     int error = path_make_folder(path);
@@ -103,13 +131,13 @@ int cdi_rebuild(const struct daemon *daemon, struct refusal *why)
         return REFUSE(why, EIO, "cannot keep CDI files in %s: %s", path,
                       strerror(error ? -error : errno));
     for (const struct dirent *entry; (entry = readdir(folder));)
-        if (is_leftover(daemon, entry->d_name))
+        if (is_leftover(cdi, entry->d_name))
             (void)unlinkat(dirfd(folder), entry->d_name, 0);
-    FOR_EACH_SESSION(session, daemon->alloc) {
-        int failure = cdi_publish(daemon, session, why);
+    FOR_EACH_SESSION(session, cdi->host) {
+        int failure = publish(cdi, session, why);
         /* The former file could name a node that is now another GPU's. */
         if (failure)
-            cdi_withdraw(daemon, session->id);
+            withdraw(cdi, session->id);
         error = failure ? failure : error;
     }
     return error;

@@ -1,14 +1,16 @@
-/* One real file for each active session in the --cdi-dir folder. Without it, these do nothing. */
+/* One real file for each active session, for container engines. */
 #pragma once
 
-#include "fs/daemon.h"
+#include "alloc.h"
 
-/* Puts the session's file in place, or removes it while the session is queued or lacks a GPU.
- * Returns 0, -ENOSPC, -EIO or -ENOMEM, and then leaves the former file. */
-int cdi_publish(const struct daemon *daemon, const struct session *session, struct refusal *why);
+struct cdi {
+    const struct host *host;
+    const char *folder; /* empty for none, and then these do nothing */
+};
 
-void cdi_withdraw(const struct daemon *daemon, const char *id);
+/* A grant whose file cannot be written is refused with -ENOSPC, -EIO or -ENOMEM. */
+struct effect cdi_effect(struct cdi *cdi);
 
 /* Creates the folder, writes every file anew and clears our leftovers. It goes on after an error,
  * and returns one of them. */
-int cdi_rebuild(const struct daemon *daemon, struct refusal *why);
+int cdi_rebuild(const struct cdi *cdi, struct refusal *why);

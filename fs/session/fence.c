@@ -2,7 +2,6 @@
 
 #include "cgroups.h"
 #include "device_program.h"
-#include "fs/mount/mount.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "probe.h"
@@ -69,35 +68,29 @@ static int let_through(const struct fence *fence, uid_t uid, struct gpu_set gpus
     return error;
 }
 
-int fence_open(const struct daemon *daemon, uid_t uid, struct gpu_set gpus, struct refusal *why)
-{
-    int error = daemon->fence ? let_through(daemon->fence, uid, gpus) : 0;
-    return error ? REFUSE(why, EIO, "the kernel refused to open the GPU to you (%s); tell an admin",
-                          strerror(-error))
-                 : 0;
-}
-
 /* Partitions of one card may have a node in common. */
-static bool needs_node(const struct daemon *daemon, uid_t uid, dev_t node)
+static bool needs_node(const struct host *host, const struct fence *fence, uid_t uid, dev_t node)
 {
-    FOR_EACH_GPU(number, daemon->fence->guarded)
+    FOR_EACH_GPU(number, fence->guarded)
         for (size_t i = 0; i < DEVICE_NODES_MAX; i++)
-            if (daemon->fence->nodes[number][i] == node && alloc_gpu(daemon->alloc, number) &&
-                holds(alloc_gpu(daemon->alloc, number), uid))
+            if (fence->nodes[number][i] == node && host->gpus[number] &&
+                holds(host->gpus[number], uid))
                 return true;
     return false;
 }
 
-void fence_close(const struct daemon *daemon, uid_t uid, struct gpu_set gpus)
+/* Shuts the user out of those of these GPUs that they do not hold. */
+static void shut_out(const struct enforcement *enforcement, uid_t uid, struct gpu_set gpus)
 {
-    const struct fence *fence = daemon->fence;
+    const struct fence *fence = enforcement->fence;
     if (!fence)
         return;
     FOR_EACH_GPU(number, gpu_set_and(gpus, fence->guarded)) {
         for (size_t i = 0; i < DEVICE_NODES_MAX && fence->nodes[number][i]; i++) {
             dev_t node = fence->nodes[number][i];
-            int error =
-                needs_node(daemon, uid, node) ? 0 : device_map_set(fence->map, uid, node, false);
+            int error = needs_node(enforcement->host, fence, uid, node)
+                            ? 0
+                            : device_map_set(fence->map, uid, node, false);
             if (error)
                 log_line(LOG_ERR, "cannot shut uid %u out of GPU %u: %s", uid, number,
                          strerror(-error));
@@ -105,12 +98,45 @@ void fence_close(const struct daemon *daemon, uid_t uid, struct gpu_set gpus)
     }
 }
 
+static void abandon(void *enforcement, const struct session *before, const struct session *after)
+{
+    if (changes_slots(before, after))
+        shut_out(enforcement, after->owner.uid, session_gpus(after));
+}
+
+static int prepare(void *context, const struct session *before, struct session *after,
+                   struct refusal *why)
+{
+    const struct enforcement *enforcement = context;
+    if (!enforcement->fence || !changes_slots(before, after))
+        return 0;
+    int error = let_through(enforcement->fence, after->owner.uid, session_gpus(after));
+    if (!error)
+        return 0;
+    abandon(context, before, after);
+    return REFUSE(why, EIO, "the kernel refused to open the GPU to you (%s); tell an admin",
+                  strerror(-error));
+}
+
+static void follow(void *enforcement, const struct session *before, const struct session *after,
+                   enum change_kind kind)
+{
+    struct gpu_set kept = kind == CHANGE_ENDED ? (struct gpu_set){0} : session_gpus(after);
+    if (before)
+        shut_out(enforcement, after->owner.uid, gpu_set_minus(session_gpus(before), kept));
+}
+
+struct effect fence_effect(struct enforcement *enforcement)
+{
+    return (struct effect){enforcement, prepare, abandon, follow};
+}
+
 /* A masked GPU is not gpufs's to give, and may be driving a desktop. */
-static unsigned list_nodes(const struct daemon *daemon, struct fence *fence)
+static unsigned list_nodes(const struct host *host, struct fence *fence)
 {
     unsigned count = 0;
-    FOR_EACH_GPU(number, alloc_listed_gpus(daemon->alloc)) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+    FOR_EACH_GPU(number, host_listed_gpus(host)) {
+        const struct gpu *gpu = host->gpus[number];
         if (!gpu_is_present(gpu) || gpu->masked)
             continue;
         gpu_set_add(&fence->guarded, number);
@@ -123,12 +149,12 @@ static unsigned list_nodes(const struct daemon *daemon, struct fence *fence)
     return count;
 }
 
-static int fill_map(const struct daemon *daemon, struct fence *fence)
+static int fill_map(const struct host *host, struct fence *fence)
 {
     /* For each node: its holders, one who is about to be, and its mark. */
-    fence->map = device_map_create(MAX(list_nodes(daemon, fence), 1) * (SLOTS_MAX + 2));
+    fence->map = device_map_create(MAX(list_nodes(host, fence), 1) * (SLOTS_MAX + 2));
     int error = fence->map < 0 ? fence->map : let_through(fence, DEVICE_GUARDED, fence->guarded);
-    FOR_EACH_SESSION(session, daemon->alloc)
+    FOR_EACH_SESSION(session, host)
         if (!error)
             error = let_through(fence, session->owner.uid, session_gpus(session));
     return error;
@@ -188,10 +214,10 @@ static struct fence *fence_new(const struct cgroups *tree, const struct config *
     return fence;
 }
 
-static int put_in_force(const struct daemon *daemon, const struct cgroups *tree,
-                        struct fence *fence, struct program *program, struct refusal *why)
+static int put_in_force(const struct host *host, const struct cgroups *tree, struct fence *fence,
+                        struct program *program, struct refusal *why)
 {
-    int error = fill_map(daemon, fence);
+    int error = fill_map(host, fence);
     program->fd = error ? error : device_program_load(fence->map, program->name);
     if (program->fd < 0)
         return REFUSE(why, -program->fd,
@@ -207,21 +233,22 @@ static void name_program(struct program *program, const char *mount_point)
                    (uint32_t)text_hash(mount_point, strlen(mount_point)));
 }
 
-int fence_rebuild(struct daemon *daemon, struct refusal *why)
+int fence_rebuild(struct enforcement *enforcement, const char *mount_point, struct refusal *why)
 {
+    const struct host *host = enforcement->host;
     struct program program = {.fd = -1};
-    name_program(&program, mount_path(daemon));
+    name_program(&program, mount_point);
     struct cgroups tree;
     bool has_tree = cgroups_find(&tree);
     struct fence *fence = NULL;
-    int error = fence_check(daemon->config, why);
-    if (!error && daemon->config->enforce) {
-        fence = fence_new(&tree, daemon->config);
-        error = fence ? put_in_force(daemon, &tree, fence, &program, why) : REFUSE_NO_MEMORY(why);
+    int error = fence_check(host->config, why);
+    if (!error && host->config->enforce) {
+        fence = fence_new(&tree, host->config);
+        error = fence ? put_in_force(host, &tree, fence, &program, why) : REFUSE_NO_MEMORY(why);
     }
-    fence_free(error ? fence : daemon->fence);
+    fence_free(error ? fence : enforcement->fence);
     if (!error) {
-        daemon->fence = fence;
+        enforcement->fence = fence;
         int leftover = has_tree ? remove_all_but(&tree, program) : 0;
         if (leftover)
             log_line(LOG_ERR, "cannot remove the former device program: %s", strerror(-leftover));
@@ -230,8 +257,9 @@ int fence_rebuild(struct daemon *daemon, struct refusal *why)
     return error;
 }
 
-bool fence_applies(const struct fence *fence, uid_t uid, pid_t pid)
+bool fence_applies(const struct enforcement *enforcement, uid_t uid, pid_t pid)
 {
+    const struct fence *fence = enforcement->fence;
     char cgroup[PATH_MAX];
     if (!fence || uid == 0)
         return false;
@@ -243,13 +271,14 @@ bool fence_applies(const struct fence *fence, uid_t uid, pid_t pid)
     return false;
 }
 
-struct gpu_set fence_openable(const struct daemon *daemon, uid_t uid)
+struct gpu_set fence_openable(const struct enforcement *enforcement, uid_t uid)
 {
+    const struct host *host = enforcement->host;
     struct gpu_set openable = {0};
     for (unsigned number = 0; number < GPU_MAX; number++) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+        const struct gpu *gpu = host->gpus[number];
         if (gpu && gpu_is_present(gpu) &&
-            (!gpu_set_has(daemon->fence->guarded, number) || holds(gpu, uid)))
+            (!gpu_set_has(enforcement->fence->guarded, number) || holds(gpu, uid)))
             gpu_set_add(&openable, number);
     }
     return openable;

@@ -1,19 +1,41 @@
-/* What follows a session outside the allocator: its process, its CDI file, its way through the
- * fence, its use, and the readers who wait for it. */
+/* What the daemon keeps for each session: a watch on its bound process, the listeners that wait for
+ * its grant, and its use of its GPUs. */
 #pragma once
 
-#include "fs/vfs/handle.h"
-#include "use.h"
+#include "fs/watch/monitor.h"
 
-/* Installs the allocator's hooks and takes up the sessions that it loaded.
- * Returns 0 or a negative errno. */
-int trackers_start(struct daemon *daemon, struct refusal *why);
-/* After the handles are closed. */
-void trackers_stop(struct daemon *daemon);
+/* NAN stands for unknown. */
+struct series {
+    double now, average, peak;
+    double seconds; /* that the average covers */
+};
 
-/* Wakes the handle when the session is granted or ends. */
-void tracker_watch(const struct session *session, struct handle *handle);
+/* A session's attachment. */
+struct tracker {
+    struct runner *runner;
+    uint64_t key;
+    sd_event_source *exit;      /* of the bound process */
+    sd_event_source *next_exit; /* of the one that a change would bind, until its commit */
+    struct listeners listeners; /* whoever uses them wakes them, and empties the list at the end */
 
-/* Adds what is known now to the use of the sessions on these GPUs. */
-void trackers_sample(const struct daemon *daemon, struct gpu_set gpus);
-const struct session_use *tracker_use(const struct session *session);
+    struct series memory;      /* of its processes, on all its GPUs */
+    struct series utilization; /* the mean of its GPUs */
+    int64_t sampled_at;
+};
+
+static inline struct tracker *tracker_of(const struct session *session)
+{
+    return session->attachment;
+}
+
+/* Makes and frees the trackers, so it comes before every effect that uses them. */
+struct effect tracker_effect(struct runner *runner);
+
+/* Gives each session that was loaded its tracker, and ends those whose process has exited.
+ * Returns 0 or a refusal. */
+int trackers_start(struct runner *runner, struct refusal *why);
+/* After the listeners are gone. */
+void trackers_stop(const struct host *host);
+
+/* use.c: adds what is known now to the series of the sessions on these GPUs. */
+void trackers_sample(const struct monitor *monitor, struct gpu_set gpus);

@@ -1,6 +1,7 @@
 #include "text.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdbool.h>
 #include <time.h>
 #include <wchar.h>
@@ -42,6 +43,18 @@ const char *format_time(int64_t wall, char text[TIME_TEXT_SIZE])
     struct tm date;
     (void)strftime(text, TIME_TEXT_SIZE, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &date));
     return text;
+}
+
+void print_figure(FILE *out, double figure)
+{
+    char text[64] = "unknown";
+    if (isfinite(figure)) {
+        int length = snprintf(text, sizeof(text), "%.3f", fmax(fmin(figure, 1e30), -1e30));
+        while (text[length - 1] == '0')
+            length--;
+        text[text[length - 1] == '.' ? length - 1 : length] = '\0';
+    }
+    (void)fputs(text, out);
 }
 
 char *text_trim(char *text)

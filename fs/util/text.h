@@ -16,6 +16,9 @@ const char *text_escape(const char *text, char *safe, size_t size);
 /* As 2026-12-25T09:30:00Z. Returns `text`. */
 const char *format_time(int64_t wall, char text[TIME_TEXT_SIZE]);
 
+/* Prints a number without an exponent and with at most three decimals, or "unknown" for NAN. */
+void print_figure(FILE *out, double figure);
+
 /* Cuts off blanks and line ends in place, and returns the rest. */
 char *text_trim(char *text);
 

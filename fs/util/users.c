@@ -1,6 +1,7 @@
 #include "users.h"
 
-#include "fs/daemon.h"
+#include "readings.h"
+#include "request.h"
 #include "text.h"
 
 #include <grp.h>
@@ -8,6 +9,7 @@
 
 #define NAME_LIFETIME (10 * MINUTE)
 
+/* A small cache: a uid has one row, in which it replaces the oldest name. */
 enum { NAMES_PER_ROW = 8 };
 
 static struct cached_name {

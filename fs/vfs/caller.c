@@ -1,5 +1,6 @@
 #include "caller.h"
 
+/* How far up the tree of processes an ancestor is sought. */
 enum { GENERATIONS_MAX = 64 };
 
 int caller_init(struct caller *caller, const struct fuse_ctx *context)
@@ -27,13 +28,6 @@ int caller_init(struct caller *caller, const struct fuse_ctx *context)
 void caller_done(struct caller *caller)
 {
     free(caller->identity.groups);
-}
-
-struct identity caller_identity(const struct caller *caller, const struct config *config)
-{
-    struct identity who = caller->identity;
-    who.admin = who.uid == 0 || who.uid == geteuid() || principals_include(&config->admins, &who);
-    return who;
 }
 
 static int refuse_process(int error, pid_t pid, struct refusal *why)

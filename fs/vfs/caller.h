@@ -1,8 +1,10 @@
 /* Who is calling, as the kernel reports it. */
 #pragma once
 
-#include "alloc.h"
-#include "libfuse.h"
+#include "config.h"
+#include "process.h"
+#include "request.h"
+#include "wire.h"
 
 /* Taken at open, so that a descriptor handed to a privileged writer gains nothing. */
 struct caller {
@@ -13,9 +15,6 @@ struct caller {
 /* Returns 0 or -ENOMEM. A caller that /proc does not show has its primary group alone. */
 int caller_init(struct caller *caller, const struct fuse_ctx *context);
 void caller_done(struct caller *caller);
-
-/* The result borrows the caller's groups. */
-struct identity caller_identity(const struct caller *caller, const struct config *config);
 
 /* Returns 0 if `pid` is the writer's process or one of its ancestors, else a refusal. */
 int writer_check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refusal *why);

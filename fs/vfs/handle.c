@@ -1,46 +1,21 @@
 #include "handle.h"
 
 #include "fs/util/text.h"
-#include "reading.h"
 
 #include <search.h>
 
-/* Both are tsearch() trees. */
-struct handles {
-    void *by_number, *by_user;
-    uint64_t last_number;
-    struct holdings of_all;
-};
-
 static int compare_handles(const void *a, const void *b)
 {
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static int compare_holdings(const void *a, const void *b)
 {
-    uid_t first = *(const uid_t *)a, second = *(const uid_t *)b;
-    return (first > second) - (first < second);
+    return COMPARE(*(const uid_t *)a, *(const uid_t *)b);
 }
 
 _Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct holdings, uid) == 0,
                "the trees compare first members");
-
-struct handles *handles_new(uint64_t last_number)
-{
-    struct handles *handles = calloc(1, sizeof(*handles));
-    if (handles)
-        handles->last_number = last_number;
-    return handles;
-}
-
-void handles_free(struct handles *handles)
-{
-    while (handles && handles->by_number)
-        handle_close(handles, *(struct handle **)handles->by_number);
-    free(handles);
-}
 
 static struct holdings *holdings_get(struct handles *handles, uid_t uid)
 {
@@ -167,8 +142,7 @@ void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
 void handle_close(struct handles *handles, struct handle *handle)
 {
     struct holdings *holdings = handle->holdings;
-    reading_abandon(handle);
-    handle_watch(handle, NULL);
+    listen_to(&handle->listener, NULL);
     if (handle->is_listed_report)
         LIST_REMOVE(handle, report_link);
     tdelete(handle, &handles->by_number, compare_handles);
@@ -203,20 +177,6 @@ int handle_set_content(struct handle *handle, char *content, size_t size, struct
     handle->progress.hash = text_hash(handle->content, handle->size);
     charge(handle->holdings, (ssize_t)handle->size);
     return error;
-}
-
-void handle_watch(struct handle *handle, struct handle_list *list)
-{
-    if (handle->watched_in)
-        LIST_REMOVE(handle, watch_link);
-    if (list)
-        LIST_INSERT_HEAD(list, handle, watch_link);
-    handle->watched_in = list;
-}
-
-bool handle_has_more_pieces(const struct handle *handle)
-{
-    return handle->next_cursor != 0 && handle->next_cursor != STREAM_END;
 }
 
 void handle_list_report(struct handle *handle)

@@ -2,10 +2,8 @@
 #pragma once
 
 #include "caller.h"
-#include "fs/files/commands.h"
+#include "fs/util/listener.h"
 #include "lines.h"
-
-#include <sys/queue.h>
 
 enum {
     HANDLES_PER_USER_MAX = 20000,
@@ -16,21 +14,34 @@ enum {
     CONTENT_MAX = 256 << 20,
 };
 
-LIST_HEAD(handle_list, handle);
-
 /* What one user's open files cost. */
 struct holdings {
     uid_t uid;
     size_t handles, blocked_reads, bytes;
     struct holdings *of_all;
-    struct handle_list reports; /* newest first */
+    LIST_HEAD(, handle) reports; /* newest first */
 };
 
-/* What has happened on a descriptor. It holds no pointer, so that it can pass to the next daemon.
- */
+/* All open files. Both members that begin with by_ are tsearch() trees. */
+struct handles {
+    void *by_number, *by_user;
+    uint64_t last_number;
+    struct holdings of_all;
+};
+
+/* How to take back the last line, should the next write turn out to be the rest of it. */
+struct undo {
+    enum undo_kind { UNDO_NOTHING, UNDO_POSSIBLE, UNDO_IMPOSSIBLE = 3 } kind;
+    uint64_t note[7]; /* the file's own */
+};
+
+/* What has happened on a descriptor. It passes to the next daemon, which may be a later release, so
+ * it holds no pointer and no type from outside this folder, and its layout stays. */
 struct handle_progress {
     /* The content, or a stream's current piece, that the reader is being given. */
-    off_t start; /* its offset: a read after a write arrives at the write's end */
+    /* Its offset: a read after a write arrives at the write's end. -1 lets a stream begin wherever
+     * its next read is. */
+    off_t start;
     size_t size;
     uint64_t hash;
     uint64_t cursor; /* where a stream's piece begins */
@@ -40,9 +51,8 @@ struct handle_progress {
     uint64_t last_write; /* the kernel's number for it */
     int write_error;
 
-    /* The session whose grant its reads wait for, and what they fail with once that has ended. */
-    uint64_t session;
-    int session_error;
+    uint64_t awaited; /* the file's own number for what its reads wait for */
+    int read_error;   /* what every read fails with from now on, or 0 */
     uint64_t poll_key;
 
     /* By these, the next daemon knows the groups of the open when it sees them again. */
@@ -52,6 +62,7 @@ struct handle_progress {
 
 struct handle {
     uint64_t number; /* what the kernel knows it by; never a pointer */
+    struct vfs *vfs;
     uint64_t node;
     struct caller caller; /* only the uid, unless it is open for writing */
     pid_t opener;
@@ -63,28 +74,23 @@ struct handle {
     size_t size;
     off_t next_offset;    /* of a stream's reader */
     uint64_t next_cursor; /* where its next piece begins */
-    int64_t asked_at;     /* when it first wanted current readings */
+    bool has_more_pieces;
+    int64_t first_tried; /* boot clock: when its file was first asked whether it is ready */
     fuse_req_t pending_open;
     bool is_listed_report;
     LIST_ENTRY(handle) report_link;
 
-    struct handle_list *watched_in;
-    LIST_ENTRY(handle) watch_link;
+    struct listener listener; /* waking it tries its open or its blocked reads again */
     TAILQ_HEAD(, blocked_read) blocked_reads;
     struct fuse_pollhandle *poll;
 };
-
-/* Numbers start above `last_number`, which must be above every earlier daemon's. NULL when out of
- * memory. */
-struct handles *handles_new(uint64_t last_number);
-/* Closes every handle. Accepts NULL. */
-void handles_free(struct handles *handles);
 
 /* Returns 0, -EMFILE or -ENOMEM. */
 int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
                 struct handle **handle, struct refusal *why);
 /* For a descriptor that an earlier daemon opened. NULL on failure. */
 struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid);
+/* It must have no unanswered request. */
 void handle_close(struct handles *handles, struct handle *handle);
 
 /* A reopened handle has lost its groups. It takes the opener's or the writer's, if they are the
@@ -96,12 +102,6 @@ struct handle *handle_find(const struct handles *handles, uint64_t number);
 
 /* Takes `content`, which may be NULL, also on failure. Returns 0 or -EMFILE. */
 int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why);
-
-/* Moves it to `list`, or to none. */
-void handle_watch(struct handle *handle, struct handle_list *list);
-
-/* Whether it is a stream that goes on after the piece that it has. */
-bool handle_has_more_pieces(const struct handle *handle);
 
 /* fstat() does not say which descriptor it is about. For a program that has just opened a report,
  * that is its user's newest. */

@@ -1,9 +1,6 @@
-#include "handle_store.h"
-
-#include "fs/files/events.h"
-#include "fs/session/tracker.h"
-#include "node.h"
-#include "wire.h"
+/* A copy of each open file's state, in memory that outlives the daemon. Descriptors outlive it too,
+ * and their credentials and answers must come from their open, not from whoever uses them next. */
+#include "parts.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -22,6 +19,8 @@ struct record {
     atomic_bool current;
     struct handle_progress progress[2];
 };
+
+_Static_assert(sizeof(struct handle_progress) == 160, "a new layout needs a new FORMAT");
 
 /* Only the pages that are in use take memory. */
 struct shared {
@@ -53,7 +52,7 @@ static bool is_usable(const struct shared *shared)
            shared->last_place < PLACES;
 }
 
-static void let_go(struct handle_store *store)
+static void unmap_and_close(struct handle_store *store)
 {
     if (store->shared)
         munmap(store->shared, sizeof(struct shared));
@@ -71,7 +70,7 @@ struct handle_store *handle_store_open(int fd)
     store->shared = map(fd);
     if (is_usable(store->shared))
         return store;
-    let_go(store);
+    unmap_and_close(store);
     store->fd = memfd_create("gpufs-handles", MFD_CLOEXEC);
     store->shared = ftruncate(store->fd, sizeof(struct shared)) == 0 ? map(store->fd) : NULL;
     if (!store->shared) {
@@ -87,7 +86,7 @@ struct handle_store *handle_store_open(int fd)
 void handle_store_close(struct handle_store *store)
 {
     if (store)
-        let_go(store);
+        unmap_and_close(store);
     free(store);
 }
 
@@ -96,29 +95,16 @@ int handle_store_new_fd(const struct handle_store *store)
     return store && store->is_new ? store->fd : -1;
 }
 
-/* The content is gone, and is taken again when it is needed. */
-static void resume(struct daemon *daemon, struct handle *handle)
+void handle_store_restore(struct vfs *vfs, int fuse_fd,
+                          void (*resume)(struct vfs *vfs, struct handle *handle))
 {
-    struct handle_progress *progress = &handle->progress;
-    const struct session *session = alloc_session(daemon->alloc, progress->session);
-    if (session)
-        tracker_watch(session, handle);
-    else if (progress->session && !progress->session_error)
-        progress->session_error = -ENODEV;
-    else if (handle->node == KIND_ALLOCATE && progress->write_error)
-        progress->session_error = progress->write_error;
-    if (handle->node == KIND_EVENTS)
-        events_resubscribe(daemon->events, handle);
-}
-
-void handle_store_restore(struct handle_store *store, struct daemon *daemon, int fuse_fd)
-{
+    struct handle_store *store = vfs->store;
     for (uint32_t place = 1; store && place <= store->shared->last_place; place++) {
         struct record *record = &store->shared->records[place];
         const struct handle_progress *progress = &record->progress[record->current];
-        struct handle *handle = record->number ? handle_reopen(daemon->handles, record->number,
-                                                               record->node, record->uid)
-                                               : NULL;
+        struct handle *handle =
+            record->number ? handle_reopen(&vfs->handles, record->number, record->node, record->uid)
+                           : NULL;
         if (record->number && progress->poll_key)
             wire_wake_poller(fuse_fd, progress->poll_key);
         if (!handle) {
@@ -129,7 +115,7 @@ void handle_store_restore(struct handle_store *store, struct daemon *daemon, int
         handle->place = place;
         handle->opener = record->opener;
         handle->progress = *progress;
-        resume(daemon, handle);
+        resume(vfs, handle);
     }
 }
 

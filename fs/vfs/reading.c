@@ -1,9 +1,5 @@
-#include "reading.h"
-
-#include "fs/watch/monitor.h"
-#include "handle_store.h"
-#include "node.h"
-#include "opening.h"
+/* Answering reads, at once or when what they wait for has happened. */
+#include "parts.h"
 
 #include <poll.h>
 
@@ -16,94 +12,95 @@ struct blocked_read {
 };
 
 /* Renders the content, or the piece of a stream at `cursor`. */
-static int take_content(const struct daemon *daemon, struct handle *handle, uint64_t cursor,
+static int take_content(const struct vfs *vfs, struct handle *handle, uint64_t cursor,
                         struct refusal *why)
 {
+    const struct file *file = node_file(&vfs->tree, handle->node);
     uint64_t next_cursor = cursor;
-    struct view view = {daemon,
+    struct view view = {vfs->tree.context,
                         .reader = handle->caller.identity.uid,
                         .reader_thread = handle->opener,
                         .handle = handle,
                         .why = why,
                         .cursor = &next_cursor};
-    if (!node_find(daemon->alloc, handle->node, &view.node))
+    if (!node_find(&vfs->tree, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
-    if (node_file(handle->node)->flags & (FILE_READINGS | FILE_PROCESSES) &&
-        !monitor_is_ready_for(daemon->monitor, handle, &view.node))
+    if (file->ready && !handle->first_tried)
+        handle->first_tried = moment_now().boot;
+    if (file->ready && !file->ready(&view))
         return -EAGAIN;
     struct text content;
-    int error = node_render(&view, &content);
+    int error = node_render(&vfs->tree, &view, &content);
     if (!error)
         error = handle_set_content(handle, content.bytes, content.size, why);
     if (error)
         return error;
     handle->progress.cursor = cursor;
     handle->next_cursor = next_cursor;
+    handle->has_more_pieces = next_cursor != 0 && next_cursor != STREAM_END;
     return 0;
 }
 
 /* Pieces follow the reader's offset, so that a read which is delivered twice skips nothing. */
-static int advance_stream(const struct daemon *daemon, struct handle *handle, struct refusal *why)
+static int advance_stream(const struct vfs *vfs, struct handle *handle, struct refusal *why)
 {
     struct handle_progress *progress = &handle->progress;
-    int error = handle->content ? 0 : take_content(daemon, handle, progress->cursor, why);
+    int error = handle->content ? 0 : take_content(vfs, handle, progress->cursor, why);
     while (!error && handle->next_cursor != STREAM_END &&
            handle->next_offset >= progress->start + (off_t)handle->size) {
         off_t end = progress->start + (off_t)handle->size;
-        error = take_content(daemon, handle, handle->next_cursor, why);
+        error = take_content(vfs, handle, handle->next_cursor, why);
         if (!error)
             progress->start = end;
     }
     return error;
 }
 
-int reading_load(const struct daemon *daemon, struct handle *handle, struct refusal *why)
+int reading_load(const struct vfs *vfs, struct handle *handle, struct refusal *why)
 {
     struct node node;
-    if (handle->progress.session_error)
-        return REFUSE(why, -handle->progress.session_error, "the session has ended");
-    if (node_file(handle->node)->flags & FILE_STREAM)
-        return advance_stream(daemon, handle, why);
+    if (handle->progress.read_error)
+        return REFUSE(why, -handle->progress.read_error, "what the file waited for has ended");
+    if (node_file(&handle->vfs->tree, handle->node)->flags & FILE_STREAM)
+        return advance_stream(vfs, handle, why);
     if (!handle->content)
-        return take_content(daemon, handle, 0, why);
-    return node_find(daemon->alloc, handle->node, &node) ? 0
-                                                         : REFUSE(why, ENODEV, "the file is gone");
+        return take_content(vfs, handle, 0, why);
+    return node_find(&vfs->tree, handle->node, &node) ? 0 : REFUSE(why, ENODEV, "the file is gone");
 }
 
-static int load_for_read(const struct daemon *daemon, struct handle *handle, off_t offset)
+static int load_for_read(const struct vfs *vfs, struct handle *handle, off_t offset)
 {
     struct handle_progress *progress = &handle->progress;
     struct refusal unused;
     handle->next_offset = offset;
-    if (node_file(handle->node)->flags & FILE_STREAM) {
-        /* Events do not outlive the daemon, so its successor starts wherever the reader is. */
-        if (handle->node == KIND_EVENTS && progress->start < 0)
+    if (node_file(&handle->vfs->tree, handle->node)->flags & FILE_STREAM) {
+        if (progress->start < 0)
             progress->start = offset;
-        return offset < progress->start ? -ESPIPE : reading_load(daemon, handle, &unused);
+        return offset < progress->start ? -ESPIPE : reading_load(vfs, handle, &unused);
     }
     /* A caller that wrote and then went back to the start wants the content from its start. */
     if (offset < progress->start)
         progress->start = 0;
-    /* A reader who had it all meets the end of the file, even if the session has ended since. */
+    /* A reader who had it all meets the end of the file, even if the file is gone by now. */
     if (progress->size > 0 && offset >= progress->start + (off_t)progress->size)
         return 0;
     /* The rest of what an earlier daemon began to give must be of the same content. */
     bool is_resumed = !handle->content && progress->size > 0 && offset > progress->start;
     uint64_t former_hash = progress->hash;
-    int error = reading_load(daemon, handle, &unused);
+    int error = reading_load(vfs, handle, &unused);
     if (!error && is_resumed && progress->hash != former_hash)
-        error = progress->session_error = -ESTALE;
+        error = progress->read_error = -ESTALE;
     return error;
 }
 
 /* Returns false, without an answer, if the read must wait. */
 static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    const struct daemon *daemon = fuse_req_userdata(request);
-    int error = load_for_read(daemon, handle, offset);
+    const struct vfs *vfs = fuse_req_userdata(request);
+    int error = load_for_read(vfs, handle, offset);
     if (error == -EAGAIN)
         return false;
-    handle_store_save(daemon->handle_store, handle);
+    handle_store_save(vfs->store, handle);
     size_t skipped = MIN((size_t)(offset - handle->progress.start), handle->size);
     size = MIN(size, handle->size - skipped);
     if (error) {
@@ -153,8 +150,9 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
 {
     if (try_read(handle, request, size, offset))
         return;
-    /* The brief wait for a reading is like that for a disk, which O_NONBLOCK does not skip. */
-    may_block |= !(node_file(handle->node)->flags & FILE_BLOCKS);
+    /* The brief wait for a file to be ready is like that for a disk, which O_NONBLOCK does not
+     * skip. */
+    may_block |= !(node_file(&handle->vfs->tree, handle->node)->flags & FILE_BLOCKS);
     int error = may_block ? block(handle, request, size, offset) : -EAGAIN;
     if (error)
         fuse_reply_err(request, -error);
@@ -169,25 +167,21 @@ static void set_poller(struct handle *handle, struct fuse_pollhandle *poll)
 
 void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhandle *poll)
 {
-    const struct daemon *daemon = fuse_req_userdata(request);
+    const struct vfs *vfs = fuse_req_userdata(request);
     struct refusal unused;
     if (poll) {
         set_poller(handle, poll);
-        handle->progress.poll_key = daemon->request.poll_key;
+        handle->progress.poll_key = vfs->request.poll_key;
     }
     /* Until its first read, a resumed stream does not know where it is, and has news anyway. */
-    bool must_wait = node_file(handle->node)->flags & FILE_BLOCKS && handle->progress.start >= 0 &&
-                     reading_load(daemon, handle, &unused) == -EAGAIN;
-    handle_store_save(daemon->handle_store, handle);
+    bool must_wait = node_file(&handle->vfs->tree, handle->node)->flags & FILE_BLOCKS &&
+                     handle->progress.start >= 0 && reading_load(vfs, handle, &unused) == -EAGAIN;
+    handle_store_save(vfs->store, handle);
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));
 }
 
-void reading_wake(struct handle *handle)
+void reading_retry(struct handle *handle)
 {
-    if (handle->pending_open) {
-        opening_continue(handle);
-        return;
-    }
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);
@@ -200,8 +194,6 @@ void reading_wake(struct handle *handle)
 
 void reading_abandon(struct handle *handle)
 {
-    if (handle->pending_open)
-        fuse_reply_none(handle->pending_open);
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);

@@ -1,6 +1,8 @@
-/* The few parts of the kernel's FUSE protocol that libfuse does not show. */
+/* libfuse's low-level API, and the few parts of the kernel's protocol that it does not show. */
 #pragma once
 
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -1,15 +1,9 @@
 #include "monitor.h"
 
-#include "fs/loop/worker.h"
-#include "fs/session/tracker.h"
-#include "fs/vfs/reading.h"
-#include "hardware.h"
-
 #include <math.h>
 
 #define TICK (2 * SECOND)
 #define ROUTINE_READING_AGE (5 * SECOND)
-#define READERS_READING_AGE SECOND
 #define READERS_PATIENCE (500 * MILLISECOND)
 #define GRANTS_PATIENCE (250 * MILLISECOND)
 #define PAUSE_PER_COST 600 /* so that each subject takes at most 0.17% of a core */
@@ -17,10 +11,9 @@
 
 enum subject { SUBJECT_READINGS, SUBJECT_PROCESSES, SUBJECT_COUNT };
 
-/* One question to the GPUs of a card. The worker has copies, since the inventory may be replaced.
- */
+/* One question to the GPUs of a card. It copies them, since the inventory may be replaced. */
 struct survey {
-    struct job job;
+    struct task task;
     struct monitor *monitor;
     enum subject subject;
     enum scan_depth depth;
@@ -35,19 +28,20 @@ struct survey {
 
 struct watched_gpu {
     char id[GPU_ID_SIZE];
-    struct activity activity;
+    struct readings readings;
+    int64_t read_at, active_at; /* the latter is when it was last seen at work */
     struct survey *pending[SUBJECT_COUNT];
     int64_t asked_at[SUBJECT_COUNT]; /* the start of the last survey that is over */
     int64_t costs[SUBJECT_COUNT][2]; /* its part of the last two */
 };
 
-struct monitor {
-    struct daemon *daemon;
-    sd_event_source *tick, *readers_timer;
-    int64_t readers_due;
-    struct handle_list readers;
-    struct gpu_set present;
-    struct watched_gpu *gpus; /* GPU_MAX of them */
+const char *const reading_keys[READING_COUNT] = {
+    [READING_UTILIZATION] = "utilization_percent",
+    [READING_MEMORY_USED] = "memory_used_bytes",
+    [READING_TEMPERATURE] = "temperature_celsius",
+    [READING_POWER] = "power_watts",
+    [READING_CLOCK] = "clock_mhz",
+    [READING_MEMORY_CLOCK] = "memory_clock_mhz",
 };
 
 static void wake_readers_at(struct monitor *monitor, int64_t time)
@@ -55,25 +49,20 @@ static void wake_readers_at(struct monitor *monitor, int64_t time)
     if (time >= monitor->readers_due || LIST_EMPTY(&monitor->readers))
         return;
     monitor->readers_due = time;
-    sd_event_source_set_time(monitor->readers_timer, (uint64_t)time);
-    sd_event_source_set_enabled(monitor->readers_timer, SD_EVENT_ONESHOT);
+    wake_at(monitor->readers_timer, time);
 }
 
 static int on_readers_due(sd_event_source *source, uint64_t time, void *context)
 {
     struct monitor *monitor = context;
     monitor->readers_due = NEVER;
-    for (struct handle *handle = LIST_FIRST(&monitor->readers), *next; handle; handle = next) {
-        next = LIST_NEXT(handle, watch_link);
-        handle_watch(handle, NULL);
-        reading_wake(handle);
-    }
+    listeners_dismiss(&monitor->readers, 0);
     return 0;
 }
 
-static void ask(struct job *job)
+static void ask(struct task *task)
 {
-    struct survey *survey = (struct survey *)job;
+    struct survey *survey = (struct survey *)task;
     int64_t before = clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
     if (survey->subject == SUBJECT_READINGS)
         probe_readings(survey->devices, survey->count, survey->readings);
@@ -85,17 +74,16 @@ static void ask(struct job *job)
 
 static void take_answer(struct survey *survey, size_t index, unsigned number)
 {
-    struct daemon *daemon = survey->monitor->daemon;
-    struct activity *activity = &survey->monitor->gpus[number].activity;
+    struct watched_gpu *watched = &survey->monitor->gpus[number];
     if (survey->subject == SUBJECT_PROCESSES) {
-        alloc_set_processes(daemon->alloc, number, survey->lists[index]);
+        alloc_set_processes(survey->monitor->runner->alloc, number, survey->lists[index]);
         survey->lists[index].processes = NULL;
         return;
     }
-    activity->readings = survey->readings[index];
-    activity->read_at = survey->started;
-    if (activity->readings.values[READING_UTILIZATION] > IDLE_PERCENT)
-        activity->active_at = survey->started;
+    watched->readings = survey->readings[index];
+    watched->read_at = survey->started;
+    if (watched->readings.values[READING_UTILIZATION] > IDLE_PERCENT)
+        watched->active_at = survey->started;
 }
 
 static void take_answers(struct survey *survey)
@@ -117,16 +105,16 @@ static void take_answers(struct survey *survey)
         }
         index++;
     }
-    /* The look before a grant must stay cheap. */
+    /* The scan before a grant must stay cheap. */
     if (survey->depth != SCAN_QUICK)
-        trackers_sample(monitor->daemon, answered);
+        monitor->measured(monitor, answered);
     wake_readers_at(monitor, 0);
-    daemon_catch_up_soon(monitor->daemon);
+    runner_catch_up_soon(monitor->runner);
 }
 
-static void finish(struct job *job, bool is_wanted)
+static void finish(struct task *task, bool is_wanted)
 {
-    struct survey *survey = (struct survey *)job;
+    struct survey *survey = (struct survey *)task;
     if (is_wanted)
         take_answers(survey);
     for (size_t i = 0; !survey->error && i < survey->count; i++)
@@ -139,9 +127,9 @@ static struct survey *survey_of(struct monitor *monitor, enum subject subject,
                                 enum scan_depth depth, unsigned number)
 {
     struct gpu_set group = {0};
-    const char *card = alloc_gpu(monitor->daemon->alloc, number)->device.pci;
+    const char *card = monitor->host->gpus[number]->device.pci;
     FOR_EACH_GPU(other, monitor->present) {
-        if (strcmp(alloc_gpu(monitor->daemon->alloc, other)->device.pci, card) != 0)
+        if (strcmp(monitor->host->gpus[other]->device.pci, card) != 0)
             continue;
         if (monitor->gpus[other].pending[subject])
             return monitor->gpus[other].pending[subject];
@@ -151,16 +139,16 @@ static struct survey *survey_of(struct monitor *monitor, enum subject subject,
         calloc(1, sizeof(*survey) + gpu_set_count(group) * sizeof(struct device));
     if (!survey)
         return NULL;
-    survey->job.work = ask;
-    survey->job.finish = finish;
+    survey->task.work = ask;
+    survey->task.finish = finish;
     survey->monitor = monitor;
     survey->subject = subject;
     survey->depth = depth;
     survey->started = moment_now().boot;
     survey->gpus = group;
     FOR_EACH_GPU(member, group)
-        survey->devices[survey->count++] = alloc_gpu(monitor->daemon->alloc, member)->device;
-    if (job_start(monitor->daemon->workers, &survey->job) < 0) {
+        survey->devices[survey->count++] = monitor->host->gpus[member]->device;
+    if (task_start(monitor->workers, &survey->task) < 0) {
         free(survey);
         return NULL;
     }
@@ -169,8 +157,7 @@ static struct survey *survey_of(struct monitor *monitor, enum subject subject,
     return survey;
 }
 
-/* Asks each GPU that was not asked since `since`. Returns a survey that is still worth waiting for.
- */
+/* Asks each GPU that was not asked since `since`. Returns a survey that is not yet overdue. */
 static struct survey *refresh(struct monitor *monitor, enum subject subject, enum scan_depth depth,
                               struct gpu_set gpus, int64_t since, int64_t patience)
 {
@@ -188,12 +175,13 @@ static struct survey *refresh(struct monitor *monitor, enum subject subject, enu
     return awaited;
 }
 
-void monitor_look(struct monitor *monitor, struct gpu_set gpus)
+void monitor_scan(void *context, struct gpu_set gpus)
 {
-    struct alloc *alloc = monitor->daemon->alloc;
+    struct monitor *monitor = context;
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
-        if (probe_is_plainly_unused(&alloc_gpu(alloc, number)->device)) {
-            alloc_set_processes(alloc, number, (struct process_list){.is_known = true});
+        if (probe_is_plainly_unused(&monitor->host->gpus[number]->device)) {
+            alloc_set_processes(monitor->runner->alloc, number,
+                                (struct process_list){.is_known = true});
             gpu_set_remove(&gpus, number);
         }
     }
@@ -201,35 +189,34 @@ void monitor_look(struct monitor *monitor, struct gpu_set gpus)
     for (struct survey *survey;
          left > 0 && (survey = refresh(monitor, SUBJECT_PROCESSES, SCAN_QUICK, gpus, since,
                                        READERS_PATIENCE));) {
-        job_wait(&survey->job, left);
+        task_wait(&survey->task, left);
         left = since + GRANTS_PATIENCE - moment_now().boot;
     }
 }
 
-bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const struct node *node)
+static bool is_over(struct monitor *monitor, const struct survey *awaited, struct listener *reader)
 {
-    unsigned flags = files[node->kind].flags;
-    struct gpu_set gpus =
-        node->session ? session_gpus(node->session) : alloc_listed_gpus(monitor->daemon->alloc);
-    if (node->gpu)
-        gpus = gpu_set_of(node->gpu->number);
-    if (!handle->asked_at)
-        handle->asked_at = moment_now().boot;
-    int64_t granted = node->session ? session_held_since(node->session) : 0;
-    const struct survey *readings = NULL, *processes = NULL;
-    if (flags & FILE_READINGS)
-        readings = refresh(monitor, SUBJECT_READINGS, SCAN_ROUTINE, gpus,
-                           MAX(handle->asked_at - READERS_READING_AGE, granted), READERS_PATIENCE);
-    if (flags & FILE_PROCESSES)
-        processes = refresh(monitor, SUBJECT_PROCESSES,
-                            node->kind == KIND_GPU_PROCESSES ? SCAN_THOROUGH : SCAN_ROUTINE, gpus,
-                            handle->asked_at, READERS_PATIENCE);
-    const struct survey *awaited = readings ? readings : processes;
-    if (!awaited)
-        return true;
-    handle_watch(handle, &monitor->readers);
-    wake_readers_at(monitor, awaited->started + READERS_PATIENCE);
-    return false;
+    if (awaited) {
+        listen_to(reader, &monitor->readers);
+        wake_readers_at(monitor, awaited->started + READERS_PATIENCE);
+    }
+    return !awaited;
+}
+
+bool monitor_has_readings(struct monitor *monitor, struct gpu_set gpus, int64_t since,
+                          struct listener *listener)
+{
+    return is_over(monitor,
+                   refresh(monitor, SUBJECT_READINGS, SCAN_ROUTINE, gpus, since, READERS_PATIENCE),
+                   listener);
+}
+
+bool monitor_has_processes(struct monitor *monitor, struct gpu_set gpus, enum scan_depth depth,
+                           int64_t since, struct listener *listener)
+{
+    return is_over(monitor,
+                   refresh(monitor, SUBJECT_PROCESSES, depth, gpus, since, READERS_PATIENCE),
+                   listener);
 }
 
 /* How old the answers may get before they are routinely asked for again. The lesser of two costs
@@ -249,36 +236,29 @@ static int on_tick(sd_event_source *source, uint64_t time, void *context)
 {
     struct monitor *monitor = context;
     int64_t now = moment_now().boot;
-    const struct alloc *alloc = monitor->daemon->alloc;
-    struct gpu_set listed = alloc_listed_gpus(alloc), held = {0};
+    const struct host *host = monitor->host;
+    if (host->inventory->simulated)
+        return 0;
+    struct gpu_set listed = host_listed_gpus(host), held = {0};
     FOR_EACH_GPU(number, listed)
-        if (alloc_gpu(alloc, number)->used > 0)
+        if (monitor->host->gpus[number]->used > 0)
             gpu_set_add(&held, number);
-    refresh(monitor, SUBJECT_PROCESSES, SCAN_ROUTINE, alloc_awaited_busy_gpus(alloc), now, 0);
+    refresh(monitor, SUBJECT_PROCESSES, SCAN_ROUTINE,
+            gpu_set_and(host->calendar.awaited, host->busy), now, 0);
     refresh(monitor, SUBJECT_PROCESSES, SCAN_ROUTINE, listed,
             now - routine_age(monitor, SUBJECT_PROCESSES, listed, TICK), 0);
     refresh(monitor, SUBJECT_READINGS, SCAN_ROUTINE, held,
             now - routine_age(monitor, SUBJECT_READINGS, held, ROUTINE_READING_AGE), 0);
-    hardware_check_generation(monitor->daemon);
-    sd_event_source_set_time(source, (uint64_t)(now + TICK));
-    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
-}
-
-static struct activity nothing_known(void)
-{
-    struct activity activity = {0};
-    for (size_t i = 0; i < READING_COUNT; i++)
-        activity.readings.values[i] = NAN;
-    return activity;
+    wake_at(source, now + TICK);
+    return 0;
 }
 
 void monitor_follow_hardware(struct monitor *monitor)
 {
-    const struct daemon *daemon = monitor->daemon;
     const struct gpu_set former = monitor->present;
     monitor->present = (struct gpu_set){0};
-    for (unsigned number = 0; number < GPU_MAX && !daemon->inventory->simulated; number++) {
-        const struct gpu *gpu = alloc_gpu(daemon->alloc, number);
+    for (unsigned number = 0; number < GPU_MAX && !monitor->host->inventory->simulated; number++) {
+        const struct gpu *gpu = monitor->host->gpus[number];
         struct watched_gpu *watched = &monitor->gpus[number];
         const char *id = gpu && gpu_is_present(gpu) ? gpu->device.id : "";
         if (*id)
@@ -286,51 +266,57 @@ void monitor_follow_hardware(struct monitor *monitor)
         if (strcmp(watched->id, id) == 0)
             continue;
         SET_TEXT(watched->id, id);
-        watched->activity = nothing_known();
+        watched->read_at = watched->active_at = 0;
         memset(watched->asked_at, 0, sizeof(watched->asked_at));
         if (gpu && gpu_set_has(former, number))
-            alloc_set_processes(daemon->alloc, number, (struct process_list){0});
+            alloc_set_processes(monitor->runner->alloc, number, (struct process_list){0});
     }
-}
-
-double activity_age_seconds(const struct activity *activity)
-{
-    return activity->read_at ? (double)(moment_now().boot - activity->read_at) / SECOND : NAN;
 }
 
 struct activity monitor_activity(const struct monitor *monitor, const struct gpu *gpu)
 {
-    if (!gpu_set_has(monitor->present, gpu->number))
-        return nothing_known();
     const struct watched_gpu *watched = &monitor->gpus[gpu->number];
-    struct activity activity = watched->activity;
-    for (size_t subject = 0; subject < SUBJECT_COUNT; subject++)
-        activity.is_stale |=
-            watched->pending[subject] &&
-            watched->pending[subject]->started + READERS_PATIENCE <= moment_now().boot;
+    bool is_watched = gpu_set_has(monitor->present, gpu->number);
+    int64_t now = moment_now().boot;
+    struct activity activity = {.age_seconds = NAN, .utilization = NAN, .idle_seconds = NAN};
+    for (size_t i = 0; i < READING_COUNT; i++)
+        activity.readings.values[i] = NAN;
+    for (size_t subject = 0; is_watched && subject < SUBJECT_COUNT; subject++)
+        activity.is_stale |= watched->pending[subject] &&
+                             watched->pending[subject]->started + READERS_PATIENCE <= now;
+    if (!is_watched || !watched->read_at)
+        return activity;
+
+    activity.readings = watched->readings;
+    activity.read_at = watched->read_at;
+    activity.age_seconds = (double)(now - watched->read_at) / SECOND;
+    activity.utilization =
+        watched->readings.asleep ? 0 : watched->readings.values[READING_UTILIZATION];
+    int64_t idle_since = MAX(MAX(watched->active_at, gpu->held_since), monitor->started);
+    if (gpu->used > 0 && !activity.is_stale && !isnan(activity.utilization))
+        activity.idle_seconds =
+            watched->active_at == watched->read_at ? 0 : floor((double)(now - idle_since) / SECOND);
     return activity;
 }
 
-int monitor_start(struct daemon *daemon)
+int monitor_start(struct monitor *monitor)
 {
-    struct monitor *monitor = daemon->monitor = calloc(1, sizeof(*monitor));
-    if (!monitor || !(monitor->gpus = calloc(GPU_MAX, sizeof(*monitor->gpus))))
+    sd_event *loop = monitor->runner->loop;
+    monitor->host = alloc_host(monitor->runner->alloc);
+    monitor->started = moment_now().boot;
+    monitor->gpus = calloc(GPU_MAX, sizeof(*monitor->gpus));
+    if (!monitor->gpus)
         return -ENOMEM;
-    monitor->daemon = daemon;
-    int error = sd_event_add_time(daemon->loop, &monitor->readers_timer, CLOCK_BOOTTIME, 0, 1,
+    int error = sd_event_add_time(loop, &monitor->readers_timer, CLOCK_BOOTTIME, 0, 1,
                                   on_readers_due, monitor);
-    if (error >= 0 && !daemon->options->simulate)
-        error =
-            sd_event_add_time(daemon->loop, &monitor->tick, CLOCK_BOOTTIME, 0, 0, on_tick, monitor);
+    if (error >= 0)
+        error = sd_event_add_time(loop, &monitor->tick, CLOCK_BOOTTIME, 0, 0, on_tick, monitor);
     return MIN(error, 0);
 }
 
-void monitor_free(struct monitor *monitor)
+void monitor_done(struct monitor *monitor)
 {
-    if (!monitor)
-        return;
     sd_event_source_unref(monitor->tick);
     sd_event_source_unref(monitor->readers_timer);
     free(monitor->gpus);
-    free(monitor);
 }

@@ -1,31 +1,54 @@
 /* Keeping the GPUs' readings and processes current, without ever waiting for a GPU that hangs. */
 #pragma once
 
-#include "fs/vfs/handle.h"
+#include "fs/loop/runner.h"
+#include "fs/loop/worker.h"
+#include "fs/util/listener.h"
 
-/* What is known of one GPU's use. Times are on the boot clock. */
-struct activity {
-    struct readings readings;
-    int64_t read_at;   /* 0 if it never answered */
-    int64_t active_at; /* when it was last seen at work */
-    bool is_stale;     /* a question to it is overdue */
+struct monitor {
+    /* The caller sets these. `measured` is told of GPUs whose readings or processes are new. */
+    struct runner *runner;
+    struct workers *workers;
+    void (*measured)(const struct monitor *monitor, struct gpu_set gpus);
+
+    const struct host *host;
+    int64_t started; /* boot clock */
+    sd_event_source *tick, *readers_timer;
+    int64_t readers_due;
+    struct listeners readers;
+    struct gpu_set present;
+    struct watched_gpu *gpus; /* GPU_MAX of them */
 };
 
 /* Returns 0 or a negative errno. */
-int monitor_start(struct daemon *daemon);
-/* After the workers and the handles are gone. Accepts NULL. */
-void monitor_free(struct monitor *monitor);
+int monitor_start(struct monitor *monitor);
+/* After the workers and the listeners are gone. Also after a failed start. */
+void monitor_done(struct monitor *monitor);
 
 /* Drops what was read of GPUs whose hardware is gone or replaced. */
 void monitor_follow_hardware(struct monitor *monitor);
 
-/* Looks at the processes now. It blocks the loop briefly, and not at all for what already hangs. */
-void monitor_look(struct monitor *monitor, struct gpu_set gpus);
+/* The allocator's scan hook. It blocks the loop briefly, and not at all for what already hangs. */
+void monitor_scan(void *monitor, struct gpu_set gpus);
 
-/* Whether what the file's flags ask for is current enough for this reader. If not, it is being
- * fetched, and the handle is woken within a second. */
-bool monitor_is_ready_for(struct monitor *monitor, struct handle *handle, const struct node *node);
+/* Whether these GPUs were asked at or after `since`, or hang. If not, they are being asked, and the
+ * listener is woken within a second. */
+bool monitor_has_readings(struct monitor *monitor, struct gpu_set gpus, int64_t since,
+                          struct listener *listener);
+bool monitor_has_processes(struct monitor *monitor, struct gpu_set gpus, enum scan_depth depth,
+                           int64_t since, struct listener *listener);
 
-/* NAN if there are no readings. */
-double activity_age_seconds(const struct activity *activity);
+/* What is known of one GPU's use. Figures are NAN where they are unknown. */
+struct activity {
+    struct readings readings;
+    int64_t read_at;     /* boot clock; 0 if it never answered */
+    bool is_stale;       /* a question to it is overdue */
+    double age_seconds;  /* of the readings */
+    double utilization;  /* as read, but 0 for a GPU that is asleep */
+    double idle_seconds; /* for how long a held GPU has done no work */
+};
+
 struct activity monitor_activity(const struct monitor *monitor, const struct gpu *gpu);
+
+/* The key of each enum reading in `stats` and status.json. */
+extern const char *const reading_keys[READING_COUNT];

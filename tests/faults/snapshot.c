@@ -1,7 +1,5 @@
 #include "snapshot.h"
 
-#include "alloc/state.h"
-
 #include <inttypes.h>
 
 /* Live sessions add nothing to the usage of a moment before their start. */
@@ -38,29 +36,31 @@ static void add_session(struct snapshot *snapshot, const struct session *session
            session->request ? session->request : "", session->terms.lease,
            session->terms.process.pid, account->sessions, account->waiters, account->used);
     APPEND(snapshot->exact, "%s key=%" PRIu64 " %" PRId64 " %" PRId64 " until %" PRId64 " used %g",
-           session->id, session->key, session->created, session->granted, session->terms.deadline,
-           session->gpu_seconds);
+           session->id, session->key, session->created, session->granted,
+           MIN(session->wait_until, session->terms.lease_until), session->gpu_seconds);
     for (size_t i = 0; i < session->claim_count; i++)
         APPEND(snapshot->exact, " %u/%u since %" PRId64, session->claims[i].gpu,
                session->claims[i].slot, session->claims[i].since);
     APPEND(snapshot->exact, "\n");
 }
 
-static void add_past(void *context, const struct past_session *session)
+static int add_past(void *context, void *row)
 {
+    const struct past_session *session = row;
     struct snapshot *snapshot = context;
     APPEND(snapshot->outline, "past %s '%s' %s\n", session->id, session->gpus, session->reason);
     APPEND(snapshot->exact, "past %" PRId64 " used %g\n", session->ended, session->gpu_seconds);
+    return 0;
 }
 
-struct snapshot snapshot_of_memory(const struct alloc *alloc)
+struct snapshot snapshot_of_memory(struct alloc *alloc)
 {
     struct snapshot snapshot = {.outline = "\n"};
-    FOR_EACH_GPU(number, alloc->known)
-        add_gpu(&snapshot, alloc_gpu(alloc, number));
-    FOR_EACH_SESSION(session, alloc)
+    FOR_EACH_GPU(number, alloc_host(alloc)->known)
+        add_gpu(&snapshot, alloc_host(alloc)->gpus[number]);
+    FOR_EACH_SESSION(session, alloc_host(alloc))
         add_session(&snapshot, session);
-    assert_ok(alloc_history(alloc, &(uint64_t){0}, 100, add_past, &snapshot));
+    assert_ok(alloc_history(alloc, 0, 100, add_past, &snapshot));
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
     assert_ok(alloc_usage(alloc, LONG_AGO, &rows, &count));

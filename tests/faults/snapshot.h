@@ -10,7 +10,7 @@ struct snapshot {
 };
 
 /* Its memory, and the history and usage that it would show. */
-struct snapshot snapshot_of_memory(const struct alloc *alloc);
+struct snapshot snapshot_of_memory(struct alloc *alloc);
 
 /* What an allocator finds that starts on these files, in the fixture's boot and at its time. */
 struct snapshot snapshot_of_image(const struct fixture *fixture, const struct image *image);

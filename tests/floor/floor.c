@@ -1,6 +1,6 @@
 /* The benchmark's floor: a FUSE filesystem with one file, `file`, that does nothing but commit one
  * SQLite row for each write. usage: floor DATABASE MOUNTPOINT */
-#include "fs/vfs/libfuse.h"
+#include "fs/vfs/wire.h"
 
 #include <errno.h>
 #include <sqlite3.h>

@@ -56,11 +56,15 @@ def load(version, path):
     start_time = Path("/proc/self/stat").read_text().rsplit(")", 1)[1].split()[19]
     now = time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000
     shift = f"({now} - (SELECT boot_time FROM host))"
+    deadlines = ["deadline"] if version == 1 else ["wait_until", "lease_until"]
     with connect(path) as database:
         database.executescript((FOLDER / f"{version}.sql").read_text())
+        for column in deadlines:
+            database.execute(
+                f"UPDATE sessions SET {column} = {column} + {shift} WHERE {column} < {2**63 - 1}"
+            )
         database.executescript(f"""
             UPDATE sessions SET pid = {os.getpid()}, pid_start = {start_time} WHERE pid;
-            UPDATE sessions SET deadline = deadline + {shift} WHERE deadline < {2**63 - 1};
             UPDATE claims SET since = since + {shift};
             UPDATE host SET boot_id = '{boot_id}', boot_time = {now};""")
 

@@ -43,6 +43,13 @@ def test_an_upgraded_database_has_the_tables_of_a_new_one(gpufs, version):
     assert tables(gpufs.state) == new
 
 
+def test_an_old_database_that_is_refused_is_not_migrated(gpufs):
+    load(1, gpufs.state)
+    before = gpufs.state.read_bytes()
+    assert "simulated" in gpufs.refused_start()
+    assert (version_of(gpufs.state), gpufs.state.read_bytes()) == (1, before)
+
+
 def back_up(mount):
     copy = mount.folder / "backup.db"
     result = mount.run("sqlite3", mount.state, f".backup {copy}")

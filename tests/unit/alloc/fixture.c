@@ -59,7 +59,8 @@ static int prepare(void *context, const struct session *current, struct session 
                    struct refusal *why)
 {
     struct fixture *fixture = context;
-    if (fixture->prepare_error)
+    if (fixture->prepare_error &&
+        (!fixture->refused_id || strcmp(next->id, fixture->refused_id) == 0))
         return REFUSE(why, -fixture->prepare_error, "the hook refuses");
     fixture->open_prepares++;
     return 0;
@@ -72,7 +73,8 @@ static void abandon(void *context, const struct session *current, const struct s
     fixture->abandons++;
 }
 
-static void changed(void *context, const struct session *session, enum change change)
+static void follow(void *context, const struct session *before, const struct session *session,
+                   enum change_kind change)
 {
     struct fixture *fixture = context;
     if (change == CHANGE_ENDED) {
@@ -138,8 +140,7 @@ int fixture_open(struct fixture *fixture)
     char boot_id[BOOT_ID_SIZE];
     (void)snprintf(boot_id, sizeof(boot_id), "boot-%u", fixture->boots);
     struct alloc_setup setup = {fixture->state_path, boot_id, .simulated = true};
-    struct alloc_hooks hooks = {
-        .context = fixture, .prepare = prepare, .abandon = abandon, .changed = changed};
+    struct alloc_hooks hooks = {.effects = {{fixture, prepare, abandon, follow}}};
     int error = alloc_open(&setup, fixture->now, &fixture->alloc, &fixture->why);
     if (!error)
         alloc_set_hooks(fixture->alloc, &hooks);
@@ -196,6 +197,36 @@ int run_sql(const struct fixture *fixture, const char *sql)
     int result = sqlite3_exec(database, sql, NULL, NULL, NULL);
     assert_ok(sqlite3_close(database));
     return result;
+}
+
+static int take_moment(void *moment, int count, char **values, char **names)
+{
+    *(struct moment *)moment =
+        (struct moment){strtoll(values[0], NULL, 10), strtoll(values[1], NULL, 10)};
+    return 0;
+}
+
+void load_pinned_database(struct fixture *fixture, unsigned version)
+{
+    char path[64];
+    (void)snprintf(path, sizeof(path), "tests/mount/restart/schemas/%u.sql", version);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    AUTO_FREE char *sql = NULL;
+    assert_true(file && getdelim(&sql, &(size_t){0}, '\0', file) > 0);
+    assert_ok(run_sql(fixture, sql));
+    sqlite3 *database;
+    assert_ok(sqlite3_open(fixture->state_path, &database));
+    assert_ok(sqlite3_exec(database,
+                           "UPDATE host SET boot_id = 'boot-0';"
+                           "SELECT boot_time, wall_time FROM host",
+                           take_moment, &fixture->now, NULL));
+    assert_ok(sqlite3_close(database));
+
+    struct inventory *simulated;
+    assert_ok(probe_simulate(6, &simulated));
+    for (; fixture->device_count < simulated->count; fixture->device_count++)
+        fixture->devices[fixture->device_count] = simulated->devices[fixture->device_count];
+    inventory_free(simulated);
 }
 
 void refuse_commits(const struct fixture *fixture)
@@ -334,7 +365,7 @@ void exit_process_of(struct fixture *fixture, const char *id)
 
 const struct session *session_named(const struct fixture *fixture, const char *id)
 {
-    const struct session *session = alloc_session_named(fixture->alloc, id);
+    const struct session *session = host_session_named(alloc_host(fixture->alloc), id);
     if (!session) {
         fail_msg("there is no session %s", id);
         abort(); /* not reached, but cmocka does not declare that */
@@ -354,7 +385,7 @@ static enum end_reason last_end_of(const struct fixture *fixture, const char *id
 
 const char *describe(struct fixture *fixture, const char *id)
 {
-    const struct session *session = alloc_session_named(fixture->alloc, id);
+    const struct session *session = host_session_named(alloc_host(fixture->alloc), id);
     enum end_reason reason = last_end_of(fixture, id);
     char gpus[GPU_LIST_SIZE];
     if (!session && !reason)

@@ -28,7 +28,8 @@ struct fixture {
     struct refusal why;
     int run_error;
 
-    int prepare_error; /* what the prepare hook returns */
+    int prepare_error;      /* what the prepare hook returns */
+    const char *refused_id; /* if set, only for this session */
     unsigned open_prepares, abandons;
 
     unsigned boots;
@@ -76,6 +77,9 @@ int fixture_open(struct fixture *fixture);
 
 /* Returns SQLite's extended result. */
 int run_sql(const struct fixture *fixture, const char *sql);
+/* Makes the state file the pinned one of that format version, as of this boot and this moment, and
+ * adds its six GPUs to the devices. Tests run from the top of the source tree. */
+void load_pinned_database(struct fixture *fixture, unsigned version);
 /* Until allowed again, every change fails with EIO. */
 void refuse_commits(const struct fixture *fixture);
 void allow_commits(const struct fixture *fixture);
@@ -115,5 +119,6 @@ const char *describe(struct fixture *fixture, const char *id);
     assert_string_equal(describe(fixture, id), description)
 #define assert_gpu_state(fixture, number, state)                                                   \
     assert_string_equal(                                                                           \
-        gpu_state_name(alloc_gpu_state((fixture)->alloc, alloc_gpu((fixture)->alloc, number))),    \
+        gpu_state_name(host_gpu_state(alloc_host((fixture)->alloc),                                \
+                                      alloc_host((fixture)->alloc)->gpus[number])),                \
         state)

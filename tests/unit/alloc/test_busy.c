@@ -19,7 +19,7 @@ static void see_none(struct fixture *host, unsigned gpu)
     fixture_catch_up(host);
 }
 
-/* A stranger is on GPU 0, and the waiter `wide` wants GPUs 0 and 1. */
+/* A foreign_process is on GPU 0, and the waiter `wide` wants GPUs 0 and 1. */
 static struct fixture *start_with_a_blocked_waiter(void **state)
 {
     struct fixture *host = fixture_start(state, 2, "");
@@ -38,7 +38,7 @@ static void a_waiter_holds_back_for_a_busy_gpu_and_gets_it(void **state)
     assert_session(host, "wide", "active 0,1");
 }
 
-static void a_stranger_that_stays_does_not_keep_other_gpus_idle(void **state)
+static void a_foreign_process_that_stays_does_not_keep_other_gpus_idle(void **state)
 {
     struct fixture *host = start_with_a_blocked_waiter(state);
     assert_ok(ask(host, CAROL, "small wait"));
@@ -50,7 +50,7 @@ static void a_stranger_that_stays_does_not_keep_other_gpus_idle(void **state)
     assert_session(host, "next", "active 1");
 }
 
-static void the_waiter_holds_back_again_once_the_stranger_is_gone(void **state)
+static void the_waiter_holds_back_again_once_the_foreign_process_is_gone(void **state)
 {
     struct fixture *host = start_with_a_blocked_waiter(state);
     fixture_pass(host, HOLD_BACK);
@@ -62,7 +62,7 @@ static void the_waiter_holds_back_again_once_the_stranger_is_gone(void **state)
     assert_session(host, "wide", "active 0,1");
 }
 
-static void the_strangers_user_passes_the_waiter_on_that_gpu_alone(void **state)
+static void the_foreign_processs_user_passes_the_waiter_on_that_gpu_alone(void **state)
 {
     struct fixture *host = start_with_a_blocked_waiter(state);
     assert_refused(write_to_slot(host, CAROL, 0, 0, "other"), EBUSY);
@@ -71,7 +71,7 @@ static void the_strangers_user_passes_the_waiter_on_that_gpu_alone(void **state)
     assert_gpu_state(host, 0, "full");
 }
 
-static void the_strangers_user_passes_neither_quota_nor_drain(void **state)
+static void the_foreign_processs_user_passes_neither_quota_nor_drain(void **state)
 {
     struct fixture *host = fixture_start(state, 3, "[user *]\ngpus = 1\n");
     see_process(host, 0, ALICE, GIB);
@@ -106,10 +106,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(a_waiter_holds_back_for_a_busy_gpu_and_gets_it),
-        FIXTURE_TEST(a_stranger_that_stays_does_not_keep_other_gpus_idle),
-        FIXTURE_TEST(the_waiter_holds_back_again_once_the_stranger_is_gone),
-        FIXTURE_TEST(the_strangers_user_passes_the_waiter_on_that_gpu_alone),
-        FIXTURE_TEST(the_strangers_user_passes_neither_quota_nor_drain),
+        FIXTURE_TEST(a_foreign_process_that_stays_does_not_keep_other_gpus_idle),
+        FIXTURE_TEST(the_waiter_holds_back_again_once_the_foreign_process_is_gone),
+        FIXTURE_TEST(the_foreign_processs_user_passes_the_waiter_on_that_gpu_alone),
+        FIXTURE_TEST(the_foreign_processs_user_passes_neither_quota_nor_drain),
         FIXTURE_TEST(a_process_that_outlives_its_lease_keeps_the_waiter_out),
         FIXTURE_TEST(memory_of_unknown_size_makes_no_gpu_busy),
     };

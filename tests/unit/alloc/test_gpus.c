@@ -2,11 +2,11 @@
 #include "fixture.h"
 
 #define assert_gpu_id(host, number, expected)                                                      \
-    assert_string_equal(alloc_gpu((host)->alloc, number)->device.id, expected)
+    assert_string_equal(alloc_host((host)->alloc)->gpus[number]->device.id, expected)
 
 static unsigned listed_count(const struct fixture *host)
 {
-    return gpu_set_count(alloc_listed_gpus(host->alloc));
+    return gpu_set_count(host_listed_gpus(alloc_host(host->alloc)));
 }
 
 static struct device card_at(unsigned card, unsigned bus)
@@ -39,7 +39,7 @@ static void numbers_and_holders_follow_cards_that_swap_places(void **state)
     host->devices[1] = card_at(0, 1);
     fixture_reboot(host, MINUTE);
     assert_gpu_id(host, 0, "card-0");
-    assert_int_equal(alloc_gpu(host->alloc, 0)->inventory_index, 1);
+    assert_int_equal(alloc_host(host->alloc)->gpus[0]->inventory_index, 1);
     assert_session(host, "job", "active 0");
 }
 
@@ -134,7 +134,7 @@ static void only_a_missing_gpu_that_nobody_holds_is_forgotten(void **state)
     assert_ok(release(host, ALICE, "job"));
     assert_ok(alloc_forget(host->alloc, 0, host->now, &host->why));
     fixture_restart(host, SECOND);
-    assert_null(alloc_gpu(host->alloc, 0));
+    assert_null(alloc_host(host->alloc)->gpus[0]);
     assert_gpu_id(host, 1, "card-1");
 }
 
@@ -144,8 +144,8 @@ static void a_new_slot_count_applies_once_the_gpu_is_empty(void **state)
     assert_ok(ask(host, ALICE, "job on=0"));
     fixture_configure(host, "[gpufs]\nslots = 4");
     fixture_restart(host, SECOND);
-    assert_int_equal(alloc_gpu(host->alloc, 0)->slot_count, 1);
-    assert_int_equal(alloc_gpu(host->alloc, 1)->slot_count, 4);
+    assert_int_equal(alloc_host(host->alloc)->gpus[0]->slot_count, 1);
+    assert_int_equal(alloc_host(host->alloc)->gpus[1]->slot_count, 4);
     assert_ok(ask(host, BOB, "share gpus=0.5 on=0 wait"));
     assert_session(host, "share", "queued");
     assert_ok(release(host, ALICE, "job"));

@@ -29,16 +29,19 @@ struct page {
     struct past_session rows[ROWS_MAX];
 };
 
-static void add_row(void *context, const struct past_session *session)
+static int add_row(void *context, void *row)
 {
     struct page *page = context;
-    page->rows[page->count++] = *session;
+    page->rows[page->count++] = *(struct past_session *)row;
+    return 0;
 }
 
 static struct page history_after(const struct fixture *host, uint64_t *last, unsigned limit)
 {
     struct page page = {0};
-    assert_ok(alloc_history(host->alloc, last, limit, add_row, &page));
+    assert_ok(alloc_history(host->alloc, *last, limit, add_row, &page));
+    if (page.count > 0)
+        *last = page.rows[page.count - 1].number;
     return page;
 }
 

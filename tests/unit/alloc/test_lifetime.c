@@ -107,7 +107,7 @@ static void a_reboot_ends_queued_and_bound_sessions_and_keeps_the_others(void **
     uint64_t last_key = session_named(host, "waiter")->key;
     fixture_reboot(host, MINUTE);
     assert_session(host, "kept", "active 0");
-    assert_int_equal(alloc_session_count(host->alloc), 1);
+    assert_int_equal(alloc_host(host->alloc)->session_count, 1);
     assert_ok(ask(host, BOB, "waiter"));
     assert_true(session_named(host, "waiter")->key > last_key);
 }

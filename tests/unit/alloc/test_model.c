@@ -69,7 +69,8 @@ static void require_answer(struct model *model, int result, int expected)
 static unsigned slots_of(void *context, unsigned job)
 {
     const struct model *model = context;
-    const struct session *session = alloc_session_named(model->host->alloc, job_ids[job]);
+    const struct session *session =
+        host_session_named(alloc_host(model->host->alloc), job_ids[job]);
     unsigned slots = 0;
     for (size_t i = 0; session && i < session->claim_count; i++)
         slots |= ref_slot(session->claims[i].gpu, session->claims[i].slot);
@@ -288,19 +289,19 @@ static void check_one_holder_per_slot(struct model *model)
 {
     const struct alloc *alloc = model->host->alloc;
     unsigned taken = 0;
-    FOR_EACH_SESSION(session, alloc) {
+    FOR_EACH_SESSION(session, alloc_host(alloc)) {
         for (size_t i = 0; i < session->claim_count; i++) {
             unsigned gpu = session->claims[i].gpu, slot = session->claims[i].slot;
             REQUIRE(model, !(taken & ref_slot(gpu, slot)), "%u/%u has two holders", gpu, slot);
             REQUIRE(model,
-                    slot < alloc_gpu(alloc, gpu)->slot_count &&
-                        alloc_gpu(alloc, gpu)->holders[slot] == session,
+                    slot < alloc_host(alloc)->gpus[gpu]->slot_count &&
+                        alloc_host(alloc)->gpus[gpu]->holders[slot] == session,
                     "%u/%u does not know its holder", gpu, slot);
             taken |= ref_slot(gpu, slot);
         }
     }
     for (unsigned gpu = 0; gpu < REF_GPUS; gpu++)
-        REQUIRE(model, alloc_gpu(alloc, gpu)->used == ref_slots_on(taken, gpu),
+        REQUIRE(model, alloc_host(alloc)->gpus[gpu]->used == ref_slots_on(taken, gpu),
                 "GPU %u miscounts its holders", gpu);
 }
 
@@ -309,9 +310,9 @@ static void check_quota(struct model *model, unsigned user)
 {
     const struct alloc *alloc = model->host->alloc;
     unsigned used = 0;
-    FOR_EACH_SESSION(session, alloc)
+    FOR_EACH_SESSION(session, alloc_host(alloc))
         for (size_t i = 0; session->owner.uid == uids[user] && i < session->claim_count; i++)
-            used += 4 / alloc_gpu(alloc, session->claims[i].gpu)->slot_count;
+            used += 4 / alloc_host(alloc)->gpus[session->claims[i].gpu]->slot_count;
     REQUIRE(model, used <= MAX(model->ref.quota[user], model->used_before[user]),
             "user %u is over the quota", user);
     model->used_before[user] = used;
@@ -321,7 +322,7 @@ static void check_job(struct model *model, unsigned number)
 {
     const struct ref_job *job = &model->ref.jobs[number];
     const char *id = job_ids[number], *expected = reference_state(&model->ref, number);
-    const struct session *session = alloc_session_named(model->host->alloc, id);
+    const struct session *session = host_session_named(alloc_host(model->host->alloc), id);
     const char *state = session ? session_state_name(session->state) : "gone";
     REQUIRE(model, strcmp(state, expected) == 0, "%s is %s, not %s", id, state, expected);
     REQUIRE(model, slots_of(model, number) == job->slots, "%s has other slots", id);

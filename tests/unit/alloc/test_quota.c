@@ -48,7 +48,7 @@ static void a_waiter_for_quota_holds_nothing_back(void **state)
     struct fixture *host = fixture_start(state, 2, "[user *]\ngpus = 1");
     assert_ok(ask(host, ALICE, "first on=0"));
     assert_ok(ask(host, ALICE, "second on=1 wait"));
-    assert_non_null(strstr(alloc_waits_for(session_named(host, "second")), "quota"));
+    assert_non_null(strstr(waiter_waits_for(session_named(host, "second")->waiter), "quota"));
     assert_ok(ask(host, BOB, "passing"));
     assert_ok(release(host, BOB, "passing"));
     assert_ok(release(host, ALICE, "first"));
@@ -91,7 +91,7 @@ static void slots_are_divided_so_that_the_quota_allows_them(void **state)
         fixture_start(state, 2, "[gpu 0]\nslots = 4\n[gpu 1]\nslots = 2\n[user *]\ngpus = 1.5");
     assert_ok(ask(host, ALICE, "job slots=5 policy=spread wait"));
     assert_session(host, "job", "active 0,1");
-    assert_int_equal(alloc_gpu(host->alloc, 0)->used, 4);
+    assert_int_equal(alloc_host(host->alloc)->gpus[0]->used, 4);
 }
 
 static void a_lower_quota_ends_waiters_but_no_holder(void **state)
@@ -113,8 +113,9 @@ static void copy_the_waiter_up_to(struct fixture *host, unsigned sessions)
         sql, sizeof(sql),
         "WITH RECURSIVE copies(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM copies LIMIT %u)"
         " INSERT INTO sessions SELECT n, printf('copy-%%05d', n), uid + (n - 1) / %d,"
-        " by_admin, gids, request, created, granted, gpu_seconds, lease, deadline, pid,"
-        " pid_start FROM copies, sessions WHERE key = 2; UPDATE host SET last_key = %u",
+        " by_admin, gids, request, created, granted, gpu_seconds, lease, lease_until, pid,"
+        " pid_start, state, wait_until FROM copies, sessions WHERE key = 2;"
+        " UPDATE host SET last_key = %u",
         sessions - 2, SESSIONS_PER_USER_MAX, sessions);
     fixture_stop(host);
     assert_ok(run_sql(host, sql));

@@ -8,14 +8,16 @@ struct report {
     double gpu_seconds;
 };
 
-static void add_session(void *gpu_seconds, const struct past_session *session)
+static int add_session(void *gpu_seconds, void *row)
 {
+    const struct past_session *session = row;
     *(double *)gpu_seconds += *session->id && *session->reason ? session->gpu_seconds : 0;
+    return 0;
 }
 
 static int add_up_history(const struct fixture *host, double *gpu_seconds)
 {
-    return alloc_history(host->alloc, &(uint64_t){0}, 100, add_session, gpu_seconds);
+    return alloc_history(host->alloc, 0, 100, add_session, gpu_seconds);
 }
 
 static int add_up_usage(const struct fixture *host, double *gpu_seconds)

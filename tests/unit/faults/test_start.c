@@ -86,6 +86,12 @@ static void a_start_after_a_reboot(void **state)
     try_on_the_files_of(host, attempt_start);
 }
 
+static void a_start_that_migrates(void **state)
+{
+    load_pinned_database(*state, 1);
+    try_on_the_files_of(*state, attempt_start);
+}
+
 static void a_stop(void **state)
 {
     try_on_the_files_of(crashed_host(state), attempt_stop);
@@ -97,6 +103,7 @@ int main(void)
         FIXTURE_TEST(the_first_start),
         FIXTURE_TEST(a_start_after_a_crash),
         FIXTURE_TEST(a_start_after_a_reboot),
+        FIXTURE_TEST(a_start_that_migrates),
         FIXTURE_TEST(a_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,143 @@
+/* What an owner does to a session without asking for more: renewing, rebinding, giving back. */
+#include "parts.h"
+
+struct outcome outcome_for(const struct session *session, enum outcome_effect effect)
+{
+    return (struct outcome){
+        .session = session->key,
+        .effect = effect,
+        .former_lease = session->terms.lease,
+        .former_lease_until = session->state == SESSION_QUEUED ? 0 : session->terms.lease_until,
+        .former_process = session->terms.process,
+    };
+}
+
+int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id,
+                  struct refusal *why)
+{
+    struct session *session = host_session_named(&alloc->host, id);
+    if (!session)
+        return 0;
+    int error = admit_change(session, asker, why);
+    return error ? error : apply_one(alloc, change_to_end(session, END_RELEASED), asker->now, why);
+}
+
+void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now)
+{
+    struct session *session = host_session(&alloc->host, key);
+    struct refusal unused;
+    if (session && apply_one(alloc, change_to_end(session, END_EXITED), now, &unused) < 0) {
+        session->end_reason = END_EXITED;
+        alloc->host.calendar.deadlines_due = 0;
+    }
+}
+
+static int set_terms(struct alloc *alloc, struct session *session, struct terms terms,
+                     struct moment now, struct refusal *why)
+{
+    struct change change = change_of(session, CHANGE_TERMS);
+    change_set_terms(&change, terms, now);
+    return apply_one(alloc, change, now, why);
+}
+
+/* Frees a slot that the session holds, and sets its terms. It ends with its last slot. */
+static int give_back(struct alloc *alloc, struct session *session, unsigned gpu, unsigned slot,
+                     struct terms terms, enum end_reason reason, struct moment now,
+                     struct refusal *why)
+{
+    if (session->claim_count == 1)
+        return apply_one(alloc, change_to_end(session, reason), now, why);
+    struct change change = change_of(session, CHANGE_SLOTS);
+    struct session *next = &change.next;
+    if (change_copy_claims(&change, 0) < 0)
+        return REFUSE_NO_MEMORY(why);
+    struct claim *claim = session_claim(next, gpu, slot);
+    *claim = next->claims[--next->claim_count];
+    session_sort_claims(next);
+    change_set_terms(&change, terms, now);
+    return apply_one(alloc, change, now, why);
+}
+
+int alloc_release_slot(struct alloc *alloc, const struct asker *asker, const char *id, unsigned gpu,
+                       unsigned slot, struct refusal *why)
+{
+    struct session *holder = alloc->host.gpus[gpu]->holders[slot];
+    if (!holder)
+        return 0;
+    if (strcmp(holder->id, id) != 0)
+        return REFUSE(why, EPERM, "slot %u/%u is held by session %s, not by %s", gpu, slot,
+                      holder->id, id);
+    int error = admit_change(holder, asker, why);
+    return error
+               ? error
+               : give_back(alloc, holder, gpu, slot, holder->terms, END_RELEASED, asker->now, why);
+}
+
+static int find_own(const struct alloc *alloc, const struct asker *asker, uint64_t key,
+                    struct session **session, struct refusal *why)
+{
+    *session = host_session(&alloc->host, key);
+    if (!*session)
+        return REFUSE(why, ENODEV, "the session has ended");
+    return admit_continuation(*session, asker, why);
+}
+
+int alloc_renew(struct alloc *alloc, const struct asker *asker, uint64_t key, int64_t lease,
+                struct outcome *outcome, struct refusal *why)
+{
+    struct session *session;
+    int error = find_own(alloc, asker, key, &session, why);
+    if (!error)
+        error = admit_lease(alloc->host.config, lease ? lease : NEVER, why);
+    if (error)
+        return error;
+    struct terms terms = session->terms;
+    if (session->state == SESSION_QUEUED)
+        terms.lease = lease;
+    else
+        rules_start_lease(alloc->host.config, &terms, lease, asker->now.boot);
+    *outcome = outcome_for(session, DID_SET_TERMS);
+    return set_terms(alloc, session, terms, asker->now, why);
+}
+
+int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
+                 struct outcome *outcome, struct refusal *why)
+{
+    struct session *session;
+    int error = find_own(alloc, asker, key, &session, why);
+    if (error)
+        return error;
+    struct terms terms = session->terms;
+    terms.process = asker->process;
+    *outcome = outcome_for(session, DID_SET_TERMS);
+    return set_terms(alloc, session, terms, asker->now, why);
+}
+
+/* If the session was granted since, its former lease counts from that grant. */
+static struct terms former_terms(const struct host *host, const struct session *session,
+                                 const struct outcome *outcome)
+{
+    struct terms terms = {outcome->former_lease, NEVER, outcome->former_process};
+    if (session->state == SESSION_QUEUED)
+        return terms;
+    terms.lease_until = outcome->former_lease_until;
+    if (terms.lease_until == 0)
+        rules_start_lease(host->config, &terms, terms.lease, session_held_since(session));
+    return terms;
+}
+
+int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment now,
+               struct refusal *why)
+{
+    struct session *session = host_session(&alloc->host, outcome->session);
+    if (!session || outcome->effect == DID_NOTHING)
+        return 0;
+    if (outcome->effect == DID_CREATE)
+        return apply_one(alloc, change_to_end(session, END_UNDONE), now, why);
+    struct terms terms = former_terms(&alloc->host, session, outcome);
+    if (outcome->effect == DID_SET_TERMS)
+        return set_terms(alloc, session, terms, now, why);
+    if (!session_claim(session, outcome->gpu, outcome->slot))
+        return 0;
+    return give_back(alloc, session, outcome->gpu, outcome->slot, terms, END_UNDONE, now, why);
+}

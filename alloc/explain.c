@@ -1,0 +1,175 @@
+/* Sentences for the requests that the scheduler turned down. */
+#include "alloc/schedule/fit.h"
+#include "parts.h"
+
+#include <inttypes.h>
+
+static bool has_unknown_memory(const struct host *host)
+{
+    FOR_EACH_GPU(number, host->offered)
+        if (host->gpus[number]->device.memory == 0)
+            return true;
+    return false;
+}
+
+static int refuse_never(const struct host *host, const struct demand *demand,
+                        const struct identity *who, struct refusal *why)
+{
+    FOR_EACH_GPU(number, demand->on) {
+        int error = admit_named_gpu(host, number, who, why);
+        if (error)
+            return error;
+    }
+    if (gpu_set_empty(host->offered))
+        return REFUSE(why, ENODEV, "this host has no GPU to give; see status");
+
+    struct gpu_set matching = fit_matching(host, demand, who);
+    unsigned slots = 0, of_one_model = 0;
+    FOR_EACH_GPU(number, matching) {
+        slots += host->gpus[number]->slot_count;
+        of_one_model =
+            MAX(of_one_model, gpu_set_count(gpu_set_and(matching, host->gpus[number]->same_model)));
+    }
+    char words[REQUEST_TEXT_SIZE];
+    request_format(&(struct request){.demand = *demand}, words);
+    if (slots == 0)
+        return REFUSE(
+            why, ENODEV, "no GPU that you may use here matches %.200s%s; see status", words,
+            demand->memory && has_unknown_memory(host) ? " (one of unknown memory never does)"
+                                                       : "");
+    if (demand->kind == REQUEST_WHOLE)
+        return REFUSE(why, ENODEV,
+                      "this host can never give %.200s: it has at most %u such GPUs of one model",
+                      words, of_one_model);
+    return REFUSE(why, ENODEV, "this host can never give %.200s: the matching GPUs have %u slots%s",
+                  words, slots,
+                  slots < demand->amount ? "" : ", but not with that much memory each");
+}
+
+static int refuse_over_quota(const struct host *host, const struct account *account, uint64_t cost,
+                             struct refusal *why)
+{
+    uint64_t quota = rules_quota(host->config, account->uid);
+    return REFUSE(
+        why, EDQUOT, "this needs %.4g GPUs on top of %.4g held, and the quota is %.4g; %s",
+        (double)cost / WHOLE_GPU, (double)account->used / WHOLE_GPU, (double)quota / WHOLE_GPU,
+        cost > quota ? "ask for less" : "release a session, or use allocate with wait");
+}
+
+static const char *booked_for(const struct host *host, unsigned number)
+{
+    const struct booking *booking = host->calendar.bookings;
+    while (!gpu_set_has(booking->gpus, number))
+        booking++;
+    const struct session *waiter = host_session(host, booking->session);
+    return waiter ? waiter->id : "-";
+}
+
+/* Returns 0 if nothing but its holders keeps the GPU from a request. */
+static int refuse_for_obstacle(const struct host *host, const struct gpu *gpu,
+                               const struct identity *claimant, struct refusal *why)
+{
+    const struct gpu_process *foreign = host_first_foreign(host, gpu);
+    switch (gpu_obstacle(host, gpu, claimant)) {
+    case OBSTACLE_SUSPENDED:
+        if (gpu->drained)
+            return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; take another", gpu->number,
+                          *gpu->drain_reason ? ": " : "", gpu->drain_reason);
+        return REFUSE(why, EBUSY,
+                      "GPU %u is on the card of GPU %u, which is missing but still held; take "
+                      "another",
+                      gpu->number, gpu_missing_sibling(host, gpu)->number);
+    case OBSTACLE_BUSY:
+        return REFUSE(why, EBUSY,
+                      "GPU %u is busy with process %d (%s), which is in no session; take another%s",
+                      gpu->number, foreign->pid, *foreign->name ? foreign->name : "unknown",
+                      claimant ? ""
+                               : ", or if the process is yours, write to one of this GPU's slots");
+    case OBSTACLE_BOOKED:
+        return REFUSE(why, EBUSY,
+                      "GPU %u is held back for the earlier waiter %s; use allocate with wait to "
+                      "join the queue",
+                      gpu->number, booked_for(host, gpu->number));
+    default:
+        return 0;
+    }
+}
+
+static bool would_fit(const struct host *host, const struct demand *demand, struct gpu_set gpus)
+{
+    struct slot_map free = free_slots(host);
+    return !gpu_set_empty(fit_usable(host, demand, gpus, &free, NO_QUOTA));
+}
+
+/* The GPUs without whose booking, foreign process or drain the demand would fit, tried in that
+ * order. None if it is their holders that are in the way. */
+static struct gpu_set gpus_in_the_way(const struct host *host, const struct demand *demand,
+                                      const struct plan *plan)
+{
+    struct gpu_set with_room = {0};
+    FOR_EACH_GPU(number, plan->possible)
+        if (host->gpus[number]->used < host->gpus[number]->slot_count)
+            gpu_set_add(&with_room, number);
+    struct gpu_set in_service = gpu_set_minus(with_room, host->suspended);
+    if (gpu_set_empty(plan->serviceable))
+        return gpu_set_and(plan->possible, host->suspended);
+    if (would_fit(host, demand, gpu_set_minus(in_service, host->busy)))
+        return gpu_set_and(in_service, host_held_back_gpus(host));
+    if (would_fit(host, demand, in_service))
+        return gpu_set_and(in_service, host->busy);
+    if (would_fit(host, demand, with_room))
+        return gpu_set_and(with_room, host->suspended);
+    return (struct gpu_set){0};
+}
+
+static int refuse_not_now(const struct host *host, const struct demand *demand,
+                          const struct plan *plan, struct refusal *why)
+{
+    unsigned first = gpu_set_next(gpus_in_the_way(host, demand, plan), 0);
+    int error = first < GPU_MAX ? refuse_for_obstacle(host, host->gpus[first], NULL, why) : 0;
+    if (error)
+        return error;
+    unsigned free_gpus = 0, free_slots = 0;
+    FOR_EACH_GPU(number, plan->possible) {
+        const struct gpu *gpu = host->gpus[number];
+        if (gpu_obstacle(host, gpu, NULL) == OBSTACLE_NONE) {
+            free_gpus += gpu->used == 0;
+            free_slots += gpu->slot_count - gpu->used;
+        }
+    }
+    if (demand->kind == REQUEST_WHOLE)
+        return REFUSE(why, EBUSY,
+                      "too few matching GPUs are free now (%u free, %" PRIu64
+                      " of one model needed); add wait to queue",
+                      free_gpus, demand->amount);
+    return REFUSE(why, EBUSY,
+                  "the request does not fit the %u matching slots that are free now; add wait to "
+                  "queue",
+                  free_slots);
+}
+
+static int refuse_slot(const struct host *host, const struct arrival *arrival, struct refusal *why)
+{
+    const struct gpu *gpu = arrival->gpu;
+    if (gpu->holders[arrival->slot])
+        return REFUSE(why, EBUSY,
+                      "slot %u/%u is held by session %s; take a free one, or use allocate",
+                      gpu->number, arrival->slot, gpu->holders[arrival->slot]->id);
+    int error = refuse_for_obstacle(host, gpu, &arrival->session->owner, why);
+    return error ? error
+                 : refuse_over_quota(host, arrival->session->account, gpu_slot_weight(gpu), why);
+}
+
+int explain_refusal(const struct host *host, const struct arrival *arrival, struct refusal *why)
+{
+    if (arrival->gpu)
+        return refuse_slot(host, arrival, why);
+    const struct demand *demand = &arrival->request->demand;
+    const struct account *account = arrival->session->account;
+    struct plan plan = fit_plan(host, demand, &arrival->asker->who);
+    if (gpu_set_empty(plan.possible))
+        return refuse_never(host, demand, &arrival->asker->who, why);
+    if (plan.least_cost > rules_budget(host->config, account->uid, account->used))
+        return refuse_over_quota(host, account, plan.least_cost, why);
+    return refuse_not_now(host, demand, &plan, why);
+}

@@ -1,0 +1,72 @@
+#include "change.h"
+
+#include "model.h"
+
+struct change change_of(struct session *session, enum change_kind kind)
+{
+    return (struct change){kind, session, .next = *session};
+}
+
+struct change change_to_end(struct session *session, enum end_reason reason)
+{
+    struct change change = change_of(session, CHANGE_ENDED);
+    change.next.end_reason = reason;
+    return change;
+}
+
+int change_copy_claims(struct change *change, size_t more)
+{
+    struct session *next = &change->next;
+    struct claim *claims = calloc(next->claim_count + more, sizeof(*claims));
+    if (!claims)
+        return -ENOMEM;
+    for (size_t i = 0; i < next->claim_count; i++)
+        claims[i] = next->claims[i];
+    next->claims = change->spare_claims = claims;
+    return 0;
+}
+
+void change_set_terms(struct change *change, struct terms terms, struct moment now)
+{
+    struct session *next = &change->next;
+    next->terms = terms;
+    if (next->state != SESSION_QUEUED)
+        next->state =
+            terms.process.pid && terms.lease_until <= now.boot ? SESSION_EXPIRED : SESSION_ACTIVE;
+}
+
+void change_grant(struct change *change, const struct config *config, struct moment now)
+{
+    struct session *next = &change->next;
+    change->kind = CHANGE_GRANTED;
+    next->state = SESSION_ACTIVE;
+    next->granted = now.wall;
+    next->wait_until = NEVER;
+    next->waiter = NULL;
+    rules_start_lease(config, &next->terms, next->terms.lease, now.boot);
+}
+
+int change_take_slot(struct change *change, const struct config *config, const struct asker *asker,
+                     const struct request *request, const struct gpu *gpu, unsigned slot)
+{
+    struct session *next = &change->next;
+    if (change_copy_claims(change, 1) < 0)
+        return -ENOMEM;
+    if (!next->is_listed)
+        change_grant(change, config, asker->now);
+    struct terms terms = next->terms;
+    if (request->lease)
+        rules_start_lease(config, &terms, request->lease, asker->now.boot);
+    if (request->pid)
+        terms.process = asker->process;
+    change_set_terms(change, terms, asker->now);
+    struct claim *claim = session_claim(next, gpu->number, slot);
+    if (!claim) {
+        claim = &next->claims[next->claim_count++];
+        *claim = gpu_make_claim(gpu, slot, asker->now);
+    }
+    claim->asked_lease = request->lease;
+    claim->asked_pid = asker->process.pid;
+    session_sort_claims(next);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* A change to one session that is yet to be made. Building one changes nothing. */
+#pragma once
+
+#include "alloc.h"
+
+struct change {
+    enum change_kind kind;
+    struct session *session; /* as it is */
+    struct session next;     /* as it is to be; once the change is made, as it was */
+    /* Of the two arrays of claims that a change of slots involves, the one that the session does
+     * not have: the new one until the change is made, then the old one. Its maker frees it. */
+    struct claim *spare_claims;
+    bool was_refused; /* by an effect */
+};
+
+/* One that leaves the session as it is, for the caller to edit `next`. */
+struct change change_of(struct session *session, enum change_kind kind);
+struct change change_to_end(struct session *session, enum end_reason reason);
+
+/* Gives `next` an array of claims of its own, with room for `more`. Returns 0 or -ENOMEM. */
+int change_copy_claims(struct change *change, size_t more);
+
+/* A renewal or a new process can also end the state `expired`, or begin it. */
+void change_set_terms(struct change *change, struct terms terms, struct moment now);
+
+/* Marks `next` as granted now, and starts the lease that it asked for. */
+void change_grant(struct change *change, const struct config *config, struct moment now);
+
+/* What a write to a slot does: takes it, unless the session has it, and sets the terms that the
+ * request names. Returns 0 or -ENOMEM. */
+int change_take_slot(struct change *change, const struct config *config, const struct asker *asker,
+                     const struct request *request, const struct gpu *gpu, unsigned slot);

@@ -1,0 +1,73 @@
+/* Changing the host's memory, and applying the configuration to it. Nothing here decides or stores
+ * anything. */
+#pragma once
+
+#include "host.h"
+
+/* A waiter keeps its owner's groups, to be judged again when the rules change. */
+enum { WAITER_GROUPS_MAX = 256 };
+
+/* gpus.c */
+
+/* A missing GPU that the host does not know yet. */
+struct gpu gpu_blank(unsigned number);
+/* Takes `gpu`, from malloc(). */
+void gpu_insert(struct host *host, struct gpu *gpu);
+void gpu_delete(struct host *host, unsigned number);
+/* Derives the sets of GPUs anew, after hardware, rules or a drain changed. */
+void gpus_refresh(struct host *host);
+/* Takes the list. */
+void gpu_set_processes(struct host *host, struct gpu *gpu, struct process_list list);
+void gpu_occupy(struct host *host, struct session *session, const struct claim *claim);
+void gpu_vacate(struct host *host, struct session *session, const struct claim *claim);
+
+/* What one slot counts towards a quota, in billionths of a card. */
+uint32_t gpu_slot_weight(const struct gpu *gpu);
+/* A claim of this slot from now on. */
+struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment now);
+/* The held GPU that is missing from this one's card, or NULL. */
+const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu *gpu);
+
+/* sessions.c */
+
+/* A session with its account, which the host does not list yet. It copies `request`, which may be
+ * NULL. Returns NULL when out of memory. */
+struct session *session_new(struct host *host, const char *id, uid_t uid, const char *request);
+/* Gives it a waiter that is not in the queue yet. Returns 0 or -ENOMEM. */
+int session_add_waiter(struct session *session, const struct demand *demand);
+/* For one that is not listed. Accepts NULL. */
+void session_free(struct host *host, struct session *session);
+
+/* Lets it be found by key and id. Returns 0 or -ENOMEM. */
+int session_list(struct host *host, struct session *session);
+void session_unlist(struct host *host, struct session *session);
+
+void queue_join(struct host *host, struct waiter *waiter);
+void queue_leave(struct host *host, struct waiter *waiter);
+
+/* The end of its wait or its lease, whichever is running; NEVER if neither is. */
+int64_t session_deadline(const struct session *session);
+/* NULL if the session does not hold that slot. */
+struct claim *session_claim(const struct session *session, unsigned gpu, unsigned slot);
+void session_sort_claims(struct session *session);
+/* NULL for a user without sessions. */
+struct account *account_find(const struct host *host, uid_t uid);
+
+/* rules.c */
+
+/* Fills in the fields of `gpu` that come from the configuration; they point into both. */
+void rules_apply(const struct config *config, struct gpu *gpu);
+
+/* The user's quota, and what is left of it beside `used`: billionths of a card, or NO_QUOTA. */
+uint64_t rules_quota(const struct config *config, uid_t uid);
+uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used);
+
+/* Starts a lease of that length, cut to max_lease. 0 asks for none, and gets max_lease if set. */
+void rules_start_lease(const struct config *config, struct terms *terms, int64_t lease,
+                       int64_t from);
+
+bool rules_allow_user(const struct config *config, const struct identity *who);
+/* An admin may take a reserved GPU by naming it, but is not placed on one. */
+bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool named);
+/* Whether membership of this group decides who may allocate, on the host or on any GPU. */
+bool rules_name_group(const struct config *config, gid_t group);

@@ -1,0 +1,53 @@
+/* What the files of this folder share. Functions that take `why` return 0 or a refusal. */
+#pragma once
+
+#include "alloc/model/model.h"
+#include "alloc/schedule/schedule.h"
+#include "alloc/store/store.h"
+
+struct alloc {
+    struct host host;
+    struct store store;
+    struct alloc_hooks hooks;
+};
+
+/* apply.c */
+
+/* The only way that sessions change: all the decisions in one transaction, or none of them. A new
+ * session becomes the host's on success. Ended sessions are freed. */
+int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, struct refusal *why);
+/* For a change that is its owner's to make, and so needs no scheduler. Frees its spare claims. */
+int apply_one(struct alloc *alloc, struct change change, struct moment now, struct refusal *why);
+
+/* run.c */
+
+/* Has the scheduler decide, on fresh scans of the GPUs that matter. The caller ends with
+ * decisions_done(), also on failure. */
+int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
+                       struct decisions *decisions, struct refusal *why);
+
+/* amend.c */
+
+/* Notes the session's terms as they are before a request changes them. */
+struct outcome outcome_for(const struct session *session, enum outcome_effect effect);
+
+/* admit.c: whether a request is allowed at all */
+
+/* Whether the asker may change this session. */
+int admit_change(const struct session *session, const struct asker *asker, struct refusal *why);
+/* The same for a change that goes on with the session, which must then not be over already. */
+int admit_continuation(const struct session *session, const struct asker *asker,
+                       struct refusal *why);
+/* `session` is the one that has the request's id, or NULL. */
+int admit_request(const struct host *host, const struct session *session, const struct asker *asker,
+                  const struct request *request, struct refusal *why);
+int admit_user(const struct config *config, const struct identity *who, struct refusal *why);
+int admit_lease(const struct config *config, int64_t lease, struct refusal *why);
+/* Whether this GPU could ever be granted to someone who names it. */
+int admit_named_gpu(const struct host *host, unsigned number, const struct identity *who,
+                    struct refusal *why);
+
+/* explain.c */
+
+/* Always a refusal: why the scheduler turned this arrival down. */
+int explain_refusal(const struct host *host, const struct arrival *arrival, struct refusal *why);

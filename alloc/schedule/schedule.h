@@ -1,0 +1,55 @@
+/* Who gets which slots, who waits, and whose time is over. Every such decision is made here. */
+#pragma once
+
+#include "alloc/model/change.h"
+
+/* How long after a change failed it is tried again. */
+#define RETRY_PAUSE SECOND
+
+/* A request that has just been written. It is one more entry at the end of the queue. */
+struct arrival {
+    struct session *session; /* a new one, with a waiter if it may wait; or one that adds a slot */
+    const struct asker *asker;
+    const struct request *request;
+    const struct gpu *gpu; /* with `slot`: the one that it was written to. NULL for `allocate` */
+    unsigned slot;
+};
+
+struct host_view {
+    const struct host *host;       /* slots, accounts, queue, calendar and rules */
+    const struct arrival *arrival; /* NULL to decide what is due by the calendar */
+    bool cannot_write;             /* so decide no change, and plan to try again */
+};
+
+struct new_standing {
+    struct waiter *waiter;
+    struct standing standing;
+};
+
+struct decisions {
+    /* To be written, at most one for each session. An arrival that has none is refused. */
+    size_t change_count;
+    struct change *changes;
+
+    /* For memory alone, once the changes are written. */
+    size_t standing_count;
+    struct new_standing *standings;
+    bool has_calendar;
+    struct calendar calendar;
+
+    /* The GPUs whose processes could alter these decisions, if a fresh scan shows others. */
+    struct gpu_set gpus_to_scan;
+};
+
+/* One pass. It is pure: it changes nothing, and uses no database, hook or clock. Applying its
+ * decisions can make another pass due, as when an ended lease frees slots for the queue.
+ * Returns 0 or -ENOMEM. Either way, the caller ends with decisions_done(). */
+int schedule(const struct host_view *view, struct moment now, struct decisions *decisions);
+void decisions_done(struct decisions *decisions);
+
+/* What keeps a GPU's free slots from a new request. */
+enum obstacle { OBSTACLE_NONE, OBSTACLE_SUSPENDED, OBSTACLE_BUSY, OBSTACLE_BOOKED };
+
+/* `claimant` is the user who names one of its slots, or NULL. */
+enum obstacle gpu_obstacle(const struct host *host, const struct gpu *gpu,
+                           const struct identity *claimant);

@@ -1,0 +1,150 @@
+/* Requests for slots, written to `allocate` or to a slot. */
+#include "parts.h"
+
+/* A session that is only proposed: nothing knows of it until its first change is applied. */
+static struct session *propose(struct host *host, const struct asker *asker, const char *id,
+                               const char *words)
+{
+    struct session *session = session_new(host, id, asker->who.uid, words);
+    if (session) {
+        session->key = host->last_key + 1;
+        session->created = asker->now.wall;
+    }
+    return session;
+}
+
+/* Has the scheduler grant, queue or refuse it. Frees a proposed session that is not accepted. */
+static int submit(struct alloc *alloc, const struct arrival *arrival, struct refusal *why)
+{
+    struct host *host = &alloc->host;
+    struct moment now = arrival->asker->now;
+    struct decisions decisions;
+    int error = decide_after_scans(alloc, &(struct host_view){host, .arrival = arrival}, now,
+                                   &decisions, why);
+    if (!error && decisions.change_count == 0)
+        error = explain_refusal(host, arrival, why);
+    if (!error) {
+        host->last_key = MAX(host->last_key, arrival->session->key);
+        error = apply(alloc, &decisions, now, why);
+    }
+    decisions_done(&decisions);
+    if (!arrival->session->is_listed)
+        session_free(host, arrival->session);
+    return error;
+}
+
+/* The groups that the rules name come first, in case there are too many to keep. */
+static void keep_groups(const struct config *config, const struct identity *who,
+                        struct identity *owner)
+{
+    for (int named = 1; named >= 0; named--)
+        for (size_t i = 0; i < who->group_count && owner->group_count < WAITER_GROUPS_MAX; i++)
+            if (rules_name_group(config, who->groups[i]) == named)
+                owner->groups[owner->group_count++] = who->groups[i];
+}
+
+static int prepare_to_wait(const struct config *config, struct session *session,
+                           const struct asker *asker, const struct request *request)
+{
+    session->owner.groups =
+        calloc(MIN(asker->who.group_count, WAITER_GROUPS_MAX) + 1, sizeof(gid_t));
+    if (!session->owner.groups)
+        return -ENOMEM;
+    keep_groups(config, &asker->who, &session->owner);
+    session->wait_until = request->wait == NEVER ? NEVER : asker->now.boot + request->wait;
+    return session_add_waiter(session, &request->demand);
+}
+
+static int start_session(struct alloc *alloc, const struct asker *asker,
+                         const struct request *request, const char *words, struct outcome *outcome,
+                         struct refusal *why)
+{
+    struct host *host = &alloc->host;
+    struct session *session = propose(host, asker, request->id, words);
+    if (!session || (request->wait && prepare_to_wait(host->config, session, asker, request) < 0)) {
+        session_free(host, session);
+        return REFUSE_NO_MEMORY(why);
+    }
+    session->owner.admin = asker->who.admin;
+    session->terms.lease = request->lease;
+    session->terms.process = asker->process;
+    *outcome = (struct outcome){.session = session->key, .effect = DID_CREATE};
+    return submit(alloc, &(struct arrival){session, asker, .request = request}, why);
+}
+
+int alloc_request(struct alloc *alloc, const struct asker *asker, const struct request *request,
+                  struct outcome *outcome, struct refusal *why)
+{
+    const struct host *host = &alloc->host;
+    char words[REQUEST_TEXT_SIZE];
+    struct request resolved = *request;
+    resolved.pid = asker->process.pid;
+    request_format(&resolved, words);
+
+    const struct session *session = host_session_named(host, request->id);
+    int error = admit_request(host, session, asker, request, why);
+    if (error)
+        return error;
+    if (session && (!session->request || strcmp(session->request, words) != 0))
+        return REFUSE(why, EEXIST,
+                      "session %s exists with a different request (%.150s); release it or pick "
+                      "another id",
+                      session->id, session->request ? session->request : "a write to a slot");
+    if (session) {
+        *outcome = (struct outcome){.session = session->key, .effect = DID_NOTHING};
+        return 0;
+    }
+    error = admit_user(host->config, &asker->who, why);
+    if (!error)
+        error = admit_lease(host->config, request->lease, why);
+    return error ? error : start_session(alloc, asker, request, words, outcome, why);
+}
+
+/* A write to a slot that the session holds already sets its terms, unless it is a repetition. */
+static int claim_again(struct alloc *alloc, const struct arrival *write, struct outcome *outcome,
+                       struct refusal *why)
+{
+    const struct request *request = write->request;
+    const struct claim *claim = session_claim(write->session, write->gpu->number, write->slot);
+    bool is_repetition = (!request->lease || request->lease == claim->asked_lease) &&
+                         (!request->pid || write->asker->process.pid == claim->asked_pid);
+    *outcome = outcome_for(write->session, is_repetition ? DID_NOTHING : DID_SET_TERMS);
+    int error = is_repetition ? 0 : admit_lease(alloc->host.config, request->lease, why);
+    if (error || is_repetition)
+        return error;
+    struct change change = change_of(write->session, CHANGE_TERMS);
+    if (change_take_slot(&change, alloc->host.config, write->asker, request, write->gpu,
+                         write->slot) < 0)
+        return REFUSE_NO_MEMORY(why);
+    return apply_one(alloc, change, write->asker->now, why);
+}
+
+int alloc_claim_slot(struct alloc *alloc, const struct asker *asker, const struct request *request,
+                     unsigned gpu, unsigned slot, struct outcome *outcome, struct refusal *why)
+{
+    struct host *host = &alloc->host;
+    struct session *session = host_session_named(host, request->id);
+    struct arrival write = {session, asker, request, host->gpus[gpu], slot};
+    int error = admit_request(host, session, asker, request, why);
+    if (error)
+        return error;
+    if (session && session->state == SESSION_QUEUED)
+        return REFUSE(why, EEXIST, "session %s is queued; release it first, or pick another id",
+                      session->id);
+    if (session && write.gpu->holders[slot] == session)
+        return claim_again(alloc, &write, outcome, why);
+
+    /* An admin who adds to a user's session acts as that user. */
+    struct identity who = asker->who;
+    who.uid = session ? session->owner.uid : who.uid;
+    if ((error = admit_lease(host->config, request->lease, why)) ||
+        (error = admit_user(host->config, &who, why)) ||
+        (error = admit_named_gpu(host, gpu, &who, why)))
+        return error;
+    if (!session && !(write.session = propose(host, asker, request->id, NULL)))
+        return REFUSE_NO_MEMORY(why);
+    *outcome = outcome_for(write.session, DID_CLAIM);
+    outcome->gpu = gpu;
+    outcome->slot = slot;
+    return submit(alloc, &write, why);
+}

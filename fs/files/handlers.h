@@ -1,0 +1,85 @@
+/* The handlers that table.c lists, by the file that has them. fs/vfs/vfs.h has their contracts. */
+#pragma once
+
+#include "files.h"
+
+/* families.c */
+extern const struct family gpu_family, gpu_link_family, slot_family, session_family;
+
+/* The GPU or session that a node is under, or NULL. */
+const struct gpu *node_gpu(const struct node *node);
+const struct session *node_session(const struct node *node);
+unsigned node_slot(const struct node *node);
+/* The session that a node is under, or that holds it if it is a slot; or NULL. */
+const struct session *node_owner(const struct node *node);
+
+static inline const struct files *files_of(const struct view *view)
+{
+    return view->context;
+}
+
+/* root.c */
+show_fn show_readme, show_queue, show_status, show_status_json, show_metrics, show_history,
+    show_usage;
+
+/* gpu.c */
+show_fn show_gpu_path, show_gpu_id, show_gpu_pci, show_gpu_vendor, show_gpu_model, show_gpu_driver,
+    show_gpu_arch, show_gpu_memory, show_gpu_compute_units, show_gpu_numa, show_gpu_partition,
+    show_gpu_state, show_gpu_links, show_gpu_users, show_gpu_runtimes;
+write_fn write_ctl;
+command_fn undo_ctl;
+
+/* requests.c: allocate, release and the slots */
+show_fn show_allocate, show_slot;
+write_fn write_allocate, write_release, write_slot;
+command_fn undo_request, remove_session;
+void answer_allocate(struct command *command, const struct refusal *refusal);
+resume_fn resume_allocate;
+
+/* Who the command's caller is, and now. The identity borrows the caller's groups. */
+struct asker asker_of(const struct command *command);
+/* Sets asker->process from the value of pid= or ancestor=. Returns 0 or a refusal. */
+int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
+               struct refusal *why);
+/* Lets undo_request() take the line back, if `error` is 0. Returns `error`. */
+int keep_outcome(struct command *command, int error, const struct outcome *outcome);
+
+/* session.c */
+show_fn show_session_state, show_session_owner, show_session_gpus, show_session_slots,
+    show_session_lease, show_session_pid;
+write_fn write_lease, write_pid;
+
+/* waiting.c: reads that wait for a grant */
+show_fn show_wait;
+open_fn open_wait;
+resume_fn resume_wait;
+/* Has the handle woken when the session is granted or ends. With NULL its reads fail. */
+void await_session(struct handle *handle, const struct session *session);
+void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
+
+/* access.c: for a session, or for one GPU alone */
+show_fn show_nodes, show_env, show_env_sh, show_env_container, show_devices, show_oci,
+    show_docker_args;
+
+/* stats.c */
+show_fn show_gpu_stats, show_gpu_processes, show_session_stats;
+ready_fn has_readings, has_processes, has_all_processes, has_readings_and_processes;
+
+/* events.c. events_start() returns 0 or a negative errno. */
+int events_start(struct files *files);
+void events_free(struct events *events);
+void events_add_session(struct events *events, const struct session *session,
+                        enum change_kind kind);
+show_fn show_events;
+open_fn open_events;
+resume_fn resume_events;
+
+/* errors.c. errors_new() gives NULL when out of memory. */
+struct errors *errors_new(void);
+void errors_free(struct errors *errors);
+/* The tree's `refused`. Without memory the sentence is lost. */
+void errors_add(void *files, uid_t uid, const struct node *node, const char *about,
+                const struct refusal *why);
+/* Adds to the sentence the command that releases the node's session, or any session. */
+void add_release_hint(const struct files *files, const struct node *node, struct refusal *why);
+show_fn show_errors;

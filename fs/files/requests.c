@@ -1,0 +1,168 @@
+/* Asking for slots and giving them back: `allocate`, `release`, the slots, and rmdir. */
+#include "fs/util/text.h"
+#include "fs/util/users.h"
+#include "handlers.h"
+
+_Static_assert(sizeof(struct outcome) == sizeof(((struct undo *)0)->note), "see struct outcome");
+
+struct asker asker_of(const struct command *command)
+{
+    const struct files *files = command->context;
+    struct identity who = command->caller->identity;
+    who.admin = who.uid == 0 || who.uid == geteuid() ||
+                principals_include(&files->host->config->admins, &who);
+    return (struct asker){.who = who, .now = moment_now()};
+}
+
+int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
+               struct refusal *why)
+{
+    int error = caller_find_process(command->caller, asker->who.admin || is_ancestor,
+                                    command->writer, pid, &asker->process, why);
+    return error || !is_ancestor ? error : writer_check_ancestor(command->writer, pid, why);
+}
+
+int keep_outcome(struct command *command, int error, const struct outcome *outcome)
+{
+    struct undo *undo = &command->handle->progress.undo;
+    if (!error) {
+        undo->kind = UNDO_POSSIBLE;
+        memcpy(undo->note, outcome, sizeof(*outcome));
+    }
+    return error;
+}
+
+int undo_request(struct command *command, struct refusal *why)
+{
+    const struct files *files = command->context;
+    struct outcome outcome;
+    memcpy(&outcome, command->handle->progress.undo.note, sizeof(outcome));
+    const struct session *session = host_session(files->host, outcome.session);
+    SET_TEXT(command->about, session ? session->id : "");
+    return alloc_undo(files->alloc, &outcome, moment_now(), why);
+}
+
+static int submit(struct command *command, const struct request *request, struct refusal *why)
+{
+    const struct files *files = command->context;
+    const struct gpu *gpu = node_gpu(&command->node);
+    struct asker asker = asker_of(command);
+    struct identity other = {0};
+    if (*request->user && !asker.who.admin)
+        return REFUSE(why, EPERM, "only an admin may use user=; leave the word out");
+    int error =
+        request->pid ? asker_bind(&asker, command, request->pid, request->pid_is_ancestor, why) : 0;
+    if (!error && *request->user) {
+        error = identity_find(request->user, &other, why);
+        asker.who = other;
+        asker.who.admin = true;
+    }
+    if (error)
+        return error;
+
+    struct outcome outcome;
+    error = gpu ? alloc_claim_slot(files->alloc, &asker, request, gpu->number,
+                                   node_slot(&command->node), &outcome, why)
+                : alloc_request(files->alloc, &asker, request, &outcome, why);
+    free(other.groups);
+    return keep_outcome(command, error, &outcome);
+}
+
+/* allocate */
+
+int write_allocate(struct command *command, char *line, struct refusal *why)
+{
+    struct request request;
+    int error = request_parse(line, &request, why);
+    SET_TEXT(command->about, request.id);
+    return error ? error : submit(command, &request, why);
+}
+
+/* A read through the descriptor that wrote gives the refusal's sentence, or waits for the grant. */
+void answer_allocate(struct command *command, const struct refusal *refusal)
+{
+    const struct files *files = command->context;
+    struct handle *handle = command->handle;
+    struct refusal unused;
+    char safe[1024], *sentence = NULL;
+    handle->progress.awaited = 0;
+    listen_to(&handle->listener, NULL);
+    if (!refusal)
+        await_session(handle, host_session_named(files->host, command->about));
+    else if (asprintf(&sentence, "%s\n", ESCAPED(refusal->sentence, safe)) < 0)
+        handle->progress.read_error = -ENOMEM;
+    else
+        handle->progress.read_error =
+            handle_set_content(handle, sentence, strlen(sentence), &unused);
+}
+
+/* A refusal's sentence went with the last daemon, so reads give its error instead. */
+void resume_allocate(void *files, struct handle *handle)
+{
+    if (handle->progress.awaited)
+        resume_wait(files, handle);
+    else if (handle->progress.write_error)
+        handle->progress.read_error = handle->progress.write_error;
+}
+
+int show_allocate(const struct view *view, FILE *out)
+{
+    const struct session *session =
+        host_session(files_of(view)->host, view->handle->progress.awaited);
+    if (!session)
+        return 0; /* nothing was written through this descriptor */
+    struct view of_session = *view;
+    of_session.node = (struct node){.family = &session_family, .object = session};
+    return session->state == SESSION_QUEUED ? -EAGAIN : show_env(&of_session, out);
+}
+
+/* Slots */
+
+int show_slot(const struct view *view, FILE *out)
+{
+    const struct session *holder = node_owner(&view->node);
+    if (holder)
+        (void)fprintf(out, "%s\n", holder->id);
+    return 0;
+}
+
+int write_slot(struct command *command, char *line, struct refusal *why)
+{
+    const struct files *files = command->context;
+    const struct node *node = &command->node;
+    struct request request;
+    int error = request_parse_slot(line, &request, why);
+    SET_TEXT(command->about, request.id);
+    if (error && !*request.id)
+        add_release_hint(files, node, why);
+    if (error)
+        return error;
+    if (!request.release)
+        return submit(command, &request, why);
+    struct asker asker = asker_of(command);
+    return alloc_release_slot(files->alloc, &asker, request.id, node_gpu(node)->number,
+                              node_slot(node), why);
+}
+
+/* Releases */
+
+static int release(struct command *command, const char *id, struct refusal *why)
+{
+    const struct files *files = command->context;
+    struct asker asker = asker_of(command);
+    SET_TEXT(command->about, id);
+    return alloc_release(files->alloc, &asker, command->about, why);
+}
+
+int write_release(struct command *command, char *line, struct refusal *why)
+{
+    if (strpbrk(line, " \t"))
+        return REFUSE(why, EINVAL, "release takes one session id on each line, and no other word");
+    int error = session_id_check(line, why);
+    return error ? error : release(command, line, why);
+}
+
+int remove_session(struct command *command, struct refusal *why)
+{
+    return release(command, node_session(&command->node)->id, why);
+}

@@ -1,0 +1,147 @@
+/* The tree: one row for each kind of file or folder. */
+#include "handlers.h"
+
+/* The rows of the folders. */
+enum { ROOT = 1, GPUS = 8, BY_ID, SESSIONS, GPU = 12, SLOTS = 29, SESSION = 31 };
+
+#define FOLDER (S_IFDIR | 0555)
+/* rm asks no questions about these, and so gets the daemon's answer. */
+#define OPEN_FOLDER (S_IFDIR | 0777)
+
+enum { FIXED = FIXED_NAME | FIXED_ATTRIBUTES, COSTLY_REPORT = FILE_REPORT | FILE_COSTLY };
+
+/* A row's number is part of its nodes' ids, which outlive the daemon: add rows at the end, and
+ * never reorder them. */
+static const struct file table[] = {
+    [ROOT] = {0, "", .flags = FIXED, .type = FOLDER},
+    {ROOT, "README", .show = show_readme},
+    {ROOT, "status", show_status, .flags = FILE_REPORT, .ready = has_readings_and_processes},
+    {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | FIXED, .undo = undo_request,
+     .answer = answer_allocate, .resume = resume_allocate},
+    {ROOT, "release", .write = write_release, .flags = FIXED},
+    {ROOT, "errors", show_errors, .flags = FILE_PRIVATE},
+    {ROOT, "queue", .show = show_queue},
+    [GPUS] = {ROOT, "gpus", .flags = FIXED, .type = FOLDER},
+    [BY_ID] = {ROOT, "by-id", .flags = FIXED, .type = FOLDER},
+    [SESSIONS] = {ROOT, "sessions", .flags = FIXED, .type = OPEN_FOLDER},
+    {BY_ID, NULL, show_gpu_path, .type = S_IFLNK | 0777, .family = &gpu_link_family},
+
+    /* A number always has the same id, and the attributes tell whether its GPU is still there. */
+    [GPU] = {GPUS, NULL, .flags = FIXED_NAME, .type = FOLDER, .family = &gpu_family},
+    {GPU, "id", .show = show_gpu_id},
+    {GPU, "pci", .show = show_gpu_pci},
+    {GPU, "vendor", .show = show_gpu_vendor},
+    {GPU, "model", .show = show_gpu_model},
+    {GPU, "driver", .show = show_gpu_driver},
+    {GPU, "arch", .show = show_gpu_arch},
+    {GPU, "memory", .show = show_gpu_memory},
+    {GPU, "compute_units", .show = show_gpu_compute_units},
+    {GPU, "numa", .show = show_gpu_numa},
+    {GPU, "partition", .show = show_gpu_partition},
+    {GPU, "state", show_gpu_state, .ready = has_processes},
+    {GPU, "nodes", .show = show_nodes},
+    {GPU, "env", .show = show_env},
+    {GPU, "env.sh", .show = show_env_sh},
+    {GPU, "links", .show = show_gpu_links},
+    {GPU, "ctl", .write = write_ctl, .undo = undo_ctl},
+    [SLOTS] = {GPU, "slots", .flags = FIXED_NAME, .type = OPEN_FOLDER},
+    {SLOTS, NULL, show_slot, write_slot, .family = &slot_family, .undo = undo_request},
+
+    /* A session's name may stand for another session next time. */
+    [SESSION] = {SESSIONS, NULL, .flags = FIXED_ATTRIBUTES, .type = FOLDER,
+                 .family = &session_family, .remove = remove_session},
+    {SESSION, "state", .show = show_session_state},
+    {SESSION, "owner", .show = show_session_owner},
+    {SESSION, "gpus", .show = show_session_gpus},
+    {SESSION, "slots", .show = show_session_slots},
+    {SESSION, "nodes", .show = show_nodes},
+    {SESSION, "env", .show = show_env},
+    {SESSION, "env.sh", .show = show_env_sh},
+    {SESSION, "env.container", .show = show_env_container},
+    {SESSION, "wait", show_wait, .flags = FILE_BLOCKS, .open = open_wait, .resume = resume_wait},
+    {SESSION, "lease", show_session_lease, write_lease, .undo = undo_request},
+    {SESSION, "pid", show_session_pid, write_pid, .undo = undo_request},
+    {SESSION, "devices", .show = show_devices},
+    {SESSION, "oci.json", .show = show_oci},
+    {SESSION, "docker-args", .show = show_docker_args},
+
+    {GPU, "users", .show = show_gpu_users},
+    {ROOT, "status.json", show_status_json, .flags = COSTLY_REPORT,
+     .ready = has_readings_and_processes},
+    {ROOT, "events", show_events, .flags = FILE_STREAM | FILE_BLOCKS, .open = open_events,
+     .resume = resume_events},
+    {ROOT, "history", show_history, .flags = COSTLY_REPORT | FILE_STREAM},
+    {ROOT, "usage", show_usage, .flags = COSTLY_REPORT},
+    {ROOT, "metrics", show_metrics, .flags = COSTLY_REPORT, .ready = has_readings_and_processes},
+    {GPU, "runtimes", show_gpu_runtimes, .flags = COSTLY_REPORT},
+    {GPU, "stats", show_gpu_stats, .flags = COSTLY_REPORT, .ready = has_readings},
+    {GPU, "processes", show_gpu_processes, .flags = COSTLY_REPORT, .ready = has_all_processes},
+    {SESSION, "stats", show_session_stats, .flags = COSTLY_REPORT,
+     .ready = has_readings_and_processes},
+};
+
+_Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");
+
+static void catch_up(void *files)
+{
+    runner_catch_up(((struct files *)files)->runner);
+}
+
+static int explain(void *files, enum misuse misuse, const struct node *node, const char *name,
+                   struct refusal *why)
+{
+    switch (misuse) {
+    case MISUSE_BLANK_WRITE:
+        refusal_set(why, "the write is blank (is a variable unset?), and did nothing");
+        if (node->family == &slot_family || table[node->row].write == write_release)
+            add_release_hint(files, node, why);
+        return -EINVAL;
+    case MISUSE_READ_ONLY:
+        return REFUSE(why, EACCES, "%s can only be read; see README", name);
+    case MISUSE_REMOVE:
+        refusal_set(why, "files here cannot be removed");
+        add_release_hint(files, node, why);
+        return -EPERM;
+    case MISUSE_MKDIR:
+        return REFUSE(why, EPERM,
+                      "folders cannot be made here; to start a session: echo ID > allocate");
+    default:
+        if (node->row != SLOTS)
+            return REFUSE(why, EPERM, "there is no file '%.40s', and none can be made", name);
+        return REFUSE(why, ENOENT, "GPU %u has no slot '%.40s'; its last slot is %u",
+                      node_gpu(node)->number, name, node_gpu(node)->slot_count - 1);
+    }
+}
+
+int files_start(struct files *files, struct tree *tree)
+{
+    *tree = (struct tree){.files = table,
+                          .count = COUNT_OF(table),
+                          .context = files,
+                          .receipt = alloc_receipt(files->alloc),
+                          .catch_up = catch_up,
+                          .explain = explain,
+                          .refused = errors_add};
+    files->host = alloc_host(files->alloc);
+    files->errors = errors_new();
+    return files->errors ? events_start(files) : -ENOMEM;
+}
+
+void files_done(struct files *files)
+{
+    events_free(files->events);
+    errors_free(files->errors);
+}
+
+static void follow(void *context, const struct session *before, const struct session *after,
+                   enum change_kind kind)
+{
+    struct files *files = context;
+    events_add_session(files->events, after, kind);
+    wake_awaiting(files, after, kind);
+}
+
+struct effect files_effect(struct files *files)
+{
+    return (struct effect){files, .follow = follow};
+}

@@ -1,0 +1,60 @@
+/* Reads that wait for a session's grant: of its `wait`, and of the descriptor that asked for it. */
+#include "fs/session/tracker.h"
+#include "handlers.h"
+
+void await_session(struct handle *handle, const struct session *session)
+{
+    if (session) {
+        handle->progress.awaited = session->key;
+        listen_to(&handle->listener, &tracker_of(session)->listeners);
+    } else if (!handle->progress.read_error) {
+        handle->progress.read_error = -ENODEV;
+    }
+}
+
+void open_wait(void *files, struct handle *handle, const struct node *node)
+{
+    await_session(handle, node_session(node));
+}
+
+void resume_wait(void *context, struct handle *handle)
+{
+    const struct files *files = context;
+    await_session(handle, host_session(files->host, handle->progress.awaited));
+}
+
+int show_wait(const struct view *view, FILE *out)
+{
+    if (node_session(&view->node)->state == SESSION_QUEUED)
+        return -EAGAIN;
+    (void)fputs("active\n", out);
+    return 0;
+}
+
+/* What its readers fail with. A waiter's owner also finds the reason in `errors`. */
+static int report_end(struct files *files, const struct session *session)
+{
+    struct refusal why;
+    int error = REFUSE(&why, ECANCELED, "the session was released while it was waiting");
+    if (session->claim_count > 0)
+        return -ENODEV;
+    if (session->end_reason == END_WAIT_LIMIT)
+        error =
+            REFUSE(&why, ETIMEDOUT, "no GPU came free within the wait's limit; try again later");
+    else if (session->end_reason == END_UNSATISFIABLE)
+        error = REFUSE(&why, ENODEV,
+                       "the GPUs or the rules changed, and this host can no longer give %.200s",
+                       session->request);
+    else if (session->end_reason != END_RELEASED || LIST_EMPTY(&tracker_of(session)->listeners))
+        return error;
+    errors_add(files, session->owner.uid, NULL, session->id, &why);
+    return error;
+}
+
+void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
+{
+    if (kind == CHANGE_GRANTED)
+        listeners_wake(&tracker_of(session)->listeners);
+    if (kind == CHANGE_ENDED)
+        listeners_dismiss(&tracker_of(session)->listeners, report_end(files, session));
+}

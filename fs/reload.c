@@ -1,0 +1,97 @@
+/* Putting a new configuration, or newly found hardware, in force. */
+#include "daemon.h"
+#include "fs/config/file.h"
+#include "fs/util/log.h"
+#include "fs/util/users.h"
+#include "probe.h"
+
+static void warn_of_unused_rules(const struct daemon *daemon)
+{
+    for (size_t i = 0; i < daemon->config->gpu_rule_count; i++) {
+        const struct gpu_rule *rule = &daemon->config->gpu_rules[i];
+        bool used = strcmp(rule->selector, "*") == 0;
+        for (unsigned number = 0; number < GPU_MAX && !used; number++) {
+            const struct gpu *gpu = alloc_host(daemon->alloc)->gpus[number];
+            used = gpu && gpu_rule_match(rule, number, &gpu->device) != MATCH_NONE;
+        }
+        if (!used)
+            log_line(LOG_WARNING, "%s:%u: [gpu %s] names no GPU of this host",
+                     daemon->options->config_path, rule->line, rule->selector);
+    }
+}
+
+/* Takes both, unless they are the daemon's own already. */
+static int adopt(struct daemon *daemon, struct config *config, struct inventory *inventory,
+                 struct refusal *why)
+{
+    int error = alloc_configure(daemon->alloc, inventory, config, moment_now(), why);
+    if (config != daemon->config)
+        config_free(error ? config : daemon->config);
+    if (inventory != daemon->inventory)
+        inventory_free(error ? inventory : daemon->inventory);
+    if (error)
+        return error;
+    daemon->config = config;
+    daemon->inventory = inventory;
+    monitor_follow_hardware(&daemon->monitor);
+    return 0;
+}
+
+static int adopt_while_serving(struct daemon *daemon, struct config *config,
+                               struct inventory *inventory, struct refusal *why)
+{
+    struct refusal cause;
+    int error = adopt(daemon, config, inventory, why);
+    if (error)
+        hardware_rescan_later(&daemon->hardware);
+    if (!error && cdi_rebuild(&daemon->cdi, &cause) < 0)
+        log_line(LOG_ERR, "%s", cause.sentence);
+    if (!error && fence_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
+        log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
+    runner_catch_up(&daemon->runner);
+    return error;
+}
+
+static void follow_hardware(void *context, struct inventory *inventory)
+{
+    struct daemon *daemon = context;
+    struct refusal why;
+    if (adopt_while_serving(daemon, daemon->config, inventory, &why) < 0)
+        log_line(LOG_ERR, "cannot follow a change of hardware: %s", why.sentence);
+}
+
+void reload(struct daemon *daemon)
+{
+    struct config *config = daemon->config;
+    struct refusal mistake, why;
+    users_forget_names();
+    int config_error = config_load(daemon->options, &config, &mistake);
+    if (!config_error && (config_error = fence_check(config, &mistake))) {
+        config_free(config);
+        config = daemon->config;
+    }
+    struct inventory *found = hardware_rescan_now(&daemon->hardware);
+    int error = adopt_while_serving(daemon, config, found ? found : daemon->inventory, &why);
+    warn_of_unused_rules(daemon);
+    if (config_error || error)
+        log_line(LOG_ERR, "%s; not reloaded, the old configuration stays in force",
+                 config_error ? mistake.sentence : why.sentence);
+    else
+        log_line(LOG_INFO, "reloaded the configuration");
+}
+
+int reload_start(struct daemon *daemon, struct refusal *why)
+{
+    struct inventory *inventory;
+    daemon->hardware = (struct hardware){.workers = daemon->workers,
+                                         .simulated = daemon->options->simulate,
+                                         .found = follow_hardware,
+                                         .context = daemon};
+    int error = hardware_start(&daemon->hardware, daemon->loop, &inventory);
+    if (error)
+        return REFUSE(why, -error, "cannot look for GPUs: %s", strerror(-error));
+    error = adopt(daemon, daemon->config, inventory, why);
+    if (!error)
+        warn_of_unused_rules(daemon);
+    return error;
+}

@@ -1,0 +1,210 @@
+/* The life of an open file. There is no flush: shells ignore its error, so every refusal comes from
+ * write. */
+#include "parts.h"
+
+static void close_handle(struct vfs *vfs, struct handle *handle)
+{
+    if (handle->pending_open)
+        fuse_reply_none(handle->pending_open);
+    reading_abandon(handle);
+    handle_close(&vfs->handles, handle);
+}
+
+static void release_handle(struct vfs *vfs, struct handle *handle)
+{
+    handle_store_forget(vfs->store, handle);
+    close_handle(vfs, handle);
+}
+
+static void refuse_open(fuse_req_t request, uint64_t id, int error, const struct refusal *why)
+{
+    const struct tree *tree = &((struct vfs *)fuse_req_userdata(request))->tree;
+    struct node node;
+    tree->refused(tree->context, fuse_req_ctx(request)->uid,
+                  node_find(tree, id, &node) ? &node : NULL, "", why);
+    fuse_reply_err(request, -error);
+}
+
+static void accept_open(struct vfs *vfs, struct handle *handle, fuse_req_t request)
+{
+    /* tail would trust a size that is not known, and seek. */
+    struct fuse_file_info info = {
+        .fh = handle->number, .direct_io = 1, .nonseekable = handle->has_more_pieces};
+    if (node_file(&vfs->tree, handle->node)->flags & FILE_REPORT)
+        handle_list_report(handle);
+    handle_store_save(vfs->store, handle);
+    if (fuse_reply_open(request, &info) < 0)
+        release_handle(vfs, handle);
+}
+
+/* The content is taken at open, so that a reader never sees half of two states. */
+static void continue_open(struct vfs *vfs, struct handle *handle)
+{
+    fuse_req_t request = handle->pending_open;
+    struct refusal why;
+    int error = reading_load(vfs, handle, &why);
+    if (error == -EAGAIN)
+        return;
+    handle->pending_open = NULL;
+    if (!error) {
+        accept_open(vfs, handle, request);
+        return;
+    }
+    refuse_open(request, handle->node, error, &why);
+    close_handle(vfs, handle);
+}
+
+static void on_wake(struct listener *listener, int error)
+{
+    struct handle *handle = (void *)((char *)listener - offsetof(struct handle, listener));
+    if (error) {
+        handle->progress.read_error = error;
+        handle_store_save(handle->vfs->store, handle);
+    }
+    if (handle->pending_open)
+        continue_open(handle->vfs, handle);
+    else
+        reading_retry(handle);
+}
+
+static void set_up(struct vfs *vfs, struct handle *handle)
+{
+    handle->vfs = vfs;
+    handle->listener.wake = on_wake;
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct vfs *vfs = fuse_req_userdata(request);
+    const struct tree *tree = &vfs->tree;
+    const struct file *file = node_file(tree, id);
+    bool writes = (info->flags & O_ACCMODE) != O_RDONLY;
+    struct node node;
+    bool exists = node_find(tree, id, &node);
+    if (!exists || ((info->flags & O_ACCMODE) != O_WRONLY && !file->show)) {
+        fuse_reply_err(request, exists ? EACCES : ENOENT);
+        return;
+    }
+    struct refusal why;
+    struct handle *handle = NULL;
+    int error = writes && !file->write
+                    ? tree->explain(tree->context, MISUSE_READ_ONLY, &node, file->name, &why)
+                    : handle_open(&vfs->handles, id, fuse_req_ctx(request), writes, &handle, &why);
+    if (!handle) {
+        refuse_open(request, id, error, &why);
+        return;
+    }
+    set_up(vfs, handle);
+    if (file->open)
+        file->open(tree->context, handle, &node);
+    if (writes || file->flags & FILE_BLOCKS) {
+        accept_open(vfs, handle, request);
+        return;
+    }
+    handle->pending_open = request;
+    continue_open(vfs, handle);
+}
+
+/* Answers the request if there is no such handle. */
+static struct handle *find_or_refuse(fuse_req_t request, const struct fuse_file_info *info)
+{
+    const struct vfs *vfs = fuse_req_userdata(request);
+    struct handle *handle = handle_find(&vfs->handles, info->fh);
+    if (!handle)
+        fuse_reply_err(request, ESTALE);
+    return handle;
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *info)
+{
+    /* A read without an owner fills the page cache for sendfile(), where handles would share one
+     * content. Callers fall back to read(). */
+    if (info->lock_owner == 0) {
+        fuse_reply_err(request, EINVAL);
+        return;
+    }
+    struct handle *handle = find_or_refuse(request, info);
+    if (handle)
+        reading_serve(handle, request, size, offset, !(info->flags & O_NONBLOCK));
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *info)
+{
+    struct handle *handle = find_or_refuse(request, info);
+    if (!handle)
+        return;
+    int error = writing_serve(handle->vfs, handle, fuse_req_ctx(request), data, size, offset);
+    if (error)
+        fuse_reply_err(request, -error);
+    else
+        fuse_reply_write(request, size);
+}
+
+static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
+                    struct fuse_pollhandle *poll)
+{
+    struct handle *handle = find_or_refuse(request, info);
+    if (handle)
+        reading_poll(handle, request, poll);
+    else if (poll)
+        fuse_pollhandle_destroy(poll);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+    struct vfs *vfs = fuse_req_userdata(request);
+    struct handle *handle = handle_find(&vfs->handles, info->fh);
+    if (handle)
+        release_handle(vfs, handle);
+    fuse_reply_err(request, 0);
+}
+
+static void on_init(void *vfs, struct fuse_conn_info *connection)
+{
+    /* Content never comes from the page cache, and requests are small. */
+    connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ |
+                                    FUSE_CAP_ASYNC_DIO | FUSE_CAP_HANDLE_KILLPRIV);
+}
+
+struct fuse_lowlevel_ops vfs_operations(void)
+{
+    struct fuse_lowlevel_ops operations = {.init = on_init,
+                                           .open = on_open,
+                                           .read = on_read,
+                                           .write = on_write,
+                                           .poll = on_poll,
+                                           .release = on_release};
+    folder_operations_add(&operations);
+    return operations;
+}
+
+void vfs_init(struct vfs *vfs, const struct tree *tree)
+{
+    *vfs = (struct vfs){.tree = *tree, .started = moment_now()};
+    /* No earlier daemon has opened a file in every microsecond, so no number is used twice. */
+    vfs->handles.last_number = (uint64_t)vfs->started.boot;
+}
+
+void vfs_done(struct vfs *vfs)
+{
+    while (vfs->handles.by_number)
+        close_handle(vfs, *(struct handle **)vfs->handles.by_number);
+    handle_store_close(vfs->store);
+}
+
+static void resume(struct vfs *vfs, struct handle *handle)
+{
+    const struct file *file = node_file(&vfs->tree, handle->node);
+    set_up(vfs, handle);
+    if (file->resume)
+        file->resume(vfs->tree.context, handle);
+}
+
+int vfs_keep_handles(struct vfs *vfs, int store_fd, int fuse_fd)
+{
+    vfs->store = handle_store_open(store_fd);
+    handle_store_restore(vfs, fuse_fd, resume);
+    return handle_store_new_fd(vfs->store);
+}

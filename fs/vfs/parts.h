@@ -1,0 +1,67 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "fs/util/text.h"
+#include "vfs.h"
+
+/* node.c */
+
+uint64_t node_id(const struct node *node);
+/* The row for an id that the kernel was once given, even if its node is gone. */
+const struct file *node_file(const struct tree *tree, uint64_t id);
+
+/* These return false for what does not exist, or no longer does. */
+bool node_find(const struct tree *tree, uint64_t id, struct node *node);
+bool node_child(const struct tree *tree, const struct node *folder, const char *name,
+                struct node *child);
+/* Steps through a folder, as a family does. */
+bool node_next_child(const struct tree *tree, const struct node *folder, uint64_t *position,
+                     struct node *child);
+/* Enough of the folder above for its id and mode. */
+struct node node_parent(const struct tree *tree, const struct node *node);
+
+const char *node_name(const struct tree *tree, const struct node *node, char name[NODE_NAME_SIZE]);
+mode_t node_mode(const struct tree *tree, const struct node *node);
+void node_stat(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
+               struct stat *status);
+/* Takes the file's content; the caller frees content->bytes. The errors are those of `show`. */
+int node_render(const struct tree *tree, const struct view *view, struct text *content);
+
+/* folders.c */
+
+void folder_operations_add(struct fuse_lowlevel_ops *operations);
+
+/* reading.c */
+
+/* Takes the content if the handle has none. Returns 0, -EAGAIN if that must wait, -ENODEV if the
+ * file is gone, or the file's own error. */
+int reading_load(const struct vfs *vfs, struct handle *handle, struct refusal *why);
+/* Both answer `request`, now or later. */
+void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t offset,
+                   bool may_block);
+void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhandle *poll);
+/* Tries the handle's blocked reads again, and tells its poller. */
+void reading_retry(struct handle *handle);
+/* Drops them without an answer. */
+void reading_abandon(struct handle *handle);
+
+/* writing.c */
+
+/* Carries out the lines of a write, unless that was done before. Returns 0 or the first refusal. */
+int writing_serve(struct vfs *vfs, struct handle *handle, const struct fuse_ctx *writer,
+                  const char *data, size_t size, off_t offset);
+
+/* handle_store.c. Every function accepts a NULL store. */
+
+/* Takes `fd`, or makes an empty store if that cannot be used. NULL if none can be made. */
+struct handle_store *handle_store_open(int fd);
+void handle_store_close(struct handle_store *store);
+/* The descriptor of a store that was made here, else -1. */
+int handle_store_new_fd(const struct handle_store *store);
+/* Opens the stored handles again, gives each to `resume`, and wakes those that were being polled.
+ */
+void handle_store_restore(struct vfs *vfs, int fuse_fd,
+                          void (*resume)(struct vfs *vfs, struct handle *handle));
+/* Call it before the answer that tells a caller of the change. */
+void handle_store_save(struct handle_store *store, struct handle *handle);
+void handle_store_forget(struct handle_store *store, const struct handle *handle);

@@ -1,0 +1,137 @@
+/* The mechanics of a filesystem of small text files. It is given a tree, as a table, and knows no
+ * particular file. Handlers return 0 or a negative errno, with a sentence in `why`. */
+#pragma once
+
+#include "handle.h"
+
+#include <sys/stat.h>
+
+enum { NODE_NAME_SIZE = 129 };
+
+/* A file or folder that exists now. Its id is computed from `row` and `subject`, so none is stored
+ * and the next daemon gives the same. */
+struct node {
+    unsigned row;                /* in the tree's table; the root is row 1 */
+    uint64_t subject;            /* which member of its family it belongs to */
+    const struct family *family; /* that of its row or of the nearest folder above; or NULL */
+    const void *object;          /* what the family found for the subject */
+};
+
+/* Entries of a folder that come and go, and that one row stands for. */
+struct family {
+    /* NULL if there is no such subject now. */
+    const void *(*find)(void *context, uint64_t subject);
+    /* Steps through `folder`. `position` starts at 0, and stays valid while entries come and go. */
+    bool (*next)(void *context, const struct node *folder, uint64_t *position, uint64_t *subject);
+    /* The result may be `name`. */
+    const char *(*name)(const struct node *node, char name[NODE_NAME_SIZE]);
+    /* Optional, where stepping through all would be slow. */
+    bool (*look_up)(void *context, const char *name, uint64_t *subject);
+    /* Optional. Sets the owner and the modification time, which otherwise are the daemon's. */
+    void (*describe)(const struct node *node, struct stat *status);
+};
+
+/* What a file is shown for. */
+struct view {
+    void *context;
+    struct node node;
+    uid_t reader;
+    pid_t reader_thread;   /* 0 if it is not known */
+    struct handle *handle; /* NULL when only the size is wanted */
+    struct refusal *why;
+    uint64_t *cursor; /* where a stream goes on; kept only after success */
+};
+
+/* The cursor after a stream's last piece. */
+#define STREAM_END UINT64_MAX
+
+/* A line that was written, or a removal. */
+struct command {
+    void *context;
+    struct node node;
+    const struct caller *caller;   /* who opened the file */
+    const struct fuse_ctx *writer; /* who writes now */
+    struct handle *handle;         /* NULL for a removal */
+    char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
+};
+
+typedef int show_fn(const struct view *view, FILE *out);
+typedef int write_fn(struct command *command, char *line, struct refusal *why);
+typedef int command_fn(struct command *command, struct refusal *why);
+typedef bool ready_fn(const struct view *view);
+typedef void open_fn(void *context, struct handle *handle, const struct node *node);
+typedef void resume_fn(void *context, struct handle *handle);
+
+enum file_flag {
+    FILE_BLOCKS = 1,  /* its content is taken by a read, which waits while `show` gives -EAGAIN */
+    FILE_PRIVATE = 2, /* its content depends on the reader */
+    FILE_REPORT = 4,  /* it changes by itself, so stat() tells of the caller's open copy */
+    FILE_COSTLY = 8,  /* it is not rendered just for stat() */
+    FILE_STREAM = 16, /* it is shown piece by piece, through view->cursor */
+    /* What the kernel may cache. A file's name is best looked up each time, since sendfile() goes
+     * by the last size that it saw. */
+    FIXED_NAME = 32,
+    FIXED_ATTRIBUTES = 64,
+};
+
+/* One kind of file or folder. Every handler is optional. */
+struct file {
+    unsigned parent;
+    const char *name; /* NULL where the family gives the names */
+    show_fn *show;
+    write_fn *write; /* gets one trimmed line, which is not empty */
+    unsigned flags;
+    mode_t type; /* 0 for a regular file, whose permissions follow from `show` and `write` */
+    const struct family *family;
+
+    /* Whether the content can be taken now. If not, it has the handle's listener woken soon. */
+    ready_fn *ready;
+    open_fn *open;
+    resume_fn *resume; /* in place of `open`, for an earlier daemon's descriptor */
+    /* Takes back the last line, for which `write` set the handle's undo to UNDO_POSSIBLE. */
+    command_fn *undo;
+    /* After a write, to set what a read through the same descriptor gives. `refusal` may be NULL.
+     */
+    void (*answer)(struct command *command, const struct refusal *refusal);
+    command_fn *remove;
+};
+
+/* What no file allows. */
+enum misuse { MISUSE_BLANK_WRITE, MISUSE_READ_ONLY, MISUSE_REMOVE, MISUSE_MKDIR, MISUSE_CREATE };
+
+struct tree {
+    const struct file *files;
+    unsigned count; /* at most 256 */
+    void *context;  /* for every handler */
+    /* A number that is stored with whatever a write changes, and that outlives the daemon. */
+    uint64_t *receipt;
+    /* Called before each written line and after each write, so that nothing overdue is seen. */
+    void (*catch_up)(void *context);
+    /* Gives the error and the sentence. For MISUSE_CREATE `node` is the folder of `name`, and
+     * for MISUSE_MKDIR it is NULL. */
+    int (*explain)(void *context, enum misuse misuse, const struct node *node, const char *name,
+                   struct refusal *why);
+    /* A caller gets only an errno, so the tree keeps the sentence. `node` may be NULL. */
+    void (*refused)(void *context, uid_t uid, const struct node *node, const char *about,
+                    const struct refusal *why);
+};
+
+struct vfs {
+    struct tree tree;
+    struct moment started;
+    struct wire_request request; /* the one being served, which the connection sets */
+    struct handles handles;
+    struct handle_store *store; /* NULL unless the mount can be handed over */
+};
+
+/* libfuse's callbacks, for a session whose user data is the struct vfs. */
+struct fuse_lowlevel_ops vfs_operations(void);
+
+void vfs_init(struct vfs *vfs, const struct tree *tree);
+/* Leaves unanswered requests to the kernel, which fails them or hands them to the next daemon. */
+void vfs_done(struct vfs *vfs);
+
+/* From now on keeps a copy of each open file's state in memory that outlives the daemon. Takes
+ * `store_fd`, an earlier daemon's or -1, and resumes the files in it; if it cannot be used, their
+ * descriptors get ESTALE. Returns the descriptor of a new store, to be handed on, or else -1. */
+int vfs_keep_handles(struct vfs *vfs, int store_fd, int fuse_fd);

@@ -1,0 +1,222 @@
+/* The host as the allocator knows it: GPUs, sessions, the queue and the calendar, as plain data.
+ * Everybody may read it; only alloc/ changes it. Pointers into it last until the next change. */
+#pragma once
+
+#include "config.h"
+#include "process.h"
+#include "readings.h"
+#include "request.h"
+
+#include <sys/queue.h>
+
+enum { DRAIN_REASON_SIZE = 256 };
+
+/* GPUs */
+
+enum gpu_state { GPU_FREE, GPU_PARTIAL, GPU_FULL, GPU_BUSY, GPU_DRAINED, GPU_MISSING };
+
+struct gpu {
+    unsigned number;
+    struct device device; /* as last seen */
+    int inventory_index;  /* -1 while it is missing */
+    bool drained;
+    char drain_reason[DRAIN_REASON_SIZE]; /* an admin's bytes: escape them */
+    struct gpu_set same_model;
+
+    /* From the configuration. */
+    bool masked;
+    unsigned configured_slots;
+    const struct principals *users; /* NULL for everyone */
+    const char *hsa_override;       /* the target to present; empty for its own */
+
+    unsigned slot_count; /* becomes configured_slots whenever the GPU is empty */
+    unsigned used;
+    struct session *holders[SLOTS_MAX];
+    uint64_t serials[SLOTS_MAX]; /* the host numbers its grants of slots: a later one is higher */
+    int64_t held_since;          /* boot clock: when it last stopped being empty */
+    struct process_list seen;    /* at the last scan */
+};
+
+/* Sessions */
+
+enum session_state { SESSION_QUEUED, SESSION_ACTIVE, SESSION_EXPIRED, SESSION_STATE_COUNT };
+
+enum end_reason {
+    END_NONE,
+    END_RELEASED,
+    END_EXITED,
+    END_LEASE,
+    END_WAIT_LIMIT,
+    END_UNSATISFIABLE,
+    END_REBOOT,
+    END_UNDONE,
+};
+
+/* One slot in the hands of a session. */
+struct claim {
+    uint16_t gpu, slot;
+    uint16_t slot_count; /* of the GPU, which cannot change under the claim */
+    uint32_t weight;     /* billionths of a card */
+    int64_t since;       /* boot clock */
+    /* The words that came with a slot write, to recognise its repetition. */
+    int64_t asked_lease;
+    pid_t asked_pid;
+};
+
+/* What ends a session by itself. Its owner may change them. */
+struct terms {
+    int64_t lease;       /* its length; 0 for none */
+    int64_t lease_until; /* boot clock; NEVER without a lease, and until the grant */
+    struct process_id process;
+};
+
+/* What one user holds. It exists while they have a session. */
+struct account {
+    uid_t uid;
+    size_t sessions, waiters;
+    uint64_t used; /* billionths of a card */
+};
+
+struct session {
+    uint64_t key; /* rises, and is never reused */
+    char id[SESSION_ID_SIZE];
+    struct identity owner;
+    struct account *account;
+    enum session_state state;
+    enum end_reason end_reason; /* set once it is over, also if that could not be written yet */
+    char *request;              /* from request_format(); NULL if a slot write made the session */
+    bool is_listed;             /* false until its first change is made */
+    int64_t created, granted;   /* wall clock; granted is 0 while queued */
+    double gpu_seconds;         /* of slots that it has given back */
+    int64_t wait_until;         /* boot clock; NEVER without a limit, and after the grant */
+    int64_t retry_at;           /* boot clock: a change that failed is not tried again before */
+    struct terms terms;
+    size_t claim_count;
+    struct claim *claims;  /* by GPU, then slot */
+    struct waiter *waiter; /* while it is queued */
+    void *attachment;      /* for the allocator's caller */
+};
+
+/* The queue */
+
+/* What is known of a demand until hardware, rules or a drain change. */
+struct plan {
+    uint64_t generation;        /* the host's, when the plan was made */
+    struct gpu_set possible;    /* GPUs that could serve it; empty if the host never can */
+    struct gpu_set serviceable; /* the same without suspended GPUs */
+    uint64_t least_cost;        /* towards a quota */
+};
+
+enum wait_cause {
+    WAITS_FOR_GPUS,
+    WAITS_BEHIND_ANOTHER,
+    WAITS_FOR_QUOTA,
+    WAITS_FOR_RESUME,
+    WAITS_FOR_CARD,
+    WAITS_FOR_SLOT_COUNT,
+    WAITS_FOR_RETRY,
+};
+
+/* Where a waiter stands, as the scheduler last decided. It is not stored, so a restart resets it.
+ */
+struct standing {
+    struct plan plan;
+    enum wait_cause cause;
+    enum { HOLD_NONE, HOLD_ACTIVE, HOLD_LAPSED } hold; /* see hold_back in docs/scheduling.md */
+    uint64_t lapses;
+    int64_t hold_until;
+    uint64_t serial_at_lapse; /* slots granted up to this one were in its way then */
+};
+
+struct waiter {
+    TAILQ_ENTRY(waiter) link;
+    struct session *session;
+    struct demand demand;
+    struct standing standing;
+};
+
+/* The calendar. Its times are on the boot clock. */
+
+/* GPUs that are kept for a waiter: no later request gets a slot of them before `until`. */
+struct booking {
+    uint64_t session;
+    struct gpu_set gpus;
+    int64_t until;
+};
+
+struct calendar {
+    size_t count;
+    struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
+    struct gpu_set booked;            /* the GPUs of them all */
+    struct gpu_set awaited;           /* the GPUs that some waiter could use */
+    /* When the scheduler must next go through the queue, and through the ends of waits and leases.
+     * Both may be early, never late. */
+    int64_t queue_due, deadlines_due;
+};
+
+/* The host */
+
+struct host {
+    const struct inventory *inventory;
+    const struct config *config;
+    uint64_t generation; /* rises when hardware, rules or a drain change */
+
+    struct gpu *gpus[GPU_MAX]; /* by number; NULL where there is none */
+    struct gpu_set known;      /* also masked and missing ones */
+    struct gpu_set offered;    /* present and not masked */
+    struct gpu_set suspended;  /* drained, or on the card of a held GPU that is missing */
+    struct gpu_set busy;       /* with a foreign process on it */
+    uint64_t last_serial;
+
+    uint64_t last_key;
+    size_t session_count;
+    void *by_key, *by_id, *accounts; /* tsearch() trees */
+    TAILQ_HEAD(, waiter) queue;
+    struct calendar calendar;
+};
+
+/* Reading it. Those that return a pointer give NULL for what does not exist. */
+
+static inline bool gpu_is_present(const struct gpu *gpu)
+{
+    return gpu->inventory_index >= 0;
+}
+
+/* Every GPU but the masked ones that nobody holds. */
+struct gpu_set host_listed_gpus(const struct host *host);
+/* Those with a free slot that the calendar keeps from later requests. */
+struct gpu_set host_held_back_gpus(const struct host *host);
+enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu);
+const char *gpu_state_name(enum gpu_state state);
+
+/* The session on this GPU that a process belongs to: by GPUFS_SESSION, else by its user. */
+const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process);
+/* A foreign process belongs to no session on its GPU, and has enough memory to make it busy. */
+bool host_is_foreign(const struct host *host, const struct gpu *gpu,
+                     const struct gpu_process *process);
+const struct gpu_process *host_first_foreign(const struct host *host, const struct gpu *gpu);
+
+struct session *host_session(const struct host *host, uint64_t key);
+struct session *host_session_named(const struct host *host, const char *id);
+/* The oldest session whose key is above `key`. */
+struct session *host_session_after(const struct host *host, uint64_t key);
+
+/* Oldest first. */
+#define FOR_EACH_SESSION(session, host)                                                            \
+    for (struct session *session = host_session_after(host, 0); (session);                         \
+         (session) = host_session_after(host, (session)->key))
+
+/* In the order in which they will be served. */
+#define FOR_EACH_WAITER(name, host)                                                                \
+    for (const struct waiter *name = TAILQ_FIRST(&(host)->queue); (name);                          \
+         (name) = TAILQ_NEXT(name, link))
+
+struct gpu_set session_gpus(const struct session *session);
+/* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */
+int64_t session_held_since(const struct session *session);
+/* NEVER without a lease. That of a queued session has not begun. */
+int64_t session_lease_left(const struct session *session, struct moment now);
+const char *session_state_name(enum session_state state);
+const char *end_reason_name(enum end_reason reason);
+/* Words that follow "waits for". */
+const char *waiter_waits_for(const struct waiter *waiter);
