@@ -108,7 +108,7 @@ static int start(struct daemon *daemon, struct refusal *why)
         error = fence_check(daemon->config, why);
     if (error)
         return error;
-    /* Whoever looks at an inherited mount waits for this very daemon. */
+    /* Not checked on an inherited mount: resolving its path would wait for this very daemon. */
     if (daemon->mount.inheritance.fuse < 0 && has_files_in_mount(daemon->options))
         return REFUSE(why, EINVAL,
                       "the state, configuration and CDI files cannot be inside the mount");
@@ -122,7 +122,7 @@ static int start(struct daemon *daemon, struct refusal *why)
         error = trackers_start(&daemon->runner, why);
     if (!error)
         error = mount_start(&daemon->mount, daemon->options->mount_point, daemon->loop, why);
-    /* A daemon that was refused the mount point must not have touched these two. */
+    /* After the mount: if another daemon has that, the CDI files and the fence are its own too. */
     if (!error)
         error = cdi_rebuild(&daemon->cdi, why);
     if (!error)
@@ -157,8 +157,7 @@ static void stop(struct daemon *daemon)
 
 int daemon_run(const struct options *options, void (*on_ready)(void))
 {
-    static struct daemon daemon; /* see struct mount */
-    daemon.options = options;
+    struct daemon daemon = {.options = options};
     daemon.mount = (struct mount){&daemon.vfs, handover_take(), .on_ready = on_ready};
     struct refusal why;
     sigset_t signals;

@@ -121,11 +121,12 @@ const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu 
 
 void gpus_refresh(struct host *host)
 {
+    if (!host->config)
+        return; /* still loading */
     host->offered = host->suspended = host->busy = (struct gpu_set){0};
     FOR_EACH_GPU(number, host->known) {
         struct gpu *gpu = host->gpus[number];
-        if (host->config)
-            rules_apply(host->config, gpu);
+        rules_apply(host->config, gpu);
         if (gpu->used == 0)
             gpu->slot_count = gpu->configured_slots;
         if (gpu_is_present(gpu) && !gpu->masked)

@@ -1,6 +1,5 @@
 /* The files that tell a job how to reach its GPUs. */
-#include "fs/grant/container.h"
-#include "fs/grant/environment.h"
+#include "fs/grant/grant.h"
 #include "handlers.h"
 
 static int access_of(const struct view *view, struct access *access)

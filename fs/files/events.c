@@ -61,8 +61,7 @@ static struct event *add(struct events *events, const char *what, const char *de
     return event;
 }
 
-void events_add_session(struct events *events, const struct session *session,
-                        enum change_kind change)
+void events_add_session(struct events *events, const struct session *session, enum change_kind kind)
 {
     static const char *const names[] = {
         [CHANGE_QUEUED] = "queued", [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
@@ -70,8 +69,8 @@ void events_add_session(struct events *events, const struct session *session,
     };
     if (LIST_EMPTY(&events->readers))
         return;
-    struct event *event = add(events, names[change],
-                              change == CHANGE_ENDED ? end_reason_name(session->end_reason) : NULL);
+    struct event *event = add(events, names[kind],
+                              kind == CHANGE_ENDED ? end_reason_name(session->end_reason) : NULL);
     event->gpus = session_gpus(session);
     event->uid = session->owner.uid;
     SET_TEXT(event->session, session->id);

@@ -1,5 +1,5 @@
 /* The facts and the state of one GPU, and its `ctl`. */
-#include "fs/grant/runtime_facts.h"
+#include "fs/grant/grant.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "handlers.h"

@@ -1,4 +1,5 @@
-#include "access.h"
+/* Which GPUs a job has, and their device nodes. */
+#include "grant.h"
 
 int access_init(struct access *access, const struct host *host, const struct session *session,
                 const struct gpu *gpu, struct refusal *why)

@@ -1,6 +1,6 @@
-#include "container.h"
+/* A grant in the terms of container engines. */
+#include "grant.h"
 
-#include "environment.h"
 #include "fs/util/json.h"
 #include "fs/util/text.h"
 

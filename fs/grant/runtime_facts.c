@@ -1,4 +1,5 @@
-#include "runtime_facts.h"
+/* What can run on a GPU, as `key value` lines. */
+#include "grant.h"
 
 #include "fs/util/text.h"
 

@@ -25,5 +25,5 @@ int task_start(struct workers *workers, struct task *task);
 /* Blocks the loop for at most `patience`, and finishes the task if it is done by then. */
 void task_wait(struct task *task, int64_t patience);
 
-/* Jobs that hang are left behind. Accepts NULL. */
+/* Tasks that hang are left behind. Accepts NULL. */
 void workers_free(struct workers *workers);

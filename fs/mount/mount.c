@@ -147,8 +147,12 @@ void mount_stop(struct mount *mount, const char *given_path, bool hand_over)
     decline_inheritance(mount, given_path);
     sd_event_source_unref(mount->source);
     free(mount->request.mem);
-    if (hand_over && mount->is_kept)
+    if (hand_over && mount->is_kept) {
+        /* libfuse cannot free a session without unmounting it. This tells leak checkers so. */
+        static __attribute__((used)) struct fuse_session *kept_until_exit;
+        kept_until_exit = mount->session;
         return;
+    }
     unmount(mount);
     if (mount->session)
         fuse_session_destroy(mount->session);

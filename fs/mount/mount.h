@@ -13,8 +13,7 @@ struct inheritance {
     int handles; /* a file with the open files */
 };
 
-/* The caller sets the first three. libfuse cannot free a session without unmounting it, so after a
- * handover this must stay reachable until the exit. */
+/* The caller sets the first three. */
 struct mount {
     struct vfs *vfs;
     struct inheritance inheritance;

@@ -1,6 +1,6 @@
 #include "cdi.h"
 
-#include "fs/grant/container.h"
+#include "fs/grant/grant.h"
 #include "fs/util/log.h"
 #include "fs/util/paths.h"
 

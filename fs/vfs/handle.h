@@ -9,7 +9,7 @@ enum {
     HANDLES_PER_USER_MAX = 20000,
     BLOCKED_READS_PER_USER_MAX = 20000,
     CONTENT_PER_USER_MAX = 32 << 20,
-    /* One person can have many uids. These do not bind root. */
+    /* For all users together, since one person can have many uids. Root is exempt. */
     HANDLES_MAX = 100000,
     CONTENT_MAX = 256 << 20,
 };
@@ -31,16 +31,16 @@ struct handles {
 
 /* How to take back the last line, should the next write turn out to be the rest of it. */
 struct undo {
-    enum undo_kind { UNDO_NOTHING, UNDO_POSSIBLE, UNDO_IMPOSSIBLE = 3 } kind;
-    uint64_t note[7]; /* the file's own */
+    enum undo_kind { UNDO_NOTHING, UNDO_POSSIBLE, UNDO_IMPOSSIBLE = 3 } kind; /* 2 is as 1 */
+    uint64_t note[7];                                                         /* the file's own */
 };
 
 /* What has happened on a descriptor. It passes to the next daemon, which may be a later release, so
  * it holds no pointer and no type from outside this folder, and its layout stays. */
 struct handle_progress {
-    /* The content, or a stream's current piece, that the reader is being given. */
-    /* Its offset: a read after a write arrives at the write's end. -1 lets a stream begin wherever
-     * its next read is. */
+    /* The content, or a stream's current piece, that the reader is being given. It starts where the
+     * last write ended, since that is where the next read arrives. A stream whose start is -1
+     * begins wherever its next read is. */
     off_t start;
     size_t size;
     uint64_t hash;

@@ -28,8 +28,9 @@ void monitor_done(struct monitor *monitor);
 /* Drops what was read of GPUs whose hardware is gone or replaced. */
 void monitor_follow_hardware(struct monitor *monitor);
 
-/* The allocator's scan hook. It blocks the loop briefly, and not at all for what already hangs. */
-void monitor_scan(void *monitor, struct gpu_set gpus);
+/* The allocator's scan hook, with the monitor as its context. It blocks the loop briefly, and not
+ * at all for what already hangs. */
+void monitor_scan(void *context, struct gpu_set gpus);
 
 /* Whether these GPUs were asked at or after `since`, or hang. If not, they are being asked, and the
  * listener is woken within a second. */

@@ -1,0 +1,57 @@
+/* A grant in the terms of a job: its device nodes, its variables and its container's arguments. */
+#pragma once
+
+#include "host.h"
+#include "runtimes.h"
+
+#include <jansson.h>
+
+/* access.c */
+
+/* What a job needs to reach its GPUs. */
+struct access {
+    const struct host *host;
+    const struct session *session; /* NULL for one whole GPU, outside any session */
+    struct gpu_set gpus;
+    /* Under enforcement, the job can open only some of the host's GPUs. */
+    bool is_fenced;
+    struct gpu_set openable;
+};
+
+/* For `session`, or else for `gpu`. Returns 0, -ENODATA while the session is queued, or -ENODEV
+ * while a GPU is missing: an empty environment would mean every GPU. */
+int access_init(struct access *access, const struct host *host, const struct session *session,
+                const struct gpu *gpu, struct refusal *why);
+
+/* How many of the GPU's slots are granted. */
+unsigned access_slots(const struct access *access, const struct gpu *gpu);
+
+/* Calls `take` once for each node, shared ones first. Stops at its first error, and returns it. */
+typedef int node_fn(void *context, const char *path);
+int access_each_node(const struct access *access, node_fn *take, void *context);
+
+/* environment.c */
+
+/* A runtime numbers only the devices that its process can open, so an index depends on where the
+ * job runs: on the host, behind its user's fence if there is one, or with just the granted GPUs. */
+enum job_place { JOB_ON_HOST, JOB_IN_CONTAINER };
+
+/* Writes `prefix`KEY=value lines whose values never need quoting. */
+void environment_print(const struct access *access, enum job_place place, const char *prefix,
+                       FILE *out);
+
+/* container.c */
+
+/* These return 0, -ENOMEM, or -ENODEV if a node does not exist. */
+int container_print_devices(const struct access *access, FILE *out, struct refusal *why);
+int container_print_arguments(const struct access *access, FILE *out, struct refusal *why);
+int container_print_oci(const struct access *access, FILE *out, struct refusal *why);
+
+/* The session's CDI specification, which the caller releases. NULL when out of memory. */
+json_t *container_cdi_spec(const struct access *access);
+
+/* runtime_facts.c: what can run on a GPU, for its `runtimes` file and for --check */
+
+/* Writes `key value` lines, each after `indent`. No runtime drives a simulated GPU. */
+void print_runtimes(FILE *out, const char *indent, const struct device *device, bool simulated,
+                    const struct installed_runtimes *installed);
