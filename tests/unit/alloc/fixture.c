@@ -140,7 +140,8 @@ int fixture_open(struct fixture *fixture)
     char boot_id[BOOT_ID_SIZE];
     (void)snprintf(boot_id, sizeof(boot_id), "boot-%u", fixture->boots);
     struct alloc_setup setup = {fixture->state_path, boot_id, .simulated = true};
-    struct alloc_hooks hooks = {.effects = {{fixture, prepare, abandon, follow}}};
+    struct alloc_hooks hooks = {
+        .effects = {{fixture, prepare, abandon, follow}, fixture->observer}};
     int error = alloc_open(&setup, fixture->now, &fixture->alloc, &fixture->why);
     if (!error)
         alloc_set_hooks(fixture->alloc, &hooks);

@@ -31,6 +31,7 @@ struct fixture {
     int prepare_error;      /* what the prepare hook returns */
     const char *refused_id; /* if set, only for this session */
     unsigned open_prepares, abandons;
+    struct effect observer; /* a test's own, from the next start on */
 
     unsigned boots;
     struct config *config;

@@ -1,7 +1,7 @@
 #include "reference.h"
 
 #include <errno.h>
-#include <stddef.h>
+#include <string.h>
 
 /* Named like the loops of alloc.h, but over masks and jobs. */
 #define FOR_EACH_GPU(gpu, set)                                                                     \
@@ -25,11 +25,11 @@ static unsigned slots_taken(struct reference *ref)
     return slots;
 }
 
-static unsigned cost_of(const struct reference *ref, unsigned slots)
+static unsigned cost_of(const unsigned *slot_count, unsigned slots)
 {
     unsigned cost = 0;
     FOR_EACH_GPU(gpu, REF_ALL_GPUS)
-        cost += ref_slots_on(slots, gpu) * WHOLE / ref->slot_count[gpu];
+        cost += ref_slots_on(slots, gpu) * WHOLE / slot_count[gpu];
     return cost;
 }
 
@@ -37,22 +37,21 @@ static unsigned budget_of(struct reference *ref, unsigned user)
 {
     unsigned used = 0;
     FOR_EACH_SESSION(job, ref)
-        used += job->user == user ? cost_of(ref, job->slots) : 0;
+        used += job->user == user ? cost_of(ref->slot_count, job->slots) : 0;
     if (ref->quota[user] == REF_NO_QUOTA)
         return REF_NO_QUOTA;
     return used < ref->quota[user] ? ref->quota[user] - used : 0;
 }
 
 /* Whether these slots, which are on exactly `gpus`, are what was wished for. */
-static bool fulfils(const struct reference *ref, struct ref_wish wish, unsigned slots,
-                    unsigned gpus)
+static bool fulfils(const unsigned *slot_count, struct ref_wish wish, unsigned slots, unsigned gpus)
 {
-    unsigned cost = cost_of(ref, slots);
+    unsigned cost = cost_of(slot_count, slots);
     if (wish.kind == WISH_SLOTS)
         return count(slots) == wish.amount;
     if (wish.kind == WISH_QUARTERS)
         return count(gpus) == 1 && cost >= wish.amount &&
-               cost_of(ref, slots & (slots - 1)) < wish.amount;
+               cost_of(slot_count, slots & (slots - 1)) < wish.amount;
     return count(gpus) == wish.amount && cost == wish.amount * WHOLE &&
            !(gpus & REF_FIRST_MODEL && gpus & ~REF_FIRST_MODEL);
 }
@@ -66,33 +65,33 @@ static unsigned gpus_of(unsigned slots)
 }
 
 /* Takes free slots of `gpus`, the cheapest first, until the wish is met. Returns their cost. */
-static unsigned cheapest(const struct reference *ref, struct ref_wish wish, unsigned gpus,
+static unsigned cheapest(const unsigned *slot_count, struct ref_wish wish, unsigned gpus,
                          unsigned taken)
 {
     unsigned slots = 0;
-    for (unsigned slot_count = REF_SLOTS; slot_count > 0; slot_count /= 2) {
+    for (unsigned parts = REF_SLOTS; parts > 0; parts /= 2) {
         for (unsigned at = 0; at < REF_GPUS * REF_SLOTS; at++) {
             unsigned gpu = at / REF_SLOTS;
-            if (!(gpus >> gpu & 1) || ref->slot_count[gpu] != slot_count ||
-                at % REF_SLOTS >= slot_count || taken >> at & 1)
+            if (!(gpus >> gpu & 1) || slot_count[gpu] != parts || at % REF_SLOTS >= parts ||
+                taken >> at & 1)
                 continue;
             slots |= 1U << at;
-            if (fulfils(ref, wish, slots, gpus_of(slots)))
-                return cost_of(ref, slots);
+            if (fulfils(slot_count, wish, slots, gpus_of(slots)))
+                return cost_of(slot_count, slots);
         }
     }
     return IMPOSSIBLE;
 }
 
 /* Those of `gpus` that have a part in some way to meet the wish, were only `taken` held. */
-static unsigned helpful(const struct reference *ref, struct ref_wish wish, unsigned gpus,
+static unsigned helpful(const unsigned *slot_count, struct ref_wish wish, unsigned gpus,
                         unsigned taken, unsigned budget)
 {
     if (wish.kind == WISH_SLOTS)
-        return cheapest(ref, wish, gpus, taken) <= budget ? gpus : 0;
+        return cheapest(slot_count, wish, gpus, taken) <= budget ? gpus : 0;
     unsigned found = 0, size = wish.kind == WISH_GPUS ? wish.amount : 1;
     for (unsigned subset = gpus; subset; subset = (subset - 1) & gpus)
-        if (count(subset) == size && cheapest(ref, wish, subset, taken) <= budget)
+        if (count(subset) == size && cheapest(slot_count, wish, subset, taken) <= budget)
             found |= subset;
     return found;
 }
@@ -117,9 +116,9 @@ static int hopelessness(const struct reference *ref, unsigned user, struct ref_w
 {
     if (awaits_more_slots(ref, wish))
         return 0;
-    if (!helpful(ref, wish, matching(ref, wish), 0, REF_NO_QUOTA))
+    if (!helpful(ref->slot_count, wish, matching(ref, wish), 0, REF_NO_QUOTA))
         return ENODEV;
-    return helpful(ref, wish, matching(ref, wish), 0, ref->quota[user]) ? 0 : EDQUOT;
+    return helpful(ref->slot_count, wish, matching(ref, wish), 0, ref->quota[user]) ? 0 : EDQUOT;
 }
 
 static void start_lease(const struct reference *ref, struct ref_job *job, int64_t lease)
@@ -129,65 +128,62 @@ static void start_lease(const struct reference *ref, struct ref_job *job, int64_
     job->deadline = lease ? ref->now + lease : 0;
 }
 
-static bool try_grant(struct reference *ref, struct ref_job *job)
+/* Whatever fits on GPUs that no earlier waiter has booked must be granted, and nothing else. */
+static bool follow_grant(struct reference *ref, struct ref_job *job, unsigned slots)
 {
-    unsigned open = matching(ref, job->wish) & ~ref->drained & ~ref->held_back;
+    unsigned open = matching(ref, job->wish) & ~ref->drained & ~ref->booked;
     unsigned taken = slots_taken(ref), budget = budget_of(ref, job->user);
-    if (!helpful(ref, job->wish, open, taken, budget))
+    if (!slots) {
+        if (helpful(ref->slot_count, job->wish, open, taken, budget))
+            ref->objection = "a request that can be granted was not";
         return false;
-    unsigned slots = ref->slots_chosen_for(ref->context, (unsigned)(job - ref->jobs));
-    if (!slots)
-        ref->objection = "a request that can be granted was not";
+    }
+    if (gpus_of(slots) & ref->booked)
+        ref->objection = "a slot was granted that an earlier waiter has booked";
     else if (slots & taken || gpus_of(slots) & ~open)
         ref->objection = "a slot was granted that was not to be had";
-    else if (cost_of(ref, slots) > budget || !fulfils(ref, job->wish, slots, gpus_of(slots)))
+    else if (cost_of(ref->slot_count, slots) > budget ||
+             !fulfils(ref->slot_count, job->wish, slots, gpus_of(slots)))
         ref->objection = "a grant is over the quota, or not what was asked for";
     job->slots = slots;
     start_lease(ref, job, job->lease);
-    return slots != 0;
+    return true;
 }
 
 static void give_back(struct reference *ref, struct ref_job *job, unsigned slots)
 {
-    FOR_EACH_SESSION(waiter, ref)
-        waiter->slots_in_its_way &= ~slots;
+    ref->freed |= slots;
     job->slots &= ~slots;
     if (!job->slots)
         *job = (struct ref_job){0};
 }
 
-static unsigned wanted_by(const struct reference *ref, const struct ref_job *job, unsigned budget)
+static struct ref_sighting sighting_of(struct reference *ref, const struct ref_job *job,
+                                       const struct ref_pass *pass)
 {
     unsigned in_service = matching(ref, job->wish) & ~ref->drained;
-    return helpful(ref, job->wish, in_service, 0, budget);
+    unsigned budget = budget_of(ref, job->user);
+    struct ref_sighting seen = {
+        .step = ref->step,
+        .is_waiting = true,
+        .now = ref->now,
+        .hold_back = ref->hold_back,
+        .wish = job->wish,
+        .budget = budget,
+        .wanted = helpful(ref->slot_count, job->wish, in_service, 0, budget),
+        .taken = slots_taken(ref),
+        .freed = ref->freed,
+        .booked = pass->booked[job - ref->jobs],
+        .booked_by_earlier = ref->booked,
+        .booking_left = pass->booking_left[job - ref->jobs],
+    };
+    memcpy(seen.slot_count, ref->slot_count, sizeof(seen.slot_count));
+    return seen;
 }
 
-static void hold_or_yield(struct reference *ref, struct ref_job *job)
+bool reference_would_fit(const struct ref_sighting *seen, unsigned taken)
 {
-    unsigned budget = budget_of(ref, job->user);
-    unsigned wanted = wanted_by(ref, job, budget);
-    if (!wanted) {
-        job->holds_until = 0;
-        job->yielding = false;
-        return;
-    }
-    if (job->holds_until && job->holds_until <= ref->now) {
-        job->holds_until = 0;
-        job->yielding = true;
-        job->slots_in_its_way = slots_taken(ref);
-        job->yields++;
-        ref->yields++;
-    }
-    if (job->yielding && wanted & ~ref->held_back &&
-        helpful(ref, job->wish, wanted, job->slots_in_its_way, budget)) {
-        job->yielding = false;
-        ref->holds_resumed++;
-    }
-    if (job->yielding)
-        return;
-    if (!job->holds_until)
-        job->holds_until = ref->now + (ref->hold_back << job->yields);
-    ref->held_back |= wanted;
+    return helpful(seen->slot_count, seen->wish, seen->wanted, taken, seen->budget);
 }
 
 static struct ref_job *waiter_after(struct reference *ref, uint64_t ticket)
@@ -199,21 +195,24 @@ static struct ref_job *waiter_after(struct reference *ref, uint64_t ticket)
     return next;
 }
 
-static bool serve_queue_once(struct reference *ref)
+void reference_follow(struct reference *ref, const struct ref_pass *pass,
+                      struct ref_sighting seen[REF_JOBS])
 {
-    unsigned served_before = ref->waiters_served;
-    ref->held_back = 0;
-    uint64_t ticket = 0;
-    for (struct ref_job *job; (job = waiter_after(ref, ticket));) {
-        ticket = job->ticket;
-        if (hopelessness(ref, job->user, job->wish))
-            give_back(ref, job, 0);
-        else if (try_grant(ref, job))
+    memset(seen, 0, REF_JOBS * sizeof(*seen));
+    ref->booked = 0;
+    for (struct ref_job *job = waiter_after(ref, 0); job; job = waiter_after(ref, job->ticket)) {
+        size_t number = (size_t)(job - ref->jobs);
+        if (follow_grant(ref, job, pass->slots[number])) {
             ref->waiters_served++;
-        else
-            hold_or_yield(ref, job);
+        } else {
+            seen[number] = sighting_of(ref, job, pass);
+            ref->booked |= seen[number].booked;
+        }
     }
-    return ref->waiters_served > served_before;
+    for (unsigned number = 0; number < REF_JOBS; number++)
+        if (pass->booked[number] && !seen[number].is_waiting)
+            ref->objection = "GPUs are booked for a job that does not wait";
+    ref->freed = 0;
 }
 
 static bool is_overdue(const struct reference *ref, const struct ref_job *job)
@@ -221,15 +220,16 @@ static bool is_overdue(const struct reference *ref, const struct ref_job *job)
     return job->deadline && job->deadline <= ref->now;
 }
 
-void reference_settle(struct reference *ref)
+void reference_catch_up(struct reference *ref)
 {
     FOR_EACH_SESSION(job, ref)
         if (is_overdue(ref, job) && !(job->bound && job->slots))
             give_back(ref, job, job->slots);
     FOR_EACH_GPU(gpu, ~gpus_of(slots_taken(ref)))
         ref->slot_count[gpu] = ref->configured_slots[gpu];
-    while (serve_queue_once(ref)) {
-    }
+    FOR_EACH_SESSION(job, ref)
+        if (job->ticket && !job->slots && hopelessness(ref, job->user, job->wish))
+            give_back(ref, job, 0);
 }
 
 static bool may_change(const struct ref_job *job, unsigned user)
@@ -257,7 +257,8 @@ static struct ref_job new_job(struct reference *ref, unsigned user, struct ref_w
                             .lease = wish.lease};
 }
 
-int reference_request(struct reference *ref, unsigned user, unsigned number, struct ref_wish wish)
+int reference_request(struct reference *ref, unsigned user, unsigned number, struct ref_wish wish,
+                      unsigned chosen)
 {
     struct ref_job *job = &ref->jobs[number];
     if (!may_change(job, user))
@@ -268,14 +269,15 @@ int reference_request(struct reference *ref, unsigned user, unsigned number, str
     if (error)
         return error;
     *job = new_job(ref, user, wish);
-    if (try_grant(ref, job))
+    if (follow_grant(ref, job, chosen))
         return 0;
     if (wish.wait) {
         job->deadline = wish.wait == INT64_MAX ? 0 : ref->now + wish.wait;
         return 0;
     }
     give_back(ref, job, 0);
-    bool is_affordable = helpful(ref, wish, matching(ref, wish), 0, budget_of(ref, user));
+    bool is_affordable =
+        helpful(ref->slot_count, wish, matching(ref, wish), 0, budget_of(ref, user));
     return is_affordable || awaits_more_slots(ref, wish) ? EBUSY : EDQUOT;
 }
 
@@ -294,9 +296,9 @@ int reference_claim(struct reference *ref, unsigned user, unsigned number, struc
         return EINVAL;
     if ((ref->missing | ref->masked) >> gpu & 1)
         return ENODEV;
-    if (slots_taken(ref) & wanted || (ref->drained | ref->held_back) >> gpu & 1)
+    if (slots_taken(ref) & wanted || (ref->drained | ref->booked) >> gpu & 1)
         return EBUSY;
-    if (cost_of(ref, wanted) > budget_of(ref, job->ticket ? job->user : user))
+    if (cost_of(ref->slot_count, wanted) > budget_of(ref, job->ticket ? job->user : user))
         return EDQUOT;
     if (!job->ticket)
         *job = new_job(ref, user, wish);
@@ -349,14 +351,11 @@ int reference_rebind(struct reference *ref, unsigned user, unsigned number, bool
     return 0;
 }
 
-void reference_restart(struct reference *ref, bool rebooted)
+void reference_reboot(struct reference *ref)
 {
-    FOR_EACH_SESSION(job, ref) {
-        job->holds_until = job->yields = 0;
-        job->yielding = false;
-        if (rebooted && (job->bound || !job->slots))
+    FOR_EACH_SESSION(job, ref)
+        if (job->bound || !job->slots)
             give_back(ref, job, job->slots);
-    }
 }
 
 const char *reference_state(const struct reference *ref, unsigned number)

@@ -1,6 +1,8 @@
 /* The rules of docs/scheduling.md for a small host, written to be plainly right: no database, no
  * derived state, and everything is looked at again after every change. It shares no code with
- * alloc/. Placement is left open: it is told which slots were chosen, and checks that they may be.
+ * alloc/, and is told two things. One is which slots were chosen, and it checks that they may be.
+ * The other is which GPUs are booked for whom: it checks that the bookings are respected and that
+ * nothing else delays a grant, and holds.h judges the bookings themselves.
  *
  * Sets of GPUs and of slots are bit masks, and costs are quarters of a GPU. */
 #pragma once
@@ -44,30 +46,45 @@ struct ref_job {
     unsigned slots; /* none while it is queued */
     bool bound;
     int64_t lease, deadline;
+};
 
-    int64_t holds_until;
-    bool yielding;
-    unsigned yields, slots_in_its_way;
+/* What the allocator shows of each job after a pass through the queue. */
+struct ref_pass {
+    unsigned slots[REF_JOBS], booked[REF_JOBS];
+    int64_t booking_left[REF_JOBS];
+};
+
+/* How things stood when a pass came to a waiter and left it waiting. */
+struct ref_sighting {
+    bool is_waiting;
+    uint64_t step;
+    int64_t now, hold_back;
+    struct ref_wish wish;
+    unsigned budget, slot_count[REF_GPUS];
+    unsigned wanted;       /* GPUs that could serve it if they were free */
+    unsigned taken, freed; /* slots: held now, and given back since the last pass */
+    unsigned booked, booked_by_earlier;
+    int64_t booking_left;
 };
 
 struct reference {
-    /* Inputs: change them, then call reference_settle(). */
+    /* Inputs: change them, then call reference_catch_up(). */
+    uint64_t step;
     int64_t now, hold_back, max_lease;
     unsigned missing, masked, drained;
     unsigned configured_slots[REF_GPUS], quota[REF_USERS];
-    unsigned (*slots_chosen_for)(void *context, unsigned job);
-    void *context;
 
-    unsigned slot_count[REF_GPUS], held_back;
+    unsigned slot_count[REF_GPUS], booked, freed;
     struct ref_job jobs[REF_JOBS];
     uint64_t last_ticket;
-    unsigned waiters_served, yields, holds_resumed;
-    const char *objection; /* to a choice of slots, or to the lack of one */
+    unsigned waiters_served;
+    const char *objection; /* to what it was told */
 };
 
 /* `number` is a job's index. These return 0 or the positive errno that the allocator must give.
- * Settle after each. */
-int reference_request(struct reference *ref, unsigned user, unsigned number, struct ref_wish wish);
+ * Catch up after each. `chosen` is the slots that the job has after the request. */
+int reference_request(struct reference *ref, unsigned user, unsigned number, struct ref_wish wish,
+                      unsigned chosen);
 int reference_claim(struct reference *ref, unsigned user, unsigned number, struct ref_wish wish,
                     unsigned gpu, unsigned slot);
 int reference_release_slot(struct reference *ref, unsigned user, unsigned number, unsigned gpu,
@@ -76,9 +93,14 @@ int reference_release(struct reference *ref, unsigned user, unsigned number);
 int reference_renew(struct reference *ref, unsigned user, unsigned number, int64_t lease);
 int reference_rebind(struct reference *ref, unsigned user, unsigned number, bool bound);
 
-void reference_restart(struct reference *ref, bool rebooted);
-/* Ends what is over and serves the queue, until nothing changes. */
-void reference_settle(struct reference *ref);
+void reference_reboot(struct reference *ref);
+/* Ends what is over. Then follow each pass that served a waiter, and last the calendar as it is. */
+void reference_catch_up(struct reference *ref);
+/* Gives each job's sighting, which is all zero unless the job is left waiting. */
+void reference_follow(struct reference *ref, const struct ref_pass *pass,
+                      struct ref_sighting seen[REF_JOBS]);
+/* Whether the waiter would have fitted, had only the slots `taken` been held. */
+bool reference_would_fit(const struct ref_sighting *seen, unsigned taken);
 
 /* "gone", "queued", "active" or "expired" */
 const char *reference_state(const struct reference *ref, unsigned number);

@@ -1,36 +1,47 @@
-/* Random steps, taken by the allocator and by the reference, which must agree after each.
- * GPUFS_MODEL_SEED and GPUFS_MODEL_STEPS choose another or a longer run, and GPUFS_MODEL_TRACE
- * prints every step. */
+/* Random steps, taken by the allocator and by the reference, which must agree after each. Each
+ * waiter's bookings are recorded, and judged when it has left the queue. seeded.h says how to vary
+ * the run, and GPUFS_MODEL_TRACE prints every step. */
+#include "array.h"
 #include "fixture.h"
+#include "holds.h"
 #include "reference.h"
+#include "seeded.h"
 
 #include <inttypes.h>
 
-enum { DEFAULT_STEPS = 20000, TEXT_SIZE = 512 };
+enum { TEXT_SIZE = 512 };
+
+struct record {
+    size_t count;
+    struct ref_sighting *sightings;
+};
 
 struct model {
     struct fixture *host;
     struct reference ref;
-    uint64_t seed, step, random;
+    uint64_t seed, random;
     bool traces;
     char action[TEXT_SIZE];
     unsigned used_before[REF_USERS];
 
     /* What this step is about, if it needs such a thing. */
     unsigned user, job, gpu, slot;
+
+    /* This step's passes through the queue. Each but the last has served a waiter. */
+    size_t pass_count;
+    struct ref_pass passes[REF_JOBS + 1];
+
+    struct record records[REF_JOBS];
+    unsigned lapses, resumptions;
 };
 
 static const char *const job_ids[REF_JOBS] = {"a", "b", "c", "d", "e", "f", "g",
                                               "h", "i", "j", "k", "l", "m", "n"};
 static const uid_t uids[REF_USERS] = {ADMIN, ALICE, BOB, CAROL};
 
-/* SplitMix64, so that a seed means the same with every libc. */
 static unsigned below(struct model *model, unsigned limit)
 {
-    uint64_t x = model->random += 0x9e3779b97f4a7c15;
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return (unsigned)((x ^ x >> 31) % limit);
+    return random_below(&model->random, limit);
 }
 
 static bool one_in(struct model *model, unsigned odds)
@@ -57,7 +68,7 @@ PRINTF_LIKE(2, 3) static void say(struct model *model, const char *format, ...)
     do {                                                                                           \
         if (!(condition))                                                                          \
             fail_msg("seed %" PRIu64 ", step %" PRIu64 " (%s): " format, (model)->seed,            \
-                     (model)->step, (model)->action, __VA_ARGS__);                                 \
+                     (model)->ref.step, (model)->action, __VA_ARGS__);                             \
     } while (0)
 
 static void require_answer(struct model *model, int result, int expected)
@@ -66,15 +77,86 @@ static void require_answer(struct model *model, int result, int expected)
             result ? model->host->why.sentence : "accepted", expected);
 }
 
-static unsigned slots_of(void *context, unsigned job)
+/* Watching the allocator */
+
+static unsigned slots_of(const struct model *model, unsigned job)
 {
-    const struct model *model = context;
     const struct session *session =
         host_session_named(alloc_host(model->host->alloc), job_ids[job]);
     unsigned slots = 0;
     for (size_t i = 0; session && i < session->claim_count; i++)
         slots |= ref_slot(session->claims[i].gpu, session->claims[i].slot);
     return slots;
+}
+
+static unsigned job_of(const struct session *session)
+{
+    return (unsigned)(session->id[0] - 'a');
+}
+
+static void note_pass(struct model *model)
+{
+    const struct host *host = alloc_host(model->host->alloc);
+    struct ref_pass *pass = &model->passes[model->pass_count++];
+    *pass = (struct ref_pass){0};
+    FOR_EACH_SESSION(session, host)
+        pass->slots[job_of(session)] = slots_of(model, job_of(session));
+    for (size_t i = 0; i < host->calendar.count; i++) {
+        const struct booking *booking = &host->calendar.bookings[i];
+        const struct session *session = host_session(host, booking->session);
+        assert_non_null(session);
+        FOR_EACH_GPU(gpu, booking->gpus)
+            pass->booked[job_of(session)] |= 1U << gpu;
+        pass->booking_left[job_of(session)] = booking->until - model->host->now.boot;
+    }
+}
+
+/* One step can take several passes: a grant uses up quota, so an earlier waiter of the same user
+ * may lose its booking, and others then start. Each grant is judged by its own pass's bookings. */
+static void note_served_waiter(void *context, const struct session *before,
+                               const struct session *after, enum change_kind kind)
+{
+    struct model *model = context;
+    bool is_noted = model->pass_count && model->passes[model->pass_count - 1].slots[job_of(after)];
+    if (kind == CHANGE_GRANTED && before && !is_noted)
+        note_pass(model);
+}
+
+static void judge_record(struct model *model, unsigned job)
+{
+    struct record *record = &model->records[job];
+    if (record->count == 0)
+        return;
+    struct hold_verdict verdict = judge_holds(record->sightings, record->count);
+    if (verdict.objection)
+        fail_msg("seed %" PRIu64 ", step %" PRIu64 ": %s %s", model->seed, verdict.at->step,
+                 job_ids[job], verdict.objection);
+    model->lapses += verdict.lapses;
+    model->resumptions += verdict.resumptions;
+    free(record->sightings);
+    *record = (struct record){0};
+}
+
+static void judge_all_records(struct model *model)
+{
+    for (unsigned job = 0; job < REF_JOBS; job++)
+        judge_record(model, job);
+}
+
+static void follow_pass(struct model *model, const struct ref_pass *pass)
+{
+    struct ref_sighting seen[REF_JOBS];
+    reference_follow(&model->ref, pass, seen);
+    for (unsigned job = 0; job < REF_JOBS; job++) {
+        struct record *record = &model->records[job];
+        if (!seen[job].is_waiting) {
+            judge_record(model, job);
+            continue;
+        }
+        struct ref_sighting *added = APPEND(record->sightings, record->count);
+        assert_non_null(added);
+        *added = seen[job];
+    }
 }
 
 /* Steps. Each says what it does, which for a write is the line itself. */
@@ -128,7 +210,9 @@ static void step_request(struct model *model)
     struct ref_wish wish = repeats ? earlier : random_wish(model);
     say_wish(model, wish);
     int result = ask(model->host, uids[model->user], model->action);
-    require_answer(model, result, reference_request(&model->ref, model->user, model->job, wish));
+    unsigned chosen = slots_of(model, model->job);
+    require_answer(model, result,
+                   reference_request(&model->ref, model->user, model->job, wish, chosen));
 }
 
 static void step_claim(struct model *model)
@@ -254,7 +338,9 @@ static void step_restart(struct model *model)
         fixture_crash(model->host);
     (reboots ? fixture_reboot : fixture_restart)(model->host, downtime);
     model->ref.now += downtime;
-    reference_restart(&model->ref, reboots);
+    if (reboots)
+        reference_reboot(&model->ref);
+    judge_all_records(model); /* holds start anew */
 }
 
 static void take_random_step(struct model *model)
@@ -279,8 +365,8 @@ static void take_random_step(struct model *model)
         draw -= steps[row].per_mille;
     steps[row].take(model);
     if (model->traces)
-        print_message("%" PRIu64 ": user %u, job %s, slot %u/%u: %s\n", model->step, model->user,
-                      job_ids[model->job], model->gpu, model->slot, model->action);
+        print_message("%" PRIu64 ": user %u, job %s, slot %u/%u: %s\n", model->ref.step,
+                      model->user, job_ids[model->job], model->gpu, model->slot, model->action);
 }
 
 /* Checks. The first two look at the allocator alone. */
@@ -335,7 +421,11 @@ static void check_job(struct model *model, unsigned number)
 
 static void check(struct model *model)
 {
-    reference_settle(&model->ref);
+    note_pass(model);
+    reference_catch_up(&model->ref);
+    for (size_t i = 0; i < model->pass_count; i++)
+        follow_pass(model, &model->passes[i]);
+    model->pass_count = 0;
     check_one_holder_per_slot(model);
     for (unsigned user = 0; user < REF_USERS; user++)
         check_quota(model, user);
@@ -345,18 +435,12 @@ static void check(struct model *model)
     assert_ok(model->host->run_error);
 }
 
-static uint64_t number_from_environment(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 static void the_allocator_agrees_with_the_reference(void **state)
 {
     struct model model = {.host = *state, .traces = getenv("GPUFS_MODEL_TRACE") != NULL};
-    model.seed = model.random = number_from_environment("GPUFS_MODEL_SEED", 1);
-    uint64_t steps = number_from_environment("GPUFS_MODEL_STEPS", DEFAULT_STEPS);
-    model.ref = (struct reference){.slots_chosen_for = slots_of, .context = &model};
+    model.seed = model.random = chosen_seed();
+    uint64_t steps = chosen_steps();
+    model.host->observer = (struct effect){&model, .follow = note_served_waiter};
     for (unsigned gpu = 0; gpu < REF_GPUS; gpu++) {
         model.host->devices[model.host->device_count++] = made_up_card(gpu);
         if (!(REF_FIRST_MODEL >> gpu & 1))
@@ -365,14 +449,15 @@ static void the_allocator_agrees_with_the_reference(void **state)
     fixture_start(state, 0, "");
     step_configure(&model);
     check(&model);
-    while (model.step++ < steps) {
+    while (model.ref.step++ < steps) {
         take_random_step(&model);
         check(&model);
     }
-    print_message("%u waiters were served, %u yielded and %u held back again\n",
-                  model.ref.waiters_served, model.ref.yields, model.ref.holds_resumed);
+    judge_all_records(&model);
+    print_message("%u waiters were served, %u holds lapsed and %u began again\n",
+                  model.ref.waiters_served, model.lapses, model.resumptions);
     /* Agreement means little if the steps never reach the queue's rules. */
-    assert_true(steps < DEFAULT_STEPS || (model.ref.waiters_served && model.ref.holds_resumed));
+    assert_true(steps < DEFAULT_STEPS || (model.ref.waiters_served && model.resumptions));
 }
 
 int main(void)
