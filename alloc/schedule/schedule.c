@@ -177,7 +177,8 @@ static bool has_outlasted_blockers(const struct pass *pass, const struct entry *
     const struct host *host = pass->host;
     uint64_t serial = entry->standing.serial_at_lapse;
     struct gpu_set gpus = gpu_set_minus(entry->wanted, host->busy);
-    /* The host does not show this pass's own grants, which count for a lapse that follows them. */
+    /* This pass's grants are not in `host` yet. If the hold lapsed after them, they are in the way
+     * too, and only the pass's own map shows that. */
     struct slot_map free =
         serial > host->last_serial ? pass->free : free_slots_without_later(host, gpus, serial);
     return !gpu_set_empty(fit_usable(host, entry->demand, gpus, &free, entry->budget));
@@ -211,7 +212,7 @@ static void hold_back(struct pass *pass, struct entry *entry)
             (struct booking){entry->session->key, unbooked, standing->hold_until};
 }
 
-/* Why free GPUs would not help. */
+/* What it waits for, when that is not a free GPU. */
 static enum wait_cause cause_beyond_gpus(const struct host *host, const struct plan *plan)
 {
     struct gpu_set suspended = gpu_set_and(plan->possible, host->suspended);
@@ -305,7 +306,9 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
     struct entry entry = {arrival->session, .demand = &arrival->request->demand};
     struct slot_map chosen;
     entry.standing.plan = fit_plan(host, entry.demand, &arrival->asker->who);
-    find_wanted(pass, &entry);
+    /* Not yet narrowed by find_wanted(): its cost is an estimate, which a real choice can beat. */
+    entry.wanted = entry.standing.plan.serviceable;
+    entry.budget = budget_of(pass, entry.session->account);
     /* A foreign process may have left since the last scan. */
     pass->decisions->gpus_to_scan =
         gpu_set_minus(gpu_set_and(entry.wanted, host->busy), pass->calendar->booked);
@@ -313,6 +316,7 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
         return grant(pass, &entry, &chosen);
     if (!entry.session->waiter || !can_ever_start(host, &entry))
         return 0;
+    find_wanted(pass, &entry);
     keep_waiting(pass, &entry);
     int error = record_standing(pass, &entry);
     return error ? error : decide(pass, change_of(entry.session, CHANGE_QUEUED));

@@ -6,7 +6,7 @@
 /* How long after a change failed it is tried again. */
 #define RETRY_PAUSE SECOND
 
-/* A request that has just been written. It is one more entry at the end of the queue. */
+/* A request that has just been written. It comes after every waiter. */
 struct arrival {
     struct session *session; /* a new one, with a waiter if it may wait; or one that adds a slot */
     const struct asker *asker;

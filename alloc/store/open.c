@@ -103,6 +103,9 @@ static int migrate(struct database *database, size_t version, struct refusal *wh
     database_begin(database, true);
     for (; version < schema_version && !database->error; version++)
         database->error = database_execute(database, schema_steps[version]);
+    /* A step that SQLite cannot even follow has not found the tables of the version before. */
+    if (database->error && sqlite3_errcode(database->sqlite) == SQLITE_ERROR)
+        return refuse_unreadable(database, database->error, why);
     database_write_version(database);
     return database->error ? database_refuse_write(database, database->error, why) : 0;
 }

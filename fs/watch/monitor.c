@@ -192,6 +192,10 @@ void monitor_scan(void *context, struct gpu_set gpus)
         task_wait(&survey->task, left);
         left = since + GRANTS_PATIENCE - moment_now().boot;
     }
+    /* One GPU that hangs may have used up the time. The others' answers count all the same. */
+    FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present))
+        if (monitor->gpus[number].pending[SUBJECT_PROCESSES])
+            task_wait(&monitor->gpus[number].pending[SUBJECT_PROCESSES]->task, 0);
 }
 
 static bool is_over(struct monitor *monitor, const struct survey *awaited, struct listener *reader)

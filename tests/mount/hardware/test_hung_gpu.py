@@ -5,7 +5,7 @@ import os
 import pytest
 
 import hosts
-from asking import ask, gpu_states, release
+from asking import ask, gpu_states, granted, release
 from harness import eventually, is_mounted
 from live_host import LiveHost, mi210s
 from reports import document, metric, pairs
@@ -71,17 +71,37 @@ def test_readers_of_a_hung_gpu_share_one_thread(host):
     answer(0)
 
 
-def test_a_hung_list_of_processes_keeps_its_gpu_busy_and_hides_no_other(gpufs, on_host):
+def hang_list_of_processes(host, pid, gpu):
+    return host.hang(host.tree / f"{hosts.KFD_PROCESSES}/{pid}/vram_{hosts.kfd_gpu_ids(host.tree)[gpu]}")
+
+
+@pytest.mark.parametrize("hung, taken, free", [(0, 1, 2), (2, 0, 1)])
+def test_a_hung_list_of_processes_keeps_its_gpu_busy_and_hides_no_other(
+    gpufs, on_host, clock, hung, taken, free
+):
     host = LiveHost(gpufs, on_host, mi210s(3))
-    pid = host.start_process({0: hosts.GIB})
-    assert gpu_states(gpufs)[0] == "busy"
-    memory_file = f"{hosts.KFD_PROCESSES}/{pid}/vram_{hosts.kfd_gpu_ids(host.tree)[0]}"
-    answer = host.hang(host.tree / memory_file)
-    host.start_process({1: hosts.GIB})
-    assert ask(gpufs, "job") == [2]
-    await_stale(host, 0)
+    pid = host.start_process({hung: hosts.GIB})
+    assert gpu_states(gpufs)[hung] == "busy"
+    with clock.stopped():
+        answer = hang_list_of_processes(host, pid, hung)
+        host.start_process({taken: hosts.GIB})
+    assert ask(gpufs, "job") == [free]
+    await_stale(host, hung)
     answer(0)
-    eventually(lambda: gpu_states(gpufs) == {0: "free", 1: "busy", 2: "full"}, "the answer")
+    eventually(lambda: gpu_states(gpufs) == {hung: "free", taken: "busy", free: "full"}, "the answer")
+
+
+def test_a_hung_gpu_hides_no_process_from_the_other_grants_of_its_pass(gpufs, on_host, clock):
+    host = LiveHost(gpufs, on_host, mi210s(2))
+    assert ask(gpufs, "wide gpus=2") == [0, 1]
+    assert ask(gpufs, "first wait") == ask(gpufs, "second wait") == "queued"
+    assert gpu_states(gpufs) == {0: "full", 1: "full"}
+    with clock.stopped():
+        answer = hang_list_of_processes(host, host.start_process({1: 1}), 1)
+        host.start_process({0: hosts.GIB}, user="user1")
+    release(gpufs, "wide")
+    assert (granted(gpufs, "first"), granted(gpufs, "second")) == ([1], "queued")
+    answer(0)
 
 
 def test_a_search_for_hardware_that_hangs_leaves_the_mount_working(host):

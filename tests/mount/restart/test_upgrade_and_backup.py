@@ -43,10 +43,20 @@ def test_an_upgraded_database_has_the_tables_of_a_new_one(gpufs, version):
     assert tables(gpufs.state) == new
 
 
-def test_an_old_database_that_is_refused_is_not_migrated(gpufs):
+@pytest.mark.parametrize(
+    "statement, cause",
+    [
+        ("UPDATE host SET simulated = 0", "holds the state of real GPUs"),
+        ("DROP TABLE claims", "is damaged"),
+        ("DELETE FROM gpus", "is damaged"),
+    ],
+)
+def test_an_old_database_that_is_refused_is_not_migrated(gpufs, statement, cause):
     load(1, gpufs.state)
+    with connect(gpufs.state) as database:
+        database.execute(statement)
     before = gpufs.state.read_bytes()
-    assert "simulated" in gpufs.refused_start()
+    assert cause in gpufs.refused_start(*HOST)
     assert (version_of(gpufs.state), gpufs.state.read_bytes()) == (1, before)
 
 

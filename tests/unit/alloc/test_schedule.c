@@ -120,6 +120,16 @@ static void the_grants_of_one_pass_add_up_towards_a_quota(void **state)
     assert_session(host, "c", "queued");
 }
 
+/* On the empty host, the cheapest-first estimate is 1.875 GPUs; the real choice costs 1.625. */
+static void a_request_that_fits_its_quota_is_not_refused_on_an_estimate(void **state)
+{
+    struct fixture *host = fixture_start(
+        state, 3, "[gpu 0]\nslots=8\n[gpu 1]\nslots=2\n[gpu 2]\nslots=4\n[user *]\ngpus=1.75");
+    assert_ok(write_to_slot(host, BOB, 1, 0, "other"));
+    assert_ok(ask(host, ALICE, "job slots=9 memory=40G"));
+    assert_session(host, "job", "active 0,2");
+}
+
 static void a_lease_expires_also_while_nothing_can_be_written(void **state)
 {
     struct fixture *host = fixture_start(state, 1, "");
@@ -153,6 +163,7 @@ int main(void)
         FIXTURE_TEST(a_batch_that_cannot_be_written_is_dropped_whole),
         FIXTURE_TEST(a_grant_that_an_effect_refuses_does_not_stop_the_others),
         FIXTURE_TEST(the_grants_of_one_pass_add_up_towards_a_quota),
+        FIXTURE_TEST(a_request_that_fits_its_quota_is_not_refused_on_an_estimate),
         FIXTURE_TEST(a_lease_expires_also_while_nothing_can_be_written),
         FIXTURE_TEST(a_lease_that_is_undone_after_the_grant_counts_from_the_grant),
     };
