@@ -1,5 +1,5 @@
 /* Whether a request is allowed at all, however many GPUs are free. */
-#include "parts.h"
+#include "internal.h"
 
 int admit_change(const struct session *session, const struct asker *asker, struct refusal *why)
 {

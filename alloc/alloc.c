@@ -1,12 +1,12 @@
 /* Opening and closing the allocator, and carrying its state over a reboot. */
 #include "array.h"
-#include "parts.h"
+#include "internal.h"
 
 static void alloc_free(struct alloc *alloc)
 {
     struct host *host = &alloc->host;
     for (struct session *session; (session = host_session_after(host, 0));) {
-        session_unlist(host, session);
+        session_unregister(host, session);
         session_free(host, session);
     }
     FOR_EACH_GPU(number, host->known)

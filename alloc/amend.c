@@ -1,5 +1,5 @@
 /* What an owner does to a session without asking for more: renewing, rebinding, giving back. */
-#include "parts.h"
+#include "internal.h"
 
 struct outcome outcome_for(const struct session *session, enum outcome_effect effect)
 {

@@ -1,11 +1,11 @@
 /* Making changes: prepare the outside world, commit, update memory, let the outside world follow.
  */
-#include "parts.h"
+#include "internal.h"
 
-/* A session's former self, as effects take it. */
-static const struct session *unless_new(const struct session *session)
+/* Effects get NULL for a session that did not exist before the change. */
+static const struct session *or_null_if_new(const struct session *session)
 {
-    return session->is_listed ? session : NULL;
+    return session->is_registered ? session : NULL;
 }
 
 static bool can_be_refused(const struct change *change)
@@ -18,7 +18,7 @@ static void abandon(const struct alloc *alloc, const struct change *change, size
     while (can_be_refused(change) && effects-- > 0) {
         const struct effect *effect = &alloc->hooks.effects[effects];
         if (effect->abandon)
-            effect->abandon(effect->context, unless_new(change->session), &change->next);
+            effect->abandon(effect->context, or_null_if_new(change->session), &change->next);
     }
 }
 
@@ -30,11 +30,12 @@ static int prepare(struct alloc *alloc, struct change *change, struct refusal *w
     for (; can_be_refused(change) && done < COUNT_OF(alloc->hooks.effects); done++) {
         const struct effect *effect = &alloc->hooks.effects[done];
         if (effect->prepare &&
-            (error =
-                 effect->prepare(effect->context, unless_new(change->session), &change->next, why)))
+            (error = effect->prepare(effect->context, or_null_if_new(change->session),
+                                     &change->next, why)))
             break;
     }
-    if (!error && !change->session->is_listed && session_list(&alloc->host, change->session) < 0)
+    if (!error && !change->session->is_registered &&
+        session_register(&alloc->host, change->session) < 0)
         error = REFUSE_NO_MEMORY(why);
     if (error)
         abandon(alloc, change, done);
@@ -50,7 +51,7 @@ static bool must_be_synced(const struct change *change)
     if (change->kind == CHANGE_ENDED && next->end_reason != END_RELEASED &&
         next->end_reason != END_UNDONE)
         return false;
-    return !next->terms.process.pid || (session->is_listed && !session->terms.process.pid);
+    return !next->terms.process.pid || (session->is_registered && !session->terms.process.pid);
 }
 
 static int commit(struct alloc *alloc, const struct decisions *decisions, struct moment now,
@@ -65,25 +66,24 @@ static int commit(struct alloc *alloc, const struct decisions *decisions, struct
     return store_commit(&alloc->store, now, why);
 }
 
-/* Cannot fail. Afterwards change->next is the session as it was. */
+/* Cannot fail. */
 static void install(struct host *host, struct change *change)
 {
     struct session *session = change->session;
-    const struct session former = *session;
+    const struct session former = change->before = *session;
     bool ends = change->kind == CHANGE_ENDED;
     *session = change->next;
-    session->is_listed = true;
-    change->next = former;
-    change->spare_claims = session->claims != former.claims ? former.claims : NULL;
+    session->is_registered = true;
+    change->claims_to_free = session->claims != former.claims ? former.claims : NULL;
 
     if (change->kind == CHANGE_QUEUED)
         queue_join(host, session->waiter);
-    else if (former.is_listed && former.waiter && (ends || !session->waiter))
+    else if (former.is_registered && former.waiter && (ends || !session->waiter))
         queue_leave(host, former.waiter);
     if (former.waiter != session->waiter)
         free(former.waiter);
     if (ends)
-        session_unlist(host, session);
+        session_unregister(host, session);
     if (ends && former.waiter)
         host->calendar.queue_due = 0; /* its bookings are free now */
     if (!ends)
@@ -102,7 +102,7 @@ static void announce(struct alloc *alloc, const struct change *change)
     for (size_t i = COUNT_OF(alloc->hooks.effects); i-- > 0;) {
         const struct effect *effect = &alloc->hooks.effects[i];
         if (effect->follow)
-            effect->follow(effect->context, unless_new(&change->next), change->session,
+            effect->follow(effect->context, or_null_if_new(&change->before), change->session,
                            change->kind);
     }
     if (change->kind == CHANGE_ENDED)
@@ -113,8 +113,8 @@ static void give_up(struct alloc *alloc, struct change *change)
 {
     if (change->was_refused)
         return;
-    if (!change->session->is_listed)
-        session_unlist(&alloc->host, change->session);
+    if (!change->session->is_registered)
+        session_unregister(&alloc->host, change->session);
     abandon(alloc, change, COUNT_OF(alloc->hooks.effects));
     /* An expiry follows from the stored deadline, so it holds even if it cannot be written. */
     if (change->kind == CHANGE_EXPIRED) {
@@ -143,8 +143,8 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
 
     if (decisions->has_calendar)
         alloc->host.calendar = decisions->calendar;
-    for (size_t i = 0; i < decisions->standing_count; i++)
-        decisions->standings[i].waiter->standing = decisions->standings[i].standing;
+    for (size_t i = 0; i < decisions->wait_state_count; i++)
+        decisions->wait_states[i].waiter->wait = decisions->wait_states[i].wait;
     for (size_t i = 0; i < count; i++)
         install(&alloc->host, &changes[i]);
     for (size_t i = 0; i < count; i++)
@@ -155,6 +155,6 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
 int apply_one(struct alloc *alloc, struct change change, struct moment now, struct refusal *why)
 {
     int error = apply(alloc, &(struct decisions){.change_count = 1, .changes = &change}, now, why);
-    free(change.spare_claims);
+    free(change.claims_to_free);
     return error;
 }

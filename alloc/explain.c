@@ -1,6 +1,6 @@
 /* Sentences for the requests that the scheduler turned down. */
 #include "alloc/schedule/fit.h"
-#include "parts.h"
+#include "internal.h"
 
 #include <inttypes.h>
 

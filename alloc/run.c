@@ -1,10 +1,11 @@
 /* Running the scheduler, and everything else that is due by the clock. */
-#include "parts.h"
+#include "internal.h"
 
 /* How often the database is told the time while sessions exist; see struct host_record. */
 #define HEARTBEAT (10 * MINUTE)
 
-/* One failure may be one session's. After two, the rest of the run tries to write nothing. */
+/* The first failure may be due to one session, so the others get a second pass. After that the disk
+ * is taken to be failing, and the rest of the run tries to write nothing. */
 enum { FAILED_PASSES_MAX = 2 };
 
 int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
@@ -38,7 +39,8 @@ static void postpone(struct calendar *calendar, const struct decisions *decision
         const struct change *change = &decisions->changes[i];
         if (change->was_refused || !any_was_refused)
             change->session->retry_at = now.boot + RETRY_PAUSE;
-        /* A waiter is over, though that is not written yet. A lease can still be renewed. */
+        /* A waiter is marked as over, so that it cannot be granted before the retry. A holder is
+         * not, since its owner may still renew the lease. */
         if (change->kind == CHANGE_ENDED && change->session->waiter) {
             change->session->end_reason = change->next.end_reason;
             calendar->queue_due = calendar->deadlines_due = 0;

@@ -1,5 +1,5 @@
 /* Requests for slots, written to `allocate` or to a slot. */
-#include "parts.h"
+#include "internal.h"
 
 /* A session that is only proposed: nothing knows of it until its first change is applied. */
 static struct session *propose(struct host *host, const struct asker *asker, const char *id,
@@ -28,7 +28,7 @@ static int submit(struct alloc *alloc, const struct arrival *arrival, struct ref
         error = apply(alloc, &decisions, now, why);
     }
     decisions_done(&decisions);
-    if (!arrival->session->is_listed)
+    if (!arrival->session->is_registered)
         session_free(host, arrival->session);
     return error;
 }

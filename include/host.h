@@ -85,7 +85,7 @@ struct session {
     enum session_state state;
     enum end_reason end_reason; /* set once it is over, also if that could not be written yet */
     char *request;              /* from request_format(); NULL if a slot write made the session */
-    bool is_listed;             /* false until its first change is made */
+    bool is_registered;         /* false until its first change is made */
     int64_t created, granted;   /* wall clock; granted is 0 while queued */
     double gpu_seconds;         /* of slots that it has given back */
     int64_t wait_until;         /* boot clock; NEVER without a limit, and after the grant */
@@ -119,36 +119,36 @@ enum wait_cause {
 
 /* Where a waiter stands, as the scheduler last decided. It is not stored, so a restart resets it.
  */
-struct standing {
+struct wait_state {
     struct plan plan;
     enum wait_cause cause;
     enum { HOLD_NONE, HOLD_ACTIVE, HOLD_LAPSED } hold; /* see hold_back in docs/scheduling.md */
     uint64_t lapses;
     int64_t hold_until;
-    uint64_t serial_at_lapse; /* slots granted up to this one were in its way then */
+    uint64_t serial_at_lapse; /* the slots with higher serials went to jobs that passed it */
 };
 
 struct waiter {
     TAILQ_ENTRY(waiter) link;
     struct session *session;
     struct demand demand;
-    struct standing standing;
+    struct wait_state wait;
 };
 
 /* The calendar. Its times are on the boot clock. */
 
-/* GPUs that are kept for a waiter: no later request gets a slot of them before `until`. */
+/* GPUs that are held back for a waiter. No later request gets a slot of them while it is there. */
 struct booking {
     uint64_t session;
     struct gpu_set gpus;
-    int64_t until;
+    int64_t until; /* when the hold lapses; the queue is due by then */
 };
 
 struct calendar {
     size_t count;
     struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
     struct gpu_set booked;            /* the GPUs of them all */
-    struct gpu_set awaited;           /* the GPUs that some waiter could use */
+    struct gpu_set wanted;            /* the GPUs that some waiter could use */
     /* When the scheduler must next go through the queue, and through the ends of waits and leases.
      * Both may be early, never late. */
     int64_t queue_due, deadlines_due;

@@ -22,7 +22,7 @@ int change_copy_claims(struct change *change, size_t more)
         return -ENOMEM;
     for (size_t i = 0; i < next->claim_count; i++)
         claims[i] = next->claims[i];
-    next->claims = change->spare_claims = claims;
+    next->claims = change->claims_to_free = claims;
     return 0;
 }
 
@@ -52,7 +52,7 @@ int change_take_slot(struct change *change, const struct config *config, const s
     struct session *next = &change->next;
     if (change_copy_claims(change, 1) < 0)
         return -ENOMEM;
-    if (!next->is_listed)
+    if (!next->is_registered)
         change_grant(change, config, asker->now);
     struct terms terms = next->terms;
     if (request->lease)

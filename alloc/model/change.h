@@ -6,10 +6,10 @@
 struct change {
     enum change_kind kind;
     struct session *session; /* as it is */
-    struct session next;     /* as it is to be; once the change is made, as it was */
-    /* Of the two arrays of claims that a change of slots involves, the one that the session does
-     * not have: the new one until the change is made, then the old one. Its maker frees it. */
-    struct claim *spare_claims;
+    struct session next;     /* as it is to be */
+    struct session before;   /* as it was, once the change is made */
+    /* For the change's maker to free: a new array if the change was not made, else the old one. */
+    struct claim *claims_to_free;
     bool was_refused; /* by an effect */
 };
 

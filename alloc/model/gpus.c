@@ -64,7 +64,7 @@ const struct gpu_process *host_first_foreign(const struct host *host, const stru
 /* Going through the queue is costly, so it is asked for only if a waiter could use this GPU. */
 static void tell_waiters_of(struct host *host, const struct gpu *gpu)
 {
-    if (gpu_set_has(host->calendar.awaited, gpu->number))
+    if (gpu_set_has(host->calendar.wanted, gpu->number))
         host->calendar.queue_due = 0;
 }
 
@@ -77,7 +77,7 @@ static void refresh_busy(struct host *host, const struct gpu *gpu)
     tell_waiters_of(host, gpu);
 }
 
-void gpu_set_processes(struct host *host, struct gpu *gpu, struct process_list list)
+void gpu_replace_processes(struct host *host, struct gpu *gpu, struct process_list list)
 {
     free(gpu->seen.processes);
     gpu->seen = list;

@@ -17,7 +17,7 @@ void gpu_delete(struct host *host, unsigned number);
 /* Derives the sets of GPUs anew, after hardware, rules or a drain changed. */
 void gpus_refresh(struct host *host);
 /* Takes the list. */
-void gpu_set_processes(struct host *host, struct gpu *gpu, struct process_list list);
+void gpu_replace_processes(struct host *host, struct gpu *gpu, struct process_list list);
 void gpu_occupy(struct host *host, struct session *session, const struct claim *claim);
 void gpu_vacate(struct host *host, struct session *session, const struct claim *claim);
 
@@ -30,17 +30,17 @@ const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu 
 
 /* sessions.c */
 
-/* A session with its account, which the host does not list yet. It copies `request`, which may be
+/* A session with its account, which is not registered yet. It copies `request`, which may be
  * NULL. Returns NULL when out of memory. */
 struct session *session_new(struct host *host, const char *id, uid_t uid, const char *request);
 /* Gives it a waiter that is not in the queue yet. Returns 0 or -ENOMEM. */
 int session_add_waiter(struct session *session, const struct demand *demand);
-/* For one that is not listed. Accepts NULL. */
+/* For one that is not registered. Accepts NULL. */
 void session_free(struct host *host, struct session *session);
 
 /* Lets it be found by key and id. Returns 0 or -ENOMEM. */
-int session_list(struct host *host, struct session *session);
-void session_unlist(struct host *host, struct session *session);
+int session_register(struct host *host, struct session *session);
+void session_unregister(struct host *host, struct session *session);
 
 void queue_join(struct host *host, struct waiter *waiter);
 void queue_leave(struct host *host, struct waiter *waiter);

@@ -86,7 +86,7 @@ static int compare_keys(const void *a, const void *b)
 
 _Static_assert(offsetof(struct session, key) == 0, "the tree by key compares first members");
 
-int session_list(struct host *host, struct session *session)
+int session_register(struct host *host, struct session *session)
 {
     if (!tsearch(session, &host->by_key, compare_keys))
         return -ENOMEM;
@@ -98,7 +98,7 @@ int session_list(struct host *host, struct session *session)
     return 0;
 }
 
-void session_unlist(struct host *host, struct session *session)
+void session_unregister(struct host *host, struct session *session)
 {
     tdelete(session, &host->by_key, compare_keys);
     tdelete(session->id, &host->by_id, compare_ids);
@@ -229,7 +229,7 @@ const char *waiter_waits_for(const struct waiter *waiter)
         [WAITS_FOR_SLOT_COUNT] = "a GPU to empty and take its new slot count",
         [WAITS_FOR_RETRY] = "the daemon to be able to record its grant",
     };
-    if (waiter->standing.cause == WAITS_FOR_GPUS && waiter->standing.hold == HOLD_LAPSED)
+    if (waiter->wait.cause == WAITS_FOR_GPUS && waiter->wait.hold == HOLD_LAPSED)
         return "running sessions to end; others may pass meanwhile";
-    return causes[waiter->standing.cause];
+    return causes[waiter->wait.cause];
 }

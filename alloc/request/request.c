@@ -4,8 +4,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#define BLANKS " \t"
-
 static const char *const policy_names[] = {"pack", "spread", "fill"};
 
 int session_id_check(const char *id, struct refusal *why)

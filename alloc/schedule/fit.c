@@ -13,8 +13,8 @@ struct slot_map free_slots(const struct host *host)
     return free;
 }
 
-struct slot_map free_slots_without_later(const struct host *host, struct gpu_set gpus,
-                                         uint64_t serial)
+struct slot_map free_slots_ignoring_grants_after(const struct host *host, struct gpu_set gpus,
+                                                 uint64_t serial)
 {
     struct slot_map free = {0};
     FOR_EACH_GPU(number, gpus) {

@@ -13,8 +13,8 @@ struct slot_map {
 
 struct slot_map free_slots(const struct host *host);
 /* The same for `gpus` alone, if every slot granted after `serial` were free again. */
-struct slot_map free_slots_without_later(const struct host *host, struct gpu_set gpus,
-                                         uint64_t serial);
+struct slot_map free_slots_ignoring_grants_after(const struct host *host, struct gpu_set gpus,
+                                                 uint64_t serial);
 
 /* The GPUs that the demand's filters and the rules allow, however many there are. */
 struct gpu_set fit_matching(const struct host *host, const struct demand *demand,

@@ -32,7 +32,7 @@ struct pass {
 struct entry {
     struct session *session;
     const struct demand *demand;
-    struct standing standing;
+    struct wait_state wait;
     uint64_t budget;
     struct gpu_set wanted; /* the GPUs that could serve it, and that its quota can pay for now */
 };
@@ -44,7 +44,7 @@ static int decide(struct pass *pass, struct change change)
     if (added)
         *added = change;
     else
-        free(change.spare_claims);
+        free(change.claims_to_free);
     return added ? 0 : -ENOMEM;
 }
 
@@ -142,7 +142,7 @@ static int grant(struct pass *pass, const struct entry *entry, const struct slot
 
 static void find_wanted(const struct pass *pass, struct entry *entry)
 {
-    const struct plan *plan = &entry->standing.plan;
+    const struct plan *plan = &entry->wait.plan;
     entry->budget = budget_of(pass, entry->session->account);
     entry->wanted = plan->least_cost <= entry->budget ? plan->serviceable : (struct gpu_set){0};
     if (entry->budget != NO_QUOTA && !gpu_set_empty(entry->wanted))
@@ -160,13 +160,13 @@ static bool fits_now(const struct pass *pass, const struct entry *entry, struct 
 
 /* Waiting */
 
-static void start_hold(const struct pass *pass, struct standing *standing)
+static void start_hold(const struct pass *pass, struct wait_state *wait)
 {
     int64_t length = pass->host->config->hold_back;
-    for (uint64_t i = 0; i < standing->lapses && length < HOLD_MAX; i++)
+    for (uint64_t i = 0; i < wait->lapses && length < HOLD_MAX; i++)
         length *= 2;
-    standing->hold = HOLD_ACTIVE;
-    standing->hold_until = pass->now.boot + length;
+    wait->hold = HOLD_ACTIVE;
+    wait->hold_until = pass->now.boot + length;
 }
 
 /* Whether the waiter would fit if only the jobs that were running at the lapse still held their
@@ -175,12 +175,13 @@ static void start_hold(const struct pass *pass, struct standing *standing)
 static bool has_outlasted_blockers(const struct pass *pass, const struct entry *entry)
 {
     const struct host *host = pass->host;
-    uint64_t serial = entry->standing.serial_at_lapse;
+    uint64_t serial = entry->wait.serial_at_lapse;
     struct gpu_set gpus = gpu_set_minus(entry->wanted, host->busy);
     /* This pass's grants are not in `host` yet. If the hold lapsed after them, they are in the way
      * too, and only the pass's own map shows that. */
-    struct slot_map free =
-        serial > host->last_serial ? pass->free : free_slots_without_later(host, gpus, serial);
+    struct slot_map free = serial > host->last_serial
+                               ? pass->free
+                               : free_slots_ignoring_grants_after(host, gpus, serial);
     return !gpu_set_empty(fit_usable(host, entry->demand, gpus, &free, entry->budget));
 }
 
@@ -190,26 +191,26 @@ static bool has_outlasted_blockers(const struct pass *pass, const struct entry *
 static void hold_back(struct pass *pass, struct entry *entry)
 {
     struct calendar *calendar = pass->calendar;
-    struct standing *standing = &entry->standing;
+    struct wait_state *wait = &entry->wait;
     struct gpu_set unbooked = gpu_set_minus(entry->wanted, calendar->booked);
-    standing->cause = gpu_set_empty(unbooked) ? WAITS_BEHIND_ANOTHER : WAITS_FOR_GPUS;
-    if (standing->hold == HOLD_NONE)
-        start_hold(pass, standing);
-    if (standing->hold == HOLD_ACTIVE && standing->hold_until <= pass->now.boot) {
-        standing->hold = HOLD_LAPSED;
-        standing->lapses++;
-        standing->serial_at_lapse = pass->last_serial;
+    wait->cause = gpu_set_empty(unbooked) ? WAITS_BEHIND_ANOTHER : WAITS_FOR_GPUS;
+    if (wait->hold == HOLD_NONE)
+        start_hold(pass, wait);
+    if (wait->hold == HOLD_ACTIVE && wait->hold_until <= pass->now.boot) {
+        wait->hold = HOLD_LAPSED;
+        wait->lapses++;
+        wait->serial_at_lapse = pass->last_serial;
     }
-    if (standing->hold == HOLD_LAPSED && !gpu_set_empty(unbooked) &&
+    if (wait->hold == HOLD_LAPSED && !gpu_set_empty(unbooked) &&
         has_outlasted_blockers(pass, entry))
-        start_hold(pass, standing);
-    if (standing->hold == HOLD_LAPSED)
+        start_hold(pass, wait);
+    if (wait->hold == HOLD_LAPSED)
         return;
-    calendar->queue_due = MIN(calendar->queue_due, standing->hold_until);
+    calendar->queue_due = MIN(calendar->queue_due, wait->hold_until);
     calendar->booked = gpu_set_or(calendar->booked, unbooked);
     if (!gpu_set_empty(unbooked))
         calendar->bookings[calendar->count++] =
-            (struct booking){entry->session->key, unbooked, standing->hold_until};
+            (struct booking){entry->session->key, unbooked, wait->hold_until};
 }
 
 /* What it waits for, when that is not a free GPU. */
@@ -226,32 +227,32 @@ static enum wait_cause cause_beyond_gpus(const struct host *host, const struct p
 
 static void keep_waiting(struct pass *pass, struct entry *entry)
 {
-    const struct plan *plan = &entry->standing.plan;
-    pass->calendar->awaited = gpu_set_or(pass->calendar->awaited, plan->serviceable);
+    const struct plan *plan = &entry->wait.plan;
+    pass->calendar->wanted = gpu_set_or(pass->calendar->wanted, plan->serviceable);
     if (!gpu_set_empty(entry->wanted)) {
         hold_back(pass, entry);
         return;
     }
-    entry->standing.cause = cause_beyond_gpus(pass->host, plan);
-    entry->standing.hold = HOLD_NONE;
+    entry->wait.cause = cause_beyond_gpus(pass->host, plan);
+    entry->wait.hold = HOLD_NONE;
 }
 
 /* Most passes leave most waiters as they are, and those need no record. */
-static int record_standing(struct pass *pass, const struct entry *entry)
+static int record_wait_state(struct pass *pass, const struct entry *entry)
 {
     struct waiter *waiter = entry->session->waiter;
-    if (memcmp(&waiter->standing, &entry->standing, sizeof(entry->standing)) == 0)
+    if (memcmp(&waiter->wait, &entry->wait, sizeof(entry->wait)) == 0)
         return 0;
-    struct new_standing *added =
-        APPEND(pass->decisions->standings, pass->decisions->standing_count);
+    struct new_wait_state *added =
+        APPEND(pass->decisions->wait_states, pass->decisions->wait_state_count);
     if (added)
-        *added = (struct new_standing){waiter, entry->standing};
+        *added = (struct new_wait_state){waiter, entry->wait};
     return added ? 0 : -ENOMEM;
 }
 
 static bool can_ever_start(const struct host *host, const struct entry *entry)
 {
-    const struct plan *plan = &entry->standing.plan;
+    const struct plan *plan = &entry->wait.plan;
     return !gpu_set_empty(plan->possible) &&
            plan->least_cost <= rules_quota(host->config, entry->session->owner.uid);
 }
@@ -262,13 +263,13 @@ static int serve_waiter(struct pass *pass, const struct waiter *waiter)
 {
     const struct host *host = pass->host;
     struct session *session = waiter->session;
-    struct entry entry = {session, &waiter->demand, .standing = waiter->standing};
+    struct entry entry = {session, &waiter->demand, .wait = waiter->wait};
     int64_t *due = &pass->calendar->queue_due;
     /* Its end could not be written yet. */
     if (session->end_reason || session->wait_until <= pass->now.boot)
         return 0;
-    if (entry.standing.plan.generation != host->generation) {
-        entry.standing.plan = fit_plan(host, entry.demand, &session->owner);
+    if (entry.wait.plan.generation != host->generation) {
+        entry.wait.plan = fit_plan(host, entry.demand, &session->owner);
         if (!can_ever_start(host, &entry) || !rules_allow_user(host->config, &session->owner))
             return must_postpone(pass, session, due)
                        ? 0
@@ -282,15 +283,15 @@ static int serve_waiter(struct pass *pass, const struct waiter *waiter)
         return grant(pass, &entry, &chosen);
     keep_waiting(pass, &entry);
     if (fits)
-        entry.standing.cause = WAITS_FOR_RETRY;
-    return record_standing(pass, &entry);
+        entry.wait.cause = WAITS_FOR_RETRY;
+    return record_wait_state(pass, &entry);
 }
 
 static int serve_queue(struct pass *pass)
 {
     struct calendar *calendar = pass->calendar;
     calendar->count = 0;
-    calendar->booked = calendar->awaited = (struct gpu_set){0};
+    calendar->booked = calendar->wanted = (struct gpu_set){0};
     calendar->queue_due = NEVER;
     FOR_EACH_WAITER(waiter, pass->host)
         if (serve_waiter(pass, waiter) < 0)
@@ -305,9 +306,9 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
     const struct host *host = pass->host;
     struct entry entry = {arrival->session, .demand = &arrival->request->demand};
     struct slot_map chosen;
-    entry.standing.plan = fit_plan(host, entry.demand, &arrival->asker->who);
+    entry.wait.plan = fit_plan(host, entry.demand, &arrival->asker->who);
     /* Not yet narrowed by find_wanted(): its cost is an estimate, which a real choice can beat. */
-    entry.wanted = entry.standing.plan.serviceable;
+    entry.wanted = entry.wait.plan.serviceable;
     entry.budget = budget_of(pass, entry.session->account);
     /* A foreign process may have left since the last scan. */
     pass->decisions->gpus_to_scan =
@@ -318,7 +319,7 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
         return 0;
     find_wanted(pass, &entry);
     keep_waiting(pass, &entry);
-    int error = record_standing(pass, &entry);
+    int error = record_wait_state(pass, &entry);
     return error ? error : decide(pass, change_of(entry.session, CHANGE_QUEUED));
 }
 
@@ -383,7 +384,7 @@ int schedule(const struct host_view *view, struct moment now, struct decisions *
 void decisions_done(struct decisions *decisions)
 {
     for (size_t i = 0; i < decisions->change_count; i++)
-        free(decisions->changes[i].spare_claims);
+        free(decisions->changes[i].claims_to_free);
     free(decisions->changes);
-    free(decisions->standings);
+    free(decisions->wait_states);
 }

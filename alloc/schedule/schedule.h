@@ -21,9 +21,9 @@ struct host_view {
     bool cannot_write;             /* so decide no change, and plan to try again */
 };
 
-struct new_standing {
+struct new_wait_state {
     struct waiter *waiter;
-    struct standing standing;
+    struct wait_state wait;
 };
 
 struct decisions {
@@ -32,8 +32,8 @@ struct decisions {
     struct change *changes;
 
     /* For memory alone, once the changes are written. */
-    size_t standing_count;
-    struct new_standing *standings;
+    size_t wait_state_count;
+    struct new_wait_state *wait_states;
     bool has_calendar;
     struct calendar calendar;
 

@@ -67,7 +67,7 @@ typedef int row_fn(void *context, sqlite3_stmt *row);
 int database_read(struct database *database, const char *sql, const int64_t *numbers, row_fn *take,
                   void *context);
 
-/* For table.c: the two halves of database_read(). `table` is NULL or tells equal texts apart. */
+/* For columns.c: the two halves of database_read(). `table` is NULL or tells equal texts apart. */
 sqlite3_stmt *database_find(const struct database *database, const void *table, const char *sql);
 int database_prepare(struct database *database, const void *table, const char *sql,
                      const char *full_text, sqlite3_stmt **statement);

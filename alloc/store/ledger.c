@@ -1,7 +1,7 @@
 /* The record of past use: each ended session, and each user's GPU time by month. */
 #include "array.h"
+#include "columns.h"
 #include "store.h"
-#include "table.h"
 
 #include <math.h>
 
@@ -57,7 +57,7 @@ static double split_by_month(const struct claim *claim, uid_t uid, struct moment
     return total;
 }
 
-static int book_month(void *database, void *row)
+static int charge_month(void *database, void *row)
 {
     const struct monthly_use *use = row;
     database_write(database,
@@ -67,10 +67,10 @@ static int book_month(void *database, void *row)
     return 0;
 }
 
-double ledger_book_claim(struct store *store, uid_t uid, const struct claim *claim,
-                         struct moment now)
+double ledger_charge_claim(struct store *store, uid_t uid, const struct claim *claim,
+                           struct moment now)
 {
-    return split_by_month(claim, uid, now, book_month, &store->database);
+    return split_by_month(claim, uid, now, charge_month, &store->database);
 }
 
 void ledger_add_history(struct store *store, const struct session *session, struct moment now)

@@ -1,8 +1,8 @@
 /* GPUs, sessions and claims as rows: writing them, and loading them at the start. */
 #include "alloc/model/model.h"
 #include "array.h"
+#include "columns.h"
 #include "store.h"
-#include "table.h"
 
 /* Half of the promised second, which leaves the rest for the timer and the disk. */
 #define SYNC_DELAY (SECOND / 2)
@@ -43,7 +43,7 @@ static const struct column gpu_columns[] = {
 };
 
 static const struct column session_columns[] = {
-    /* Updating either of these two would cost a search of claims or a page of an index. */
+    /* These two are never updated: that would check the foreign key, and rewrite the id's index. */
     COLUMN("key", struct session_row, session.key),
     COLUMN("id", struct session_row, session.id),
     COLUMN("uid", struct session_row, session.owner.uid),
@@ -146,7 +146,7 @@ void store_write_change(struct store *store, struct change *change, struct momen
             database_write(&store->database, "DELETE FROM claims WHERE gpu = ? AND slot = ?",
                            NUMBERS(claim->gpu, claim->slot));
         if (ends || !session_claim(next, claim->gpu, claim->slot))
-            next->gpu_seconds += ledger_book_claim(store, session->owner.uid, claim, now);
+            next->gpu_seconds += ledger_charge_claim(store, session->owner.uid, claim, now);
     }
     if (ends) {
         database_write(&store->database, "DELETE FROM sessions WHERE key = ?",
@@ -233,9 +233,9 @@ static int take_session(void *context, void *stored)
         return -ENOMEM;
     loaded->account = session->account;
     loaded->request = session->request;
-    loaded->is_listed = true;
+    loaded->is_registered = true;
     *session = *loaded;
-    if (session_list(host, session) < 0) {
+    if (session_register(host, session) < 0) {
         session_free(host, session);
         return -ENOMEM;
     }

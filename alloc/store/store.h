@@ -40,9 +40,9 @@ void store_shift_boot_clock(struct store *store, int64_t shift);
 
 /* ledger.c: the record of past use */
 
-/* Books a claim that ends now to its user's months, and returns its GPU seconds. */
-double ledger_book_claim(struct store *store, uid_t uid, const struct claim *claim,
-                         struct moment now);
+/* Charges a claim that ends now to its user's months, and returns its GPU seconds. */
+double ledger_charge_claim(struct store *store, uid_t uid, const struct claim *claim,
+                           struct moment now);
 void ledger_add_history(struct store *store, const struct session *session, struct moment now);
 
 /* As alloc_history() and alloc_usage(). */

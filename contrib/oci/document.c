@@ -4,7 +4,6 @@
 #include "hook.h"
 
 #define NUL "\\u0000"
-#define DIGITS "0123456789"
 
 enum { SAFE_DIGITS = 18 };
 

@@ -2,8 +2,6 @@
 #include "run.h"
 
 #define USAGE "gpufs-run [OPTIONS] [WORD...] -- COMMAND [ARGUMENT...]"
-#define BLANKS " \t"
-
 enum { RECONNECT_DEFAULT = 60, RECONNECT_MAX = 86400 };
 
 const char options_help[] =

@@ -26,34 +26,14 @@ int show_gpu_path(const struct view *view, FILE *out)
     return 0;
 }
 
-int show_gpu_id(const struct view *view, FILE *out)
+int show_device_text(const struct view *view, FILE *out)
 {
-    return print_text(out, node_gpu(&view->node)->device.id);
-}
-
-int show_gpu_pci(const struct view *view, FILE *out)
-{
-    return print_text(out, node_gpu(&view->node)->device.pci);
+    return print_text(out, (const char *)&node_gpu(&view->node)->device + view->variant);
 }
 
 int show_gpu_vendor(const struct view *view, FILE *out)
 {
     return print_text(out, vendor_name(node_gpu(&view->node)->device.vendor));
-}
-
-int show_gpu_model(const struct view *view, FILE *out)
-{
-    return print_text(out, node_gpu(&view->node)->device.model);
-}
-
-int show_gpu_driver(const struct view *view, FILE *out)
-{
-    return print_text(out, node_gpu(&view->node)->device.driver);
-}
-
-int show_gpu_arch(const struct view *view, FILE *out)
-{
-    return print_text(out, node_gpu(&view->node)->device.arch);
 }
 
 int show_gpu_memory(const struct view *view, FILE *out)

@@ -22,12 +22,20 @@ static inline const struct files *files_of(const struct view *view)
 show_fn show_readme, show_queue, show_status, show_status_json, show_metrics, show_history,
     show_usage;
 
-/* gpu.c */
-show_fn show_gpu_path, show_gpu_id, show_gpu_pci, show_gpu_vendor, show_gpu_model, show_gpu_driver,
-    show_gpu_arch, show_gpu_memory, show_gpu_compute_units, show_gpu_numa, show_gpu_partition,
-    show_gpu_state, show_gpu_links, show_gpu_users, show_gpu_runtimes;
+/* gpu.c. The variant of show_device_text() is the offset of a member of struct device. */
+show_fn show_device_text, show_gpu_path, show_gpu_vendor, show_gpu_memory, show_gpu_compute_units,
+    show_gpu_numa, show_gpu_partition, show_gpu_state, show_gpu_links, show_gpu_users,
+    show_gpu_runtimes;
 write_fn write_ctl;
 command_fn undo_ctl;
+
+/* asker.c */
+
+/* Who the command's caller is, and now. The identity borrows the caller's groups. */
+struct asker asker_of(const struct command *command);
+/* Sets asker->process from the value of pid= or ancestor=. Returns 0 or a refusal. */
+int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
+               struct refusal *why);
 
 /* requests.c: allocate, release and the slots */
 show_fn show_allocate, show_slot;
@@ -36,11 +44,6 @@ command_fn undo_request, remove_session;
 void answer_allocate(struct command *command, const struct refusal *refusal);
 resume_fn resume_allocate;
 
-/* Who the command's caller is, and now. The identity borrows the caller's groups. */
-struct asker asker_of(const struct command *command);
-/* Sets asker->process from the value of pid= or ancestor=. Returns 0 or a refusal. */
-int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
-               struct refusal *why);
 /* Lets undo_request() take the line back, if `error` is 0. Returns `error`. */
 int keep_outcome(struct command *command, int error, const struct outcome *outcome);
 
@@ -57,9 +60,17 @@ resume_fn resume_wait;
 void await_session(struct handle *handle, const struct session *session);
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
 
-/* access.c: for a session, or for one GPU alone */
-show_fn show_nodes, show_env, show_env_sh, show_env_container, show_devices, show_oci,
-    show_docker_args;
+/* access.c: for a session, or for one GPU alone. The variant is the format. */
+enum access_format {
+    ACCESS_NODES,
+    ACCESS_ENV,
+    ACCESS_ENV_SH,
+    ACCESS_ENV_CONTAINER,
+    ACCESS_DEVICES,
+    ACCESS_OCI,
+    ACCESS_DOCKER_ARGS,
+};
+show_fn show_access;
 
 /* stats.c */
 show_fn show_gpu_stats, show_gpu_processes, show_session_stats;

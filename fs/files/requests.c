@@ -3,31 +3,14 @@
 #include "fs/util/users.h"
 #include "handlers.h"
 
-_Static_assert(sizeof(struct outcome) == sizeof(((struct undo *)0)->note), "see struct outcome");
-
-struct asker asker_of(const struct command *command)
-{
-    const struct files *files = command->context;
-    struct identity who = command->caller->identity;
-    who.admin = who.uid == 0 || who.uid == geteuid() ||
-                principals_include(&files->host->config->admins, &who);
-    return (struct asker){.who = who, .now = moment_now()};
-}
-
-int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
-               struct refusal *why)
-{
-    int error = caller_find_process(command->caller, asker->who.admin || is_ancestor,
-                                    command->writer, pid, &asker->process, why);
-    return error || !is_ancestor ? error : writer_check_ancestor(command->writer, pid, why);
-}
+_Static_assert(sizeof(struct outcome) == sizeof(((struct undo *)0)->data), "see struct outcome");
 
 int keep_outcome(struct command *command, int error, const struct outcome *outcome)
 {
     struct undo *undo = &command->handle->progress.undo;
     if (!error) {
         undo->kind = UNDO_POSSIBLE;
-        memcpy(undo->note, outcome, sizeof(*outcome));
+        memcpy(undo->data, outcome, sizeof(*outcome));
     }
     return error;
 }
@@ -36,7 +19,7 @@ int undo_request(struct command *command, struct refusal *why)
 {
     const struct files *files = command->context;
     struct outcome outcome;
-    memcpy(&outcome, command->handle->progress.undo.note, sizeof(outcome));
+    memcpy(&outcome, command->handle->progress.undo.data, sizeof(outcome));
     const struct session *session = host_session(files->host, outcome.session);
     SET_TEXT(command->about, session ? session->id : "");
     return alloc_undo(files->alloc, &outcome, moment_now(), why);
@@ -85,7 +68,7 @@ void answer_allocate(struct command *command, const struct refusal *refusal)
     struct handle *handle = command->handle;
     struct refusal unused;
     char safe[1024], *sentence = NULL;
-    handle->progress.awaited = 0;
+    handle->progress.wait_key = 0;
     listen_to(&handle->listener, NULL);
     if (!refusal)
         await_session(handle, host_session_named(files->host, command->about));
@@ -99,7 +82,7 @@ void answer_allocate(struct command *command, const struct refusal *refusal)
 /* A refusal's sentence went with the last daemon, so reads give its error instead. */
 void resume_allocate(void *files, struct handle *handle)
 {
-    if (handle->progress.awaited)
+    if (handle->progress.wait_key)
         resume_wait(files, handle);
     else if (handle->progress.write_error)
         handle->progress.read_error = handle->progress.write_error;
@@ -108,12 +91,12 @@ void resume_allocate(void *files, struct handle *handle)
 int show_allocate(const struct view *view, FILE *out)
 {
     const struct session *session =
-        host_session(files_of(view)->host, view->handle->progress.awaited);
+        host_session(files_of(view)->host, view->handle->progress.wait_key);
     if (!session)
         return 0; /* nothing was written through this descriptor */
     struct view of_session = *view;
     of_session.node = (struct node){.family = &session_family, .object = session};
-    return session->state == SESSION_QUEUED ? -EAGAIN : show_env(&of_session, out);
+    return session->state == SESSION_QUEUED ? -EAGAIN : show_access(&of_session, out);
 }
 
 /* Slots */

@@ -1,7 +1,7 @@
 /* The tree: one row for each kind of file or folder. */
 #include "handlers.h"
 
-/* The rows of the folders. */
+/* The rows of the folders, which their entries name as their parent. */
 enum { ROOT = 1, GPUS = 8, BY_ID, SESSIONS, GPU = 12, SLOTS = 29, SESSION = 31 };
 
 #define FOLDER (S_IFDIR | 0555)
@@ -16,8 +16,8 @@ static const struct file table[] = {
     [ROOT] = {0, "", .flags = FIXED, .type = FOLDER},
     {ROOT, "README", .show = show_readme},
     {ROOT, "status", show_status, .flags = FILE_REPORT, .ready = has_readings_and_processes},
-    {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | FIXED, .undo = undo_request,
-     .answer = answer_allocate, .resume = resume_allocate},
+    {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | FIXED, .variant = ACCESS_ENV,
+     .undo = undo_request, .answer = answer_allocate, .resume = resume_allocate},
     {ROOT, "release", .write = write_release, .flags = FIXED},
     {ROOT, "errors", show_errors, .flags = FILE_PRIVATE},
     {ROOT, "queue", .show = show_queue},
@@ -28,20 +28,20 @@ static const struct file table[] = {
 
     /* A number always has the same id, and the attributes tell whether its GPU is still there. */
     [GPU] = {GPUS, NULL, .flags = FIXED_NAME, .type = FOLDER, .family = &gpu_family},
-    {GPU, "id", .show = show_gpu_id},
-    {GPU, "pci", .show = show_gpu_pci},
+    {GPU, "id", show_device_text, .variant = offsetof(struct device, id)},
+    {GPU, "pci", show_device_text, .variant = offsetof(struct device, pci)},
     {GPU, "vendor", .show = show_gpu_vendor},
-    {GPU, "model", .show = show_gpu_model},
-    {GPU, "driver", .show = show_gpu_driver},
-    {GPU, "arch", .show = show_gpu_arch},
+    {GPU, "model", show_device_text, .variant = offsetof(struct device, model)},
+    {GPU, "driver", show_device_text, .variant = offsetof(struct device, driver)},
+    {GPU, "arch", show_device_text, .variant = offsetof(struct device, arch)},
     {GPU, "memory", .show = show_gpu_memory},
     {GPU, "compute_units", .show = show_gpu_compute_units},
     {GPU, "numa", .show = show_gpu_numa},
     {GPU, "partition", .show = show_gpu_partition},
     {GPU, "state", show_gpu_state, .ready = has_processes},
-    {GPU, "nodes", .show = show_nodes},
-    {GPU, "env", .show = show_env},
-    {GPU, "env.sh", .show = show_env_sh},
+    {GPU, "nodes", show_access, .variant = ACCESS_NODES},
+    {GPU, "env", show_access, .variant = ACCESS_ENV},
+    {GPU, "env.sh", show_access, .variant = ACCESS_ENV_SH},
     {GPU, "links", .show = show_gpu_links},
     {GPU, "ctl", .write = write_ctl, .undo = undo_ctl},
     [SLOTS] = {GPU, "slots", .flags = FIXED_NAME, .type = OPEN_FOLDER},
@@ -54,16 +54,16 @@ static const struct file table[] = {
     {SESSION, "owner", .show = show_session_owner},
     {SESSION, "gpus", .show = show_session_gpus},
     {SESSION, "slots", .show = show_session_slots},
-    {SESSION, "nodes", .show = show_nodes},
-    {SESSION, "env", .show = show_env},
-    {SESSION, "env.sh", .show = show_env_sh},
-    {SESSION, "env.container", .show = show_env_container},
+    {SESSION, "nodes", show_access, .variant = ACCESS_NODES},
+    {SESSION, "env", show_access, .variant = ACCESS_ENV},
+    {SESSION, "env.sh", show_access, .variant = ACCESS_ENV_SH},
+    {SESSION, "env.container", show_access, .variant = ACCESS_ENV_CONTAINER},
     {SESSION, "wait", show_wait, .flags = FILE_BLOCKS, .open = open_wait, .resume = resume_wait},
     {SESSION, "lease", show_session_lease, write_lease, .undo = undo_request},
     {SESSION, "pid", show_session_pid, write_pid, .undo = undo_request},
-    {SESSION, "devices", .show = show_devices},
-    {SESSION, "oci.json", .show = show_oci},
-    {SESSION, "docker-args", .show = show_docker_args},
+    {SESSION, "devices", show_access, .variant = ACCESS_DEVICES},
+    {SESSION, "oci.json", show_access, .variant = ACCESS_OCI},
+    {SESSION, "docker-args", show_access, .variant = ACCESS_DOCKER_ARGS},
 
     {GPU, "users", .show = show_gpu_users},
     {ROOT, "status.json", show_status_json, .flags = COSTLY_REPORT,
@@ -91,6 +91,8 @@ static int explain(void *files, enum misuse misuse, const struct node *node, con
                    struct refusal *why)
 {
     switch (misuse) {
+    case MISUSE_GONE:
+        return REFUSE(why, ENODEV, "the session, GPU or slot of this open file is gone");
     case MISUSE_BLANK_WRITE:
         refusal_set(why, "the write is blank (is a variable unset?), and did nothing");
         if (node->family == &slot_family || table[node->row].write == write_release)

@@ -5,7 +5,7 @@
 void await_session(struct handle *handle, const struct session *session)
 {
     if (session) {
-        handle->progress.awaited = session->key;
+        handle->progress.wait_key = session->key;
         listen_to(&handle->listener, &tracker_of(session)->listeners);
     } else if (!handle->progress.read_error) {
         handle->progress.read_error = -ENODEV;
@@ -20,7 +20,7 @@ void open_wait(void *files, struct handle *handle, const struct node *node)
 void resume_wait(void *context, struct handle *handle)
 {
     const struct files *files = context;
-    await_session(handle, host_session(files->host, handle->progress.awaited));
+    await_session(handle, host_session(files->host, handle->progress.wait_key));
 }
 
 int show_wait(const struct view *view, FILE *out)

@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#define PATIENCE_AT_EXIT (300 * MILLISECOND)
+#define TIMEOUT_AT_EXIT (300 * MILLISECOND)
 
 /* On a loaded machine a new thread waits for its first time slice, and a sleeping one does not. */
 enum { IDLE_THREADS_MAX = 8 };
@@ -62,11 +62,11 @@ static void *work(void *context)
     return NULL;
 }
 
-static struct timespec deadline_after(int64_t patience)
+static struct timespec deadline_after(int64_t timeout)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t micros = now.tv_nsec / 1000 + MAX(patience, 0);
+    int64_t micros = now.tv_nsec / 1000 + MAX(timeout, 0);
     return (struct timespec){now.tv_sec + micros / SECOND, micros % SECOND * 1000};
 }
 
@@ -144,10 +144,10 @@ int task_start(struct workers *workers, struct task *task)
     return error;
 }
 
-void task_wait(struct task *task, int64_t patience)
+void task_wait(struct task *task, int64_t timeout)
 {
     struct workers *workers = task->workers;
-    struct timespec deadline = deadline_after(patience);
+    struct timespec deadline = deadline_after(timeout);
     pthread_mutex_lock(&workers->lock);
     task->is_awaited = true;
     while (!task->is_done && await_news(workers, &deadline)) {
@@ -165,7 +165,7 @@ void workers_free(struct workers *workers)
 {
     if (!workers)
         return;
-    struct timespec deadline = deadline_after(PATIENCE_AT_EXIT);
+    struct timespec deadline = deadline_after(TIMEOUT_AT_EXIT);
     pthread_mutex_lock(&workers->lock);
     workers->is_stopping = true;
     pthread_cond_broadcast(&workers->has_work);

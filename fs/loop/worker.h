@@ -22,8 +22,8 @@ struct task {
 int workers_new(sd_event *loop, struct workers **workers);
 int task_start(struct workers *workers, struct task *task);
 
-/* Blocks the loop for at most `patience`, and finishes the task if it is done by then. */
-void task_wait(struct task *task, int64_t patience);
+/* Blocks the loop for at most `timeout`, and finishes the task if it is done by then. */
+void task_wait(struct task *task, int64_t timeout);
 
 /* Tasks that hang are left behind. Accepts NULL. */
 void workers_free(struct workers *workers);

@@ -1,5 +1,5 @@
 /* Every GPU and session at a glance. */
-#include "fs/util/table.h"
+#include "fs/util/align.h"
 #include "fs/util/text.h"
 #include "fs/util/users.h"
 #include "reports.h"

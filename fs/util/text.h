@@ -3,9 +3,6 @@
 
 #include "basics.h"
 
-#define DIGITS "0123456789"
-#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
 enum { TIME_TEXT_SIZE = 32, PROCESS_NAME_TEXT_SIZE = 68 };
 
 /* Keeps printable UTF-8, and writes every other byte as \xNN, so that the result is one line that

@@ -1,5 +1,5 @@
 /* Names, attributes and folders. None of these may wait: the kernel holds locks meanwhile. */
-#include "parts.h"
+#include "internal.h"
 
 #define CACHE_FOREVER 86400.0
 

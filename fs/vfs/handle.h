@@ -1,9 +1,10 @@
 /* Open files, and the limits on what one user's may cost. */
 #pragma once
 
-#include "caller.h"
+#include "config.h"
 #include "fs/util/listener.h"
 #include "lines.h"
+#include "wire.h"
 
 enum {
     HANDLES_PER_USER_MAX = 20000,
@@ -13,6 +14,17 @@ enum {
     HANDLES_MAX = 100000,
     CONTENT_MAX = 256 << 20,
 };
+
+/* Who is calling. Taken at open, so that a descriptor handed to a privileged writer gains nothing.
+ */
+struct caller {
+    struct identity identity; /* `admin` is not set: the configuration may change */
+    pid_t pid;                /* 0 unless the caller is a process's main thread */
+};
+
+/* Returns 0 or -ENOMEM. A caller that /proc does not show has its primary group alone. */
+int caller_init(struct caller *caller, const struct fuse_ctx *context);
+void caller_done(struct caller *caller);
 
 /* What one user's open files cost. */
 struct holdings {
@@ -31,8 +43,9 @@ struct handles {
 
 /* How to take back the last line, should the next write turn out to be the rest of it. */
 struct undo {
-    enum undo_kind { UNDO_NOTHING, UNDO_POSSIBLE, UNDO_IMPOSSIBLE = 3 } kind; /* 2 is as 1 */
-    uint64_t note[7];                                                         /* the file's own */
+    /* Release 0.1.0 can hand over a 2, which means UNDO_POSSIBLE. */
+    enum undo_kind { UNDO_NOTHING, UNDO_POSSIBLE, UNDO_IMPOSSIBLE = 3 } kind;
+    uint64_t data[7]; /* from the file's `write` handler, for its `undo` handler */
 };
 
 /* What has happened on a descriptor. It passes to the next daemon, which may be a later release, so
@@ -51,8 +64,8 @@ struct handle_progress {
     uint64_t last_write; /* the kernel's number for it */
     int write_error;
 
-    uint64_t awaited; /* the file's own number for what its reads wait for */
-    int read_error;   /* what every read fails with from now on, or 0 */
+    uint64_t wait_key; /* the file's own number for what its reads wait for */
+    int read_error;    /* what every read fails with from now on, or 0 */
     uint64_t poll_key;
 
     /* By these, the next daemon knows the groups of the open when it sees them again. */

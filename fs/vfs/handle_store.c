@@ -1,6 +1,6 @@
 /* A copy of each open file's state, in memory that outlives the daemon. Descriptors outlive it too,
  * and their credentials and answers must come from their open, not from whoever uses them next. */
-#include "parts.h"
+#include "internal.h"
 
 #include <stdatomic.h>
 #include <sys/mman.h>

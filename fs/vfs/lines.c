@@ -4,8 +4,6 @@
 
 #include <stdbool.h>
 
-#define BLANKS " \t"
-
 /* Whether this is the rest of the open line, rather than its end or a new line. */
 static bool continues_line(const char *text)
 {

@@ -1,5 +1,5 @@
 /* Node ids, names and attributes. */
-#include "parts.h"
+#include "internal.h"
 
 /* An id is the row in its lowest byte, and the subject above that. */
 enum { ROW_BITS = 8, UNKNOWN_SIZE = 4096 };
@@ -102,11 +102,13 @@ mode_t node_mode(const struct tree *tree, const struct node *node)
     return S_IFREG | (file->show ? 0444 : 0) | (file->write ? 0222 : 0);
 }
 
-int node_render(const struct tree *tree, const struct view *view, struct text *content)
+int node_render(const struct tree *tree, struct view *view, struct text *content)
 {
+    const struct file *file = &tree->files[view->node.row];
+    view->variant = file->variant;
     int error = text_start(content);
     if (!error)
-        error = text_finish(content, tree->files[view->node.row].show(view, content->stream));
+        error = text_finish(content, file->show(view, content->stream));
     return error == -ENOMEM ? REFUSE_NO_MEMORY(view->why) : error;
 }
 

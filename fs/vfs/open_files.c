@@ -1,6 +1,6 @@
 /* The life of an open file. There is no flush: shells ignore its error, so every refusal comes from
  * write. */
-#include "parts.h"
+#include "internal.h"
 
 static void close_handle(struct vfs *vfs, struct handle *handle)
 {
@@ -183,7 +183,7 @@ struct fuse_lowlevel_ops vfs_operations(void)
 void vfs_init(struct vfs *vfs, const struct tree *tree)
 {
     *vfs = (struct vfs){.tree = *tree, .started = moment_now()};
-    /* No earlier daemon has opened a file in every microsecond, so no number is used twice. */
+    /* The boot clock in microseconds is above every number that an earlier daemon gave out. */
     vfs->handles.last_number = (uint64_t)vfs->started.boot;
 }
 

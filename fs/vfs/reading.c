@@ -1,5 +1,5 @@
 /* Answering reads, at once or when what they wait for has happened. */
-#include "parts.h"
+#include "internal.h"
 
 #include <poll.h>
 

@@ -39,6 +39,7 @@ struct view {
     pid_t reader_thread;   /* 0 if it is not known */
     struct handle *handle; /* NULL when only the size is wanted */
     struct refusal *why;
+    size_t variant;   /* that of its row */
     uint64_t *cursor; /* where a stream goes on; kept only after success */
 };
 
@@ -83,6 +84,7 @@ struct file {
     unsigned flags;
     mode_t type; /* 0 for a regular file, whose permissions follow from `show` and `write` */
     const struct family *family;
+    size_t variant; /* for a `show` that serves several rows */
 
     /* Whether the content can be taken now. If not, it has the handle's listener woken soon. */
     ready_fn *ready;
@@ -97,7 +99,14 @@ struct file {
 };
 
 /* What no file allows. */
-enum misuse { MISUSE_BLANK_WRITE, MISUSE_READ_ONLY, MISUSE_REMOVE, MISUSE_MKDIR, MISUSE_CREATE };
+enum misuse {
+    MISUSE_GONE,
+    MISUSE_BLANK_WRITE,
+    MISUSE_READ_ONLY,
+    MISUSE_REMOVE,
+    MISUSE_MKDIR,
+    MISUSE_CREATE
+};
 
 struct tree {
     const struct file *files;
@@ -108,7 +117,7 @@ struct tree {
     /* Called before each written line and after each write, so that nothing overdue is seen. */
     void (*catch_up)(void *context);
     /* Gives the error and the sentence. For MISUSE_CREATE `node` is the folder of `name`, and
-     * for MISUSE_MKDIR it is NULL. */
+     * for MISUSE_GONE and MISUSE_MKDIR it is NULL. */
     int (*explain)(void *context, enum misuse misuse, const struct node *node, const char *name,
                    struct refusal *why);
     /* A caller gets only an errno, so the tree keeps the sentence. `node` may be NULL. */

@@ -1,5 +1,5 @@
 /* Carrying out a write, line by line and only once, also if the kernel delivers it again. */
-#include "parts.h"
+#include "internal.h"
 
 struct write {
     struct vfs *vfs;
@@ -16,7 +16,7 @@ static int begin_line(struct write *write, struct refusal *why)
     tree->catch_up(tree->context);
     *command->about = '\0';
     if (!node_find(tree, command->handle->node, &command->node))
-        return REFUSE(why, ENODEV, "the session, GPU or slot of this open file is gone");
+        return tree->explain(tree->context, MISUSE_GONE, NULL, NULL, why);
     return 0;
 }
 

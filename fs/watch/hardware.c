@@ -9,7 +9,7 @@
 /* A driver announces its devices one by one. */
 #define SETTLING_TIME (300 * MILLISECOND)
 #define RETRY_TIME (5 * SECOND)
-#define RESCAN_PATIENCE SECOND
+#define RESCAN_TIMEOUT SECOND
 #define TICK (2 * SECOND)
 
 struct rescan {
@@ -49,8 +49,8 @@ static void finish_rescan(struct task *task, bool is_wanted)
         log_line(LOG_ERR, "cannot look for GPUs: %s", strerror(-rescan->error));
     else if (!is_wanted)
         inventory_free(rescan->inventory);
-    else if (hardware->awaited)
-        *hardware->awaited = rescan->inventory;
+    else if (hardware->result_out)
+        *hardware->result_out = rescan->inventory;
     else
         hardware->found(hardware->context, rescan->inventory);
     if (rescan->error || hardware->must_rescan_again)
@@ -78,10 +78,10 @@ struct inventory *hardware_rescan_now(struct hardware *hardware)
 {
     struct inventory *inventory = NULL;
     start_rescan(hardware);
-    hardware->awaited = &inventory;
+    hardware->result_out = &inventory;
     if (hardware->rescan)
-        task_wait(&hardware->rescan->task, RESCAN_PATIENCE);
-    hardware->awaited = NULL;
+        task_wait(&hardware->rescan->task, RESCAN_TIMEOUT);
+    hardware->result_out = NULL;
     if (hardware->rescan)
         log_line(LOG_WARNING,
                  "a GPU is slow to answer; changes of hardware are followed once it does");

@@ -14,9 +14,9 @@ struct hardware {
     struct sd_device_monitor *events;
     sd_event_source *timer, *tick;
     uint64_t generation;
-    struct rescan *rescan;      /* under way */
-    bool must_rescan_again;     /* something changed after that one began */
-    struct inventory **awaited; /* where its inventory goes, in place of `found` */
+    struct rescan *rescan;         /* under way */
+    bool must_rescan_again;        /* something changed after that one began */
+    struct inventory **result_out; /* where its inventory goes, in place of `found` */
 };
 
 /* Gives the first inventory, which the caller frees. Returns 0 or a negative errno. */

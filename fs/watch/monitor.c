@@ -4,18 +4,18 @@
 
 #define TICK (2 * SECOND)
 #define ROUTINE_READING_AGE (5 * SECOND)
-#define READERS_PATIENCE (500 * MILLISECOND)
-#define GRANTS_PATIENCE (250 * MILLISECOND)
-#define PAUSE_PER_COST 600 /* so that each subject takes at most 0.17% of a core */
-#define IDLE_PERCENT 1.0   /* a desktop alone causes that much */
+#define READERS_TIMEOUT (500 * MILLISECOND)
+#define GRANTS_TIMEOUT (250 * MILLISECOND)
+#define IDLE_TIME_PER_CPU_TIME 600 /* so that each topic takes at most 0.17% of a core */
+#define IDLE_PERCENT 1.0           /* a desktop alone causes that much */
 
-enum subject { SUBJECT_READINGS, SUBJECT_PROCESSES, SUBJECT_COUNT };
+enum topic { TOPIC_READINGS, TOPIC_PROCESSES, TOPIC_COUNT };
 
 /* One question to the GPUs of a card. It copies them, since the inventory may be replaced. */
-struct survey {
+struct query {
     struct task task;
     struct monitor *monitor;
-    enum subject subject;
+    enum topic topic;
     enum scan_depth depth;
     int64_t started, cost; /* the latter in processor time */
     struct gpu_set gpus;
@@ -30,9 +30,9 @@ struct watched_gpu {
     char id[GPU_ID_SIZE];
     struct readings readings;
     int64_t read_at, active_at; /* the latter is when it was last seen at work */
-    struct survey *pending[SUBJECT_COUNT];
-    int64_t asked_at[SUBJECT_COUNT]; /* the start of the last survey that is over */
-    int64_t costs[SUBJECT_COUNT][2]; /* its part of the last two */
+    struct query *pending[TOPIC_COUNT];
+    int64_t asked_at[TOPIC_COUNT]; /* the start of the last query that is over */
+    int64_t costs[TOPIC_COUNT][2]; /* its part of the last two */
 };
 
 const char *const reading_keys[READING_COUNT] = {
@@ -62,51 +62,50 @@ static int on_readers_due(sd_event_source *source, uint64_t time, void *context)
 
 static void ask(struct task *task)
 {
-    struct survey *survey = (struct survey *)task;
+    struct query *query = (struct query *)task;
     int64_t before = clock_microseconds(CLOCK_THREAD_CPUTIME_ID);
-    if (survey->subject == SUBJECT_READINGS)
-        probe_readings(survey->devices, survey->count, survey->readings);
+    if (query->topic == TOPIC_READINGS)
+        probe_readings(query->devices, query->count, query->readings);
     else
-        survey->error =
-            probe_processes(survey->devices, survey->count, survey->depth, survey->lists);
-    survey->cost = clock_microseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+        query->error = probe_processes(query->devices, query->count, query->depth, query->lists);
+    query->cost = clock_microseconds(CLOCK_THREAD_CPUTIME_ID) - before;
 }
 
-static void take_answer(struct survey *survey, size_t index, unsigned number)
+static void take_answer(struct query *query, size_t index, unsigned number)
 {
-    struct watched_gpu *watched = &survey->monitor->gpus[number];
-    if (survey->subject == SUBJECT_PROCESSES) {
-        alloc_set_processes(survey->monitor->runner->alloc, number, survey->lists[index]);
-        survey->lists[index].processes = NULL;
+    struct watched_gpu *watched = &query->monitor->gpus[number];
+    if (query->topic == TOPIC_PROCESSES) {
+        alloc_set_processes(query->monitor->runner->alloc, number, query->lists[index]);
+        query->lists[index].processes = NULL;
         return;
     }
-    watched->readings = survey->readings[index];
-    watched->read_at = survey->started;
+    watched->readings = query->readings[index];
+    watched->read_at = query->started;
     if (watched->readings.values[READING_UTILIZATION] > IDLE_PERCENT)
-        watched->active_at = survey->started;
+        watched->active_at = query->started;
 }
 
-static void take_answers(struct survey *survey)
+static void take_answers(struct query *query)
 {
-    struct monitor *monitor = survey->monitor;
+    struct monitor *monitor = query->monitor;
     struct gpu_set answered = {0};
     size_t index = 0;
-    FOR_EACH_GPU(number, survey->gpus) {
+    FOR_EACH_GPU(number, query->gpus) {
         struct watched_gpu *watched = &monitor->gpus[number];
-        watched->pending[survey->subject] = NULL;
-        if (strcmp(watched->id, survey->devices[index].id) == 0) {
-            int64_t *costs = watched->costs[survey->subject];
+        watched->pending[query->topic] = NULL;
+        if (strcmp(watched->id, query->devices[index].id) == 0) {
+            int64_t *costs = watched->costs[query->topic];
             costs[1] = costs[0];
-            costs[0] = survey->cost / (int64_t)survey->count;
-            watched->asked_at[survey->subject] = survey->started;
+            costs[0] = query->cost / (int64_t)query->count;
+            watched->asked_at[query->topic] = query->started;
             gpu_set_add(&answered, number);
-            if (!survey->error)
-                take_answer(survey, index, number);
+            if (!query->error)
+                take_answer(query, index, number);
         }
         index++;
     }
     /* The scan before a grant must stay cheap. */
-    if (survey->depth != SCAN_QUICK)
+    if (query->depth != SCAN_QUICK)
         monitor->measured(monitor, answered);
     wake_readers_at(monitor, 0);
     runner_catch_up_soon(monitor->runner);
@@ -114,63 +113,62 @@ static void take_answers(struct survey *survey)
 
 static void finish(struct task *task, bool is_wanted)
 {
-    struct survey *survey = (struct survey *)task;
+    struct query *query = (struct query *)task;
     if (is_wanted)
-        take_answers(survey);
-    for (size_t i = 0; !survey->error && i < survey->count; i++)
-        free(survey->lists[i].processes);
-    free(survey);
+        take_answers(query);
+    for (size_t i = 0; !query->error && i < query->count; i++)
+        free(query->lists[i].processes);
+    free(query);
 }
 
-/* Returns the survey that is under way for the GPU's card, or NULL if none could be started. */
-static struct survey *survey_of(struct monitor *monitor, enum subject subject,
-                                enum scan_depth depth, unsigned number)
+/* Returns the query that is under way for the GPU's card, or NULL if none could be started. */
+static struct query *query_of(struct monitor *monitor, enum topic topic, enum scan_depth depth,
+                              unsigned number)
 {
     struct gpu_set group = {0};
     const char *card = monitor->host->gpus[number]->device.pci;
     FOR_EACH_GPU(other, monitor->present) {
         if (strcmp(monitor->host->gpus[other]->device.pci, card) != 0)
             continue;
-        if (monitor->gpus[other].pending[subject])
-            return monitor->gpus[other].pending[subject];
+        if (monitor->gpus[other].pending[topic])
+            return monitor->gpus[other].pending[topic];
         gpu_set_add(&group, other);
     }
-    struct survey *survey =
-        calloc(1, sizeof(*survey) + gpu_set_count(group) * sizeof(struct device));
-    if (!survey)
+    struct query *query = calloc(1, sizeof(*query) + gpu_set_count(group) * sizeof(struct device));
+    if (!query)
         return NULL;
-    survey->task.work = ask;
-    survey->task.finish = finish;
-    survey->monitor = monitor;
-    survey->subject = subject;
-    survey->depth = depth;
-    survey->started = moment_now().boot;
-    survey->gpus = group;
+    query->task.work = ask;
+    query->task.finish = finish;
+    query->monitor = monitor;
+    query->topic = topic;
+    query->depth = depth;
+    query->started = moment_now().boot;
+    query->gpus = group;
     FOR_EACH_GPU(member, group)
-        survey->devices[survey->count++] = monitor->host->gpus[member]->device;
-    if (task_start(monitor->workers, &survey->task) < 0) {
-        free(survey);
+        query->devices[query->count++] = monitor->host->gpus[member]->device;
+    if (task_start(monitor->workers, &query->task) < 0) {
+        free(query);
         return NULL;
     }
     FOR_EACH_GPU(member, group)
-        monitor->gpus[member].pending[subject] = survey;
-    return survey;
+        monitor->gpus[member].pending[topic] = query;
+    return query;
 }
 
-/* Asks each GPU that was not asked since `since`. Returns a survey that is not yet overdue. */
-static struct survey *refresh(struct monitor *monitor, enum subject subject, enum scan_depth depth,
-                              struct gpu_set gpus, int64_t since, int64_t patience)
+/* Asks each GPU that was not asked since `since`. Returns a query that is not yet overdue. */
+static struct query *refresh(struct monitor *monitor, enum topic topic, enum scan_depth depth,
+                             struct gpu_set gpus, int64_t since, int64_t timeout)
 {
-    struct survey *awaited = NULL;
+    struct query *awaited = NULL;
     int64_t now = moment_now().boot;
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
         const struct watched_gpu *watched = &monitor->gpus[number];
-        if (watched->asked_at[subject] >= MAX(since, 1))
+        if (watched->asked_at[topic] >= MAX(since, 1))
             continue;
-        struct survey *survey = watched->pending[subject];
-        survey = survey ? survey : survey_of(monitor, subject, depth, number);
-        if (survey && now < survey->started + patience)
-            awaited = survey;
+        struct query *query = watched->pending[topic];
+        query = query ? query : query_of(monitor, topic, depth, number);
+        if (query && now < query->started + timeout)
+            awaited = query;
     }
     return awaited;
 }
@@ -185,24 +183,24 @@ void monitor_scan(void *context, struct gpu_set gpus)
             gpu_set_remove(&gpus, number);
         }
     }
-    int64_t since = moment_now().boot, left = GRANTS_PATIENCE;
-    for (struct survey *survey;
-         left > 0 && (survey = refresh(monitor, SUBJECT_PROCESSES, SCAN_QUICK, gpus, since,
-                                       READERS_PATIENCE));) {
-        task_wait(&survey->task, left);
-        left = since + GRANTS_PATIENCE - moment_now().boot;
+    int64_t since = moment_now().boot, left = GRANTS_TIMEOUT;
+    for (struct query *query; left > 0 && (query = refresh(monitor, TOPIC_PROCESSES, SCAN_QUICK,
+                                                           gpus, since, READERS_TIMEOUT));) {
+        task_wait(&query->task, left);
+        left = since + GRANTS_TIMEOUT - moment_now().boot;
     }
     /* One GPU that hangs may have used up the time. The others' answers count all the same. */
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present))
-        if (monitor->gpus[number].pending[SUBJECT_PROCESSES])
-            task_wait(&monitor->gpus[number].pending[SUBJECT_PROCESSES]->task, 0);
+        if (monitor->gpus[number].pending[TOPIC_PROCESSES])
+            task_wait(&monitor->gpus[number].pending[TOPIC_PROCESSES]->task, 0);
 }
 
-static bool is_over(struct monitor *monitor, const struct survey *awaited, struct listener *reader)
+static bool is_ready_or_listens(struct monitor *monitor, const struct query *awaited,
+                                struct listener *reader)
 {
     if (awaited) {
         listen_to(reader, &monitor->readers);
-        wake_readers_at(monitor, awaited->started + READERS_PATIENCE);
+        wake_readers_at(monitor, awaited->started + READERS_TIMEOUT);
     }
     return !awaited;
 }
@@ -210,29 +208,27 @@ static bool is_over(struct monitor *monitor, const struct survey *awaited, struc
 bool monitor_has_readings(struct monitor *monitor, struct gpu_set gpus, int64_t since,
                           struct listener *listener)
 {
-    return is_over(monitor,
-                   refresh(monitor, SUBJECT_READINGS, SCAN_ROUTINE, gpus, since, READERS_PATIENCE),
-                   listener);
+    return is_ready_or_listens(
+        monitor, refresh(monitor, TOPIC_READINGS, SCAN_ROUTINE, gpus, since, READERS_TIMEOUT),
+        listener);
 }
 
 bool monitor_has_processes(struct monitor *monitor, struct gpu_set gpus, enum scan_depth depth,
                            int64_t since, struct listener *listener)
 {
-    return is_over(monitor,
-                   refresh(monitor, SUBJECT_PROCESSES, depth, gpus, since, READERS_PATIENCE),
-                   listener);
+    return is_ready_or_listens(
+        monitor, refresh(monitor, TOPIC_PROCESSES, depth, gpus, since, READERS_TIMEOUT), listener);
 }
 
 /* How old the answers may get before they are routinely asked for again. The lesser of two costs
  * leaves out the occasional search of /proc, which has a budget of its own. */
-static int64_t routine_age(const struct monitor *monitor, enum subject subject, struct gpu_set gpus,
+static int64_t routine_age(const struct monitor *monitor, enum topic topic, struct gpu_set gpus,
                            int64_t least)
 {
     int64_t cost = 0;
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present))
-        cost +=
-            MIN(monitor->gpus[number].costs[subject][0], monitor->gpus[number].costs[subject][1]);
-    return MAX(cost * PAUSE_PER_COST, least) - TICK;
+        cost += MIN(monitor->gpus[number].costs[topic][0], monitor->gpus[number].costs[topic][1]);
+    return MAX(cost * IDLE_TIME_PER_CPU_TIME, least) - TICK;
 }
 
 /* Sensors of free GPUs are left alone, since reading them keeps a GPU from falling asleep. */
@@ -247,12 +243,12 @@ static int on_tick(sd_event_source *source, uint64_t time, void *context)
     FOR_EACH_GPU(number, listed)
         if (monitor->host->gpus[number]->used > 0)
             gpu_set_add(&held, number);
-    refresh(monitor, SUBJECT_PROCESSES, SCAN_ROUTINE,
-            gpu_set_and(host->calendar.awaited, host->busy), now, 0);
-    refresh(monitor, SUBJECT_PROCESSES, SCAN_ROUTINE, listed,
-            now - routine_age(monitor, SUBJECT_PROCESSES, listed, TICK), 0);
-    refresh(monitor, SUBJECT_READINGS, SCAN_ROUTINE, held,
-            now - routine_age(monitor, SUBJECT_READINGS, held, ROUTINE_READING_AGE), 0);
+    refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, gpu_set_and(host->calendar.wanted, host->busy),
+            now, 0);
+    refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, listed,
+            now - routine_age(monitor, TOPIC_PROCESSES, listed, TICK), 0);
+    refresh(monitor, TOPIC_READINGS, SCAN_ROUTINE, held,
+            now - routine_age(monitor, TOPIC_READINGS, held, ROUTINE_READING_AGE), 0);
     wake_at(source, now + TICK);
     return 0;
 }
@@ -285,9 +281,9 @@ struct activity monitor_activity(const struct monitor *monitor, const struct gpu
     struct activity activity = {.age_seconds = NAN, .utilization = NAN, .idle_seconds = NAN};
     for (size_t i = 0; i < READING_COUNT; i++)
         activity.readings.values[i] = NAN;
-    for (size_t subject = 0; is_watched && subject < SUBJECT_COUNT; subject++)
-        activity.is_stale |= watched->pending[subject] &&
-                             watched->pending[subject]->started + READERS_PATIENCE <= now;
+    for (size_t topic = 0; is_watched && topic < TOPIC_COUNT; topic++)
+        activity.is_stale |=
+            watched->pending[topic] && watched->pending[topic]->started + READERS_TIMEOUT <= now;
     if (!is_watched || !watched->read_at)
         return activity;
 

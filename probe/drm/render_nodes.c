@@ -74,7 +74,7 @@ static void add_unlisted(struct shortage *shortage, struct render_nodes *list,
 static int compare_addresses(const void *left, const void *right)
 {
     const struct render_node *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return COMPARE(a->address, b->address);
 }
 
 struct render_nodes render_nodes_list(struct shortage *shortage)

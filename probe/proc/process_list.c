@@ -60,7 +60,7 @@ static bool copy_description(const struct process_list *lists, size_t count,
 static int compare_pids(const void *left, const void *right)
 {
     const struct gpu_process *a = left, *b = right;
-    return (a->pid > b->pid) - (a->pid < b->pid);
+    return COMPARE(a->pid, b->pid);
 }
 
 void process_lists_describe(struct shortage *shortage, struct process_list *lists, size_t count)

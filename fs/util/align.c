@@ -1,4 +1,4 @@
-#include "table.h"
+#include "align.h"
 
 #include "basics.h"
 

@@ -1,33 +1,16 @@
-#include "caller.h"
+/* Who writes a line, and which processes they may bind a session to. */
+#include "handlers.h"
 
 /* How far up the tree of processes an ancestor is sought. */
 enum { GENERATIONS_MAX = 64 };
 
-int caller_init(struct caller *caller, const struct fuse_ctx *context)
+struct asker asker_of(const struct command *command)
 {
-    struct thread_status status = {0};
-    int error = context->pid > 0 ? thread_status_read(context->pid, &status) : -ESRCH;
-    if (error == -ENOMEM)
-        return error;
-    if (error)
-        status = (struct thread_status){0};
-    gid_t *groups = reallocarray(status.groups, status.group_count + 1, sizeof(gid_t));
-    if (!groups) {
-        free(status.groups);
-        return -ENOMEM;
-    }
-    memmove(groups + 1, groups, status.group_count * sizeof(gid_t));
-    groups[0] = context->gid;
-    *caller = (struct caller){
-        .identity = {.uid = context->uid, .group_count = status.group_count + 1, .groups = groups},
-        .pid = status.pid == context->pid ? status.pid : 0,
-    };
-    return 0;
-}
-
-void caller_done(struct caller *caller)
-{
-    free(caller->identity.groups);
+    const struct files *files = command->context;
+    struct identity who = command->caller->identity;
+    who.admin = who.uid == 0 || who.uid == geteuid() ||
+                principals_include(&files->host->config->admins, &who);
+    return (struct asker){.who = who, .now = moment_now()};
 }
 
 static int refuse_process(int error, pid_t pid, struct refusal *why)
@@ -47,7 +30,7 @@ static int read_status(pid_t thread, struct thread_status *status, struct refusa
     return 0;
 }
 
-/* Returns the process's pid. */
+/* Returns the pid of the process that `pid` names, if the caller may bind it. */
 static pid_t check_process(const struct caller *caller, bool any_user,
                            const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
 {
@@ -67,7 +50,8 @@ static pid_t check_process(const struct caller *caller, bool any_user,
     return error ? error : status.pid;
 }
 
-int caller_find_process(const struct caller *caller, bool any_user, const struct fuse_ctx *writer,
+/* Turns the value of pid= into a process. `writer` made the write. */
+static int find_process(const struct caller *caller, bool any_user, const struct fuse_ctx *writer,
                         pid_t pid, struct process_id *process, struct refusal *why)
 {
     if (writer->pid <= 0)
@@ -82,7 +66,7 @@ int caller_find_process(const struct caller *caller, bool any_user, const struct
     return error ? refuse_process(error, pid, why) : 0;
 }
 
-int writer_check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
+static int check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
 {
     struct thread_status status = {.parent = writer->pid};
     for (int generation = 0; generation < GENERATIONS_MAX && status.parent > 0; generation++) {
@@ -92,4 +76,12 @@ int writer_check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refus
     }
     return REFUSE(why, EPERM, "process %d is no ancestor of the writer; use pid= for your own",
                   pid);
+}
+
+int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
+               struct refusal *why)
+{
+    int error = find_process(command->caller, asker->who.admin || is_ancestor, command->writer, pid,
+                             &asker->process, why);
+    return error || !is_ancestor ? error : check_ancestor(command->writer, pid, why);
 }

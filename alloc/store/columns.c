@@ -1,4 +1,4 @@
-#include "table.h"
+#include "columns.h"
 
 /* Stands for the text of a table's INSERT, where statements are found by their text's address. */
 static const char insert[] = "INSERT";

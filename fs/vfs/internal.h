@@ -25,7 +25,7 @@ mode_t node_mode(const struct tree *tree, const struct node *node);
 void node_stat(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
                struct stat *status);
 /* Takes the file's content; the caller frees content->bytes. The errors are those of `show`. */
-int node_render(const struct tree *tree, const struct view *view, struct text *content);
+int node_render(const struct tree *tree, struct view *view, struct text *content);
 
 /* folders.c */
 

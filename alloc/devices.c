@@ -1,6 +1,6 @@
 /* Changes to the GPUs: matching the devices found now with those known from before, so that numbers
  * stay, and what admins do to them. */
-#include "parts.h"
+#include "internal.h"
 
 struct numbering {
     const struct host *host;
@@ -155,7 +155,7 @@ int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
 
 void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list)
 {
-    gpu_set_processes(&alloc->host, alloc->host.gpus[number], list);
+    gpu_replace_processes(&alloc->host, alloc->host.gpus[number], list);
 }
 
 int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct moment now,

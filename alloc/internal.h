@@ -13,10 +13,11 @@ struct alloc {
 
 /* apply.c */
 
-/* The only way that sessions change: all the decisions in one transaction, or none of them. A new
- * session becomes the host's on success. Ended sessions are freed. */
+/* The only way that a session's state, slots or terms change: all the decisions in one transaction,
+ * or none of them. Only an expiry holds even then. A new session becomes the host's on success, and
+ * ended ones are freed. */
 int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, struct refusal *why);
-/* For a change that is its owner's to make, and so needs no scheduler. Frees its spare claims. */
+/* For a change that is its owner's to make, and so needs no scheduler. Frees claims_to_free. */
 int apply_one(struct alloc *alloc, struct change change, struct moment now, struct refusal *why);
 
 /* run.c */
