@@ -72,9 +72,9 @@ static int start(struct alloc *alloc, const struct alloc_setup *setup, struct mo
                       setup->simulated ? "simulated" : "real");
     /* A crashed daemon may have left a commit unsynced. */
     store->sync_due = now.boot;
-    error = database_accept(&store->database, why);
-    if (error || strcmp(store->record.boot_id, setup->boot_id) == 0)
-        return error;
+    database_accept(&store->database);
+    if (strcmp(store->record.boot_id, setup->boot_id) == 0)
+        return 0;
     return start_new_boot(alloc, setup, now, why);
 }
 

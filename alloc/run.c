@@ -4,9 +4,9 @@
 /* How often the database is told the time while sessions exist; see struct host_record. */
 #define HEARTBEAT (10 * MINUTE)
 
-/* The first failure may be due to one session, so the others get a second pass. After that the disk
- * is taken to be failing, and the rest of the run tries to write nothing. */
-enum { FAILED_PASSES_MAX = 2 };
+/* After a failure the other sessions get another pass. Past either limit the fault is taken to be
+ * the disk's, and the rest of the run tries to write nothing. */
+enum { FAILED_COMMITS_MAX = 2, FAILED_PASSES_MAX = 64 };
 
 int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
                        struct decisions *decisions, struct refusal *why)
@@ -28,8 +28,9 @@ int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct
     }
 }
 
-/* Keeps the sessions whose change failed out of the next passes, so that others can go on. */
-static void postpone(struct calendar *calendar, const struct decisions *decisions,
+/* Keeps the sessions whose change failed out of the next passes, so that others can go on.
+ * Returns whether it was the commit that failed. */
+static bool postpone(struct calendar *calendar, const struct decisions *decisions,
                      struct moment now)
 {
     bool any_was_refused = false;
@@ -46,6 +47,7 @@ static void postpone(struct calendar *calendar, const struct decisions *decision
             calendar->queue_due = calendar->deadlines_due = 0;
         }
     }
+    return !any_was_refused;
 }
 
 static int64_t scheduler_due(const struct host *host)
@@ -58,8 +60,9 @@ static int run_scheduler(struct alloc *alloc, struct moment now, struct refusal 
     struct calendar *calendar = &alloc->host.calendar;
     struct refusal later;
     int first_error = 0;
-    for (unsigned failures = 0; scheduler_due(&alloc->host) <= now.boot;) {
-        struct host_view view = {&alloc->host, .cannot_write = failures >= FAILED_PASSES_MAX};
+    for (unsigned failures = 0, failed_commits = 0; scheduler_due(&alloc->host) <= now.boot;) {
+        bool gives_up = failures >= FAILED_PASSES_MAX || failed_commits >= FAILED_COMMITS_MAX;
+        struct host_view view = {&alloc->host, .cannot_write = gives_up};
         struct decisions decisions;
         struct refusal *cause = first_error ? &later : why;
         int error = decide_after_scans(alloc, &view, now, &decisions, cause);
@@ -67,7 +70,7 @@ static int run_scheduler(struct alloc *alloc, struct moment now, struct refusal 
             calendar->queue_due = MAX(calendar->queue_due, now.boot + RETRY_PAUSE);
             calendar->deadlines_due = MAX(calendar->deadlines_due, now.boot + RETRY_PAUSE);
         } else if ((error = apply(alloc, &decisions, now, cause))) {
-            postpone(calendar, &decisions, now);
+            failed_commits += postpone(calendar, &decisions, now);
             failures++;
         }
         decisions_done(&decisions);

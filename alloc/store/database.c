@@ -80,6 +80,15 @@ static int roll_back(struct database *database)
                : database_read(database, rollback_sql, NULL, NULL, NULL);
 }
 
+static void write_version(struct database *database)
+{
+    char sql[96];
+    (void)snprintf(sql, sizeof(sql), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
+                   APPLICATION_ID, schema_version);
+    if (!database->error)
+        database->error = database_execute(database, sql);
+}
+
 void database_begin(struct database *database, bool durable)
 {
     /* The last rollback may itself have failed. */
@@ -93,6 +102,10 @@ void database_begin(struct database *database, bool durable)
     if (!database->error)
         database->durable = durable;
     database_write(database, "BEGIN IMMEDIATE", NULL);
+    for (size_t step = database->version; step < schema_version && !database->error; step++)
+        database->error = database_execute(database, schema_steps[step]);
+    if (database->version < schema_version)
+        write_version(database);
 }
 
 int database_refuse_write(const struct database *database, int error, struct refusal *why)
@@ -101,23 +114,16 @@ int database_refuse_write(const struct database *database, int error, struct ref
                   database->message);
 }
 
-void database_write_version(struct database *database)
-{
-    char sql[96];
-    (void)snprintf(sql, sizeof(sql), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
-                   APPLICATION_ID, schema_version);
-    if (!database->error)
-        database->error = database_execute(database, sql);
-}
-
 int database_commit(struct database *database, struct refusal *why)
 {
     bool reaches_commit = !database->error;
     database_write(database, "COMMIT", NULL);
     if (reaches_commit)
         database->is_in_doubt = database->error != 0;
-    if (!database->error)
+    if (!database->error) {
+        database->version = schema_version;
         return 0;
+    }
     int error = database_refuse_write(database, database->error, why);
     (void)roll_back(database);
     return error;
@@ -129,7 +135,7 @@ int database_sync(struct database *database, struct refusal *why)
      * next commit takes its place there, so make one that changes nothing. */
     if (database->is_in_doubt) {
         database_begin(database, true);
-        database_write_version(database);
+        write_version(database);
         return database_commit(database, why);
     }
     sqlite3_file *log = NULL;

@@ -12,6 +12,7 @@ enum { APPLICATION_ID = 0x67707566 /* "gpuf" */, STATEMENTS_MAX = 40 };
 struct database {
     sqlite3 *sqlite;
     int lock;
+    size_t version;    /* of the format, as last committed */
     bool durable;      /* what PRAGMA synchronous is set to */
     bool is_in_doubt;  /* the log may hold a commit that was reported as failed */
     int error;         /* the first one of this transaction */
@@ -33,8 +34,9 @@ extern const size_t schema_version;
 
 /* Creates the file if it is missing or empty. The errors are those of alloc_open(). */
 int database_open(struct database *database, const char *path, struct refusal *why);
-/* Commits the migration, if there was one. Until then the file stays as it was found. */
-int database_accept(struct database *database, struct refusal *why);
+/* Until this call the file stays as it was found. It commits the migration if there is room, so
+ * that a daemon also starts on a full disk. */
+void database_accept(struct database *database);
 /* Also after database_open() failed. */
 void database_close(struct database *database);
 
@@ -46,10 +48,9 @@ int database_execute(struct database *database, const char *sql);
 /* Returns `error`, with a sentence made from those words. */
 int database_refuse_write(const struct database *database, int error, struct refusal *why);
 
-/* A commit that is not durable survives a crash at once, and a power cut after database_sync(). */
+/* A commit that is not durable survives a crash at once, and a power cut after database_sync().
+ * While the file has an older format, each transaction begins with the migration. */
 void database_begin(struct database *database, bool durable);
-/* Marks the file as gpufs's, in the current format. */
-void database_write_version(struct database *database);
 /* Rolls back on failure. The commit may then still come to life after a crash, for as long as
  * `is_in_doubt` is set; database_sync() ends that. */
 int database_commit(struct database *database, struct refusal *why);

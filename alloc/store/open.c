@@ -97,16 +97,14 @@ static int check(struct database *database, struct refusal *why)
     return error ? refuse_unreadable(database, error, why) : (int)header.version;
 }
 
-/* The transaction stays open, so that a database which is then refused is not changed. */
-static int migrate(struct database *database, size_t version, struct refusal *why)
+/* The transaction stays open, so that the state is loaded in today's format and can still be
+ * refused with the file unchanged. */
+static int begin_migration(struct database *database, struct refusal *why)
 {
     database_begin(database, true);
-    for (; version < schema_version && !database->error; version++)
-        database->error = database_execute(database, schema_steps[version]);
     /* A step that SQLite cannot even follow has not found the tables of the version before. */
     if (database->error && sqlite3_errcode(database->sqlite) == SQLITE_ERROR)
         return refuse_unreadable(database, database->error, why);
-    database_write_version(database);
     return database->error ? database_refuse_write(database, database->error, why) : 0;
 }
 
@@ -133,14 +131,16 @@ static int connect(struct database *database, const char *path, struct refusal *
     int version = check(database, why);
     if (version < 0)
         return version;
-    /* Rows are short, and a commit writes every page that it touches: small pages sync faster. */
+    /* Rows are short, and a commit writes every page that it touches: small pages sync faster.
+     * Without cache_spill, nothing is written before a commit. */
     error = database_execute(database, "PRAGMA page_size=1024; PRAGMA journal_mode=WAL;"
                                        "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
-                                       "PRAGMA foreign_keys=ON");
+                                       "PRAGMA foreign_keys=ON; PRAGMA cache_spill=OFF");
     database->durable = true;
     if (error)
         return database_refuse_write(database, error, why);
-    return (size_t)version < schema_version ? migrate(database, (size_t)version, why) : 0;
+    database->version = (size_t)version;
+    return database->version < schema_version ? begin_migration(database, why) : 0;
 }
 
 int database_open(struct database *database, const char *path, struct refusal *why)
@@ -149,10 +149,12 @@ int database_open(struct database *database, const char *path, struct refusal *w
     return error ? error : connect(database, path, why);
 }
 
-int database_accept(struct database *database, struct refusal *why)
+void database_accept(struct database *database)
 {
+    struct refusal unused;
     sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-    return sqlite3_get_autocommit(database->sqlite) ? 0 : database_commit(database, why);
+    if (database->version < schema_version)
+        (void)database_commit(database, &unused);
 }
 
 void database_close(struct database *database)

@@ -120,7 +120,8 @@ struct tree {
      * for MISUSE_GONE and MISUSE_MKDIR it is NULL. */
     int (*explain)(void *context, enum misuse misuse, const struct node *node, const char *name,
                    struct refusal *why);
-    /* A caller gets only an errno, so the tree keeps the sentence. `node` may be NULL. */
+    /* A caller gets only an errno, so the tree keeps the sentence. `node` may be NULL, or
+     * without an object. */
     void (*refused)(void *context, uid_t uid, const struct node *node, const char *about,
                     const struct refusal *why);
 };

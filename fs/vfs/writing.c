@@ -111,11 +111,9 @@ int writing_serve(struct vfs *vfs, struct handle *handle, const struct fuse_ctx 
         }
     }
     handle_store_save(vfs->store, handle);
-    struct node node;
     if (error)
-        tree->refused(tree->context, handle->caller.identity.uid,
-                      node_find(tree, handle->node, &node) ? &node : NULL, write.command.about,
-                      &why);
+        tree->refused(tree->context, handle->caller.identity.uid, &write.command.node,
+                      write.command.about, &why);
     tree->catch_up(tree->context);
     return error;
 }

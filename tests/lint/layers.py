@@ -72,7 +72,9 @@ def faults(build):
 
     for source in sources:
         for header in re.findall(r'#include "(.*/.*)"', source.read_text()):
-            if misplaced(source, Path(header), levels):
+            if Path(header) not in sources:
+                yield f"{source} includes {header}, which is no path from the top of the tree"
+            elif misplaced(source, Path(header), levels):
                 yield f"{source} includes {header}"
 
     objects = {source: build / source.with_suffix(".o") for source in sources if source.suffix == ".c"}

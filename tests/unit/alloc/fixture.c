@@ -59,8 +59,7 @@ static int prepare(void *context, const struct session *current, struct session 
                    struct refusal *why)
 {
     struct fixture *fixture = context;
-    if (fixture->prepare_error &&
-        (!fixture->refused_id || strcmp(next->id, fixture->refused_id) == 0))
+    if (fixture->prepare_error && (!fixture->refused_id || strstr(next->id, fixture->refused_id)))
         return REFUSE(why, -fixture->prepare_error, "the hook refuses");
     fixture->open_prepares++;
     return 0;

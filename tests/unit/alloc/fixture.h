@@ -29,7 +29,7 @@ struct fixture {
     int run_error;
 
     int prepare_error;      /* what the prepare hook returns */
-    const char *refused_id; /* if set, only for this session */
+    const char *refused_id; /* if set, only for the ids that contain it */
     unsigned open_prepares, abandons;
     struct effect observer; /* a test's own, from the next start on */
 

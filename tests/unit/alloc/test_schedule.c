@@ -96,9 +96,12 @@ static void a_batch_that_cannot_be_written_is_dropped_whole(void **state)
 
 static void a_grant_that_an_effect_refuses_does_not_stop_the_others(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
-    assert_ok(ask(host, ALICE, "running gpus=2"));
+    /* The quota lets each pass try only one of Bob's. */
+    struct fixture *host = fixture_start(state, 4, "[user 1002]\ngpus = 1");
+    assert_ok(ask(host, ALICE, "running gpus=4"));
     assert_ok(ask(host, BOB, "unlucky on=0 wait"));
+    assert_ok(ask(host, BOB, "unlucky2 on=2 wait"));
+    assert_ok(ask(host, BOB, "unlucky3 on=3 wait"));
     assert_ok(ask(host, CAROL, "lucky on=1 wait"));
     host->prepare_error = -EIO;
     host->refused_id = "unlucky";
