@@ -149,7 +149,7 @@ void mount_stop(struct mount *mount, const char *given_path, bool hand_over)
     free(mount->request.mem);
     if (hand_over && mount->is_kept) {
         /* libfuse cannot free a session without unmounting it. This tells leak checkers so. */
-        static __attribute__((used)) struct fuse_session *kept_until_exit;
+        static __attribute__((used, unused)) struct fuse_session *kept_until_exit;
         kept_until_exit = mount->session;
         return;
     }
