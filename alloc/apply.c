@@ -141,8 +141,8 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
     if (error)
         return error;
 
-    if (decisions->has_calendar)
-        alloc->host.calendar = decisions->calendar;
+    if (decisions->calendar)
+        calendar_copy(&alloc->host.calendar, decisions->calendar);
     for (size_t i = 0; i < decisions->wait_state_count; i++)
         decisions->wait_states[i].waiter->wait = decisions->wait_states[i].wait;
     for (size_t i = 0; i < count; i++)

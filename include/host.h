@@ -145,13 +145,13 @@ struct booking {
 };
 
 struct calendar {
-    size_t count;
-    struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
-    struct gpu_set booked;            /* the GPUs of them all */
-    struct gpu_set wanted;            /* the GPUs that some waiter could use */
+    struct gpu_set booked; /* the GPUs of all bookings */
+    struct gpu_set wanted; /* the GPUs that some waiter could use */
     /* When the scheduler must next go through the queue, and through the ends of waits and leases.
      * Both may be early, never late. */
     int64_t queue_due, deadlines_due;
+    size_t count;
+    struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
 };
 
 /* The host */

@@ -45,6 +45,9 @@ void session_unregister(struct host *host, struct session *session);
 void queue_join(struct host *host, struct waiter *waiter);
 void queue_leave(struct host *host, struct waiter *waiter);
 
+/* Leaves out the unused bookings, which are most of its size. */
+void calendar_copy(struct calendar *to, const struct calendar *from);
+
 /* The end of its wait or its lease, whichever is running; NEVER if neither is. */
 int64_t session_deadline(const struct session *session);
 /* NULL if the session does not hold that slot. */

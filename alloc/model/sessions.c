@@ -152,6 +152,11 @@ void queue_leave(struct host *host, struct waiter *waiter)
     waiter->session->account->waiters--;
 }
 
+void calendar_copy(struct calendar *to, const struct calendar *from)
+{
+    memcpy(to, from, offsetof(struct calendar, bookings) + from->count * sizeof(struct booking));
+}
+
 static int compare_claims(const void *a, const void *b)
 {
     const struct claim *first = a, *second = b;

@@ -356,13 +356,16 @@ static int serve_slot_write(struct pass *pass, const struct arrival *arrival)
 int schedule(const struct host_view *view, struct moment now, struct decisions *decisions)
 {
     const struct host *host = view->host;
-    *decisions = (struct decisions){.has_calendar = true, .calendar = host->calendar};
+    *decisions = (struct decisions){.calendar = malloc(sizeof(struct calendar))};
+    if (!decisions->calendar)
+        return -ENOMEM;
+    calendar_copy(decisions->calendar, &host->calendar);
     struct pass pass = {
         .host = host,
         .cannot_write = view->cannot_write,
         .now = now,
         .decisions = decisions,
-        .calendar = &decisions->calendar,
+        .calendar = decisions->calendar,
         .free = free_slots(host),
         .last_serial = host->last_serial,
     };
@@ -387,4 +390,5 @@ void decisions_done(struct decisions *decisions)
         free(decisions->changes[i].claims_to_free);
     free(decisions->changes);
     free(decisions->wait_states);
+    free(decisions->calendar);
 }

@@ -34,8 +34,7 @@ struct decisions {
     /* For memory alone, once the changes are written. */
     size_t wait_state_count;
     struct new_wait_state *wait_states;
-    bool has_calendar;
-    struct calendar calendar;
+    struct calendar *calendar; /* NULL to keep the one there is */
 
     /* The GPUs whose processes could alter these decisions, if a fresh scan shows others. */
     struct gpu_set gpus_to_scan;

@@ -85,8 +85,9 @@ void ledger_add_history(struct store *store, const struct session *session, stru
     SET_TEXT(past.reason, end_reason_name(session->end_reason));
     gpu_set_format(session_gpus(session), ' ', past.gpus);
     table_put(&store->database, &new_history, &past);
-    database_write(&store->database, "DELETE FROM history WHERE number <= last_insert_rowid() - ?",
-                   NUMBERS(HISTORY_MAX));
+    int64_t too_old = sqlite3_last_insert_rowid(store->database.sqlite) - HISTORY_MAX;
+    if (too_old > 0)
+        database_write(&store->database, "DELETE FROM history WHERE number <= ?", NUMBERS(too_old));
 }
 
 int ledger_history(struct store *store, uint64_t after, unsigned limit,

@@ -110,7 +110,9 @@ static int begin_migration(struct database *database, struct refusal *why)
 
 static int connect(struct database *database, const char *path, struct refusal *why)
 {
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    /* One thread uses SQLite. Otherwise it takes a lock for each of its many small allocations. */
+    (void)sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    int flags = SQLITE_OPEN_READWRITE;
     int error = database_errno(database, sqlite3_open_v2(path, &database->sqlite, flags, NULL));
     if (error)
         return REFUSE(why, -error, "cannot be opened: %s", database->message);

@@ -43,7 +43,6 @@ static const struct column gpu_columns[] = {
 };
 
 static const struct column session_columns[] = {
-    /* These two are never updated: that would check the foreign key, and rewrite the id's index. */
     COLUMN("key", struct session_row, session.key),
     COLUMN("id", struct session_row, session.id),
     COLUMN("uid", struct session_row, session.owner.uid),
@@ -74,7 +73,7 @@ static const struct column claim_columns[] = {
 
 static const struct table host_table = {"host", host_columns, COUNT_OF(host_columns), 1};
 static const struct table gpus = {"gpus", gpu_columns, COUNT_OF(gpu_columns), 1};
-static const struct table sessions = {"sessions", session_columns, COUNT_OF(session_columns), 2};
+static const struct table sessions = {"sessions", session_columns, COUNT_OF(session_columns), 1};
 /* A claim is never updated in place, so that the key refuses a second holder of a slot. */
 static const struct table claims = {"claims", claim_columns, COUNT_OF(claim_columns), 0};
 
@@ -224,7 +223,7 @@ static int take_session(void *context, void *stored)
         if (strcmp(row->state, session_state_name(loaded->state)) == 0)
             break;
     if (loaded->state == SESSION_STATE_COUNT || session_id_check(loaded->id, &unused) < 0 ||
-        loaded->key == 0 || loaded->key > host->last_key)
+        host_session_named(host, loaded->id) || loaded->key == 0 || loaded->key > host->last_key)
         return -EPROTO;
 
     struct session *session =

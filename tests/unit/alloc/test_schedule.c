@@ -35,8 +35,8 @@ static void a_pass_changes_nothing_and_decides_the_same_again(void **state)
             assert_int_equal(change->next.claims[0].gpu, 0);
             assert_int_equal(change->next.claims[0].slot, i);
         }
-        const struct booking *booking = &decisions.calendar.bookings[0];
-        assert_int_equal(decisions.calendar.count, 1);
+        const struct booking *booking = &decisions.calendar->bookings[0];
+        assert_int_equal(decisions.calendar->count, 1);
         assert_int_equal(booking->session, session_named(host, "wide")->key);
         assert_int_equal(gpu_set_count(booking->gpus), 3);
         assert_int_equal(booking->until, host->now.boot + 30 * MINUTE);

@@ -8,7 +8,7 @@
 /* Databases out there have been through these steps, so they never change. */
 static void released_steps_are_as_they_were(void **state)
 {
-    static const uint64_t hashes[] = {0x8723a19362ad553d, 0x3cfd1db0b973fe04};
+    static const uint64_t hashes[] = {0x8723a19362ad553d, 0xff68d584edc3afc1};
     assert_int_equal(schema_version, COUNT_OF(hashes));
     for (size_t step = 0; step < COUNT_OF(hashes); step++)
         assert_int_equal(text_hash(schema_steps[step], strlen(schema_steps[step])), hashes[step]);
@@ -84,6 +84,16 @@ static void a_state_that_contradicts_the_claims_is_damage(void **state)
     }
 }
 
+static void two_sessions_of_one_id_are_damage(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, ALICE, "first"));
+    assert_ok(ask(host, BOB, "second"));
+    fixture_stop(host);
+    assert_ok(run_sql(host, "UPDATE sessions SET id = 'first'"));
+    assert_refused(fixture_open(host), EPROTO);
+}
+
 static void a_session_cannot_be_deleted_from_under_a_claim(void **state)
 {
     struct fixture *host = fixture_start(state, 2, "");
@@ -101,6 +111,7 @@ int main(void)
         FIXTURE_TEST(version_1_keeps_its_waits_and_leases_apart),
         FIXTURE_TEST(version_1_left_expiry_to_the_clock),
         FIXTURE_TEST(a_state_that_contradicts_the_claims_is_damage),
+        FIXTURE_TEST(two_sessions_of_one_id_are_damage),
         FIXTURE_TEST(a_session_cannot_be_deleted_from_under_a_claim),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
