@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#define BLANKS " \t\r"
+#define TRIMMED " \t\r"
 
 struct write {
     const char *data;
@@ -18,7 +18,7 @@ static int take(void *context, char *line, struct refusal *why)
     struct write *write = context;
     size_t length = strlen(line);
     assert(!write->refused && !write->undone && !strchr(line, '\n'));
-    assert(length == 0 || (!strchr(BLANKS, *line) && !strchr(BLANKS, line[length - 1])));
+    assert(length == 0 || (!strchr(TRIMMED, *line) && !strchr(TRIMMED, line[length - 1])));
     assert(length > 0 ? memmem(write->data, write->size, line, length) != NULL : !write->taken);
     write->taken++;
     write->refused = length == 0 || *line == '!';
