@@ -106,10 +106,7 @@ static bool would_fit(const struct host *host, const struct demand *demand, stru
 static struct gpu_set gpus_in_the_way(const struct host *host, const struct demand *demand,
                                       const struct plan *plan)
 {
-    struct gpu_set with_room = {0};
-    FOR_EACH_GPU(number, plan->possible)
-        if (host->gpus[number]->used < host->gpus[number]->slot_count)
-            gpu_set_add(&with_room, number);
+    struct gpu_set with_room = gpus_with_room(host, plan->possible);
     struct gpu_set in_service = gpu_set_minus(with_room, host->suspended);
     if (gpu_set_empty(plan->serviceable))
         return gpu_set_and(plan->possible, host->suspended);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,11 @@ static inline struct moment moment_now(void)
 
 /* For the comparison functions of qsort() and tsearch(). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline bool has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* Fills a char array, cutting what does not fit. */
 #define SET_TEXT(array, text) ((void)snprintf(array, sizeof(array), "%s", text))

@@ -94,8 +94,7 @@ static inline const struct gpu_variable *gpu_variable_find(const char *assignmen
 static inline bool gpu_variable_is_reserved(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variables[i].condition != SET_FOR_SHARES &&
-            strncmp(name, gpu_variables[i].name, strlen(gpu_variables[i].name)) == 0)
+        if (gpu_variables[i].condition != SET_FOR_SHARES && has_prefix(name, gpu_variables[i].name))
             return true;
-    return strncmp(name, "GPUFS_", strlen("GPUFS_")) == 0;
+    return has_prefix(name, "GPUFS_");
 }

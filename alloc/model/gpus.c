@@ -195,13 +195,18 @@ struct gpu_set host_listed_gpus(const struct host *host)
     return listed;
 }
 
+struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among)
+{
+    struct gpu_set with_room = {0};
+    FOR_EACH_GPU(number, gpu_set_and(among, host->known))
+        if (host->gpus[number]->used < host->gpus[number]->slot_count)
+            gpu_set_add(&with_room, number);
+    return with_room;
+}
+
 struct gpu_set host_held_back_gpus(const struct host *host)
 {
-    struct gpu_set held_back = {0};
-    FOR_EACH_GPU(number, gpu_set_and(host->calendar.booked, gpu_set_minus(host->known, host->busy)))
-        if (host->gpus[number]->used < host->gpus[number]->slot_count)
-            gpu_set_add(&held_back, number);
-    return held_back;
+    return gpus_with_room(host, gpu_set_minus(host->calendar.booked, host->busy));
 }
 
 enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu)

@@ -20,6 +20,8 @@ void gpus_refresh(struct host *host);
 void gpu_replace_processes(struct host *host, struct gpu *gpu, struct process_list list);
 void gpu_occupy(struct host *host, struct session *session, const struct claim *claim);
 void gpu_vacate(struct host *host, struct session *session, const struct claim *claim);
+/* Those that have a free slot. */
+struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among);
 
 /* What one slot counts towards a quota, in billionths of a card. */
 uint32_t gpu_slot_weight(const struct gpu *gpu);

@@ -61,13 +61,13 @@ static bool take_decimal(const char **text, struct decimal *number)
 /* Returns the unit's factor, or 0. */
 static uint64_t take_unit(const char **text, const struct unit *units)
 {
-    const char *at = *text + strspn(*text, " \t");
+    const char *at = *text + strspn(*text, BLANKS);
     int length = 0;
     while (length < 12 && isalpha((unsigned char)at[length]))
         length++;
     char name[16];
     (void)snprintf(name, sizeof(name), " %.*s ", length, at);
-    *text = at + length + strspn(at + length, " \t");
+    *text = at + length + strspn(at + length, BLANKS);
     while (units->names && !strcasestr(units->names, name))
         units++;
     return units->factor;

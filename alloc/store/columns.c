@@ -57,9 +57,9 @@ static char *compose(const struct table *table, const char *clauses)
     sqlite3_str_appendall(sql, ") VALUES (");
     list_columns(sql, table, 0, "?");
     sqlite3_str_appendall(sql, ")");
-    if (table->updated_from > 0) {
+    if (table->is_updated) {
         sqlite3_str_appendf(sql, " ON CONFLICT (%s) DO UPDATE SET ", table->columns[0].name);
-        list_columns(sql, table, table->updated_from, "%s = excluded.%s");
+        list_columns(sql, table, 1, "%s = excluded.%s");
     }
     return sqlite3_str_finish(sql);
 }

@@ -27,9 +27,8 @@ struct table {
     const char *name;
     const struct column *columns;
     size_t count;
-    /* If a row with the same first column exists, the columns from this one on are updated. With 0
-     * nothing is, and the schema refuses the new row. */
-    size_t updated_from;
+    /* Whether a row replaces one with the same first column. If not, the schema refuses it. */
+    bool is_updated;
 };
 
 /* Inside a transaction, as database_write(). */

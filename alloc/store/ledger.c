@@ -24,11 +24,11 @@ static const struct column usage_columns[] = {
     COLUMN("gpu_seconds", struct monthly_use, gpu_seconds),
 };
 
-static const struct table history = {"history", history_columns, COUNT_OF(history_columns), 0};
+static const struct table history = {"history", history_columns, COUNT_OF(history_columns), false};
 /* Without its number, which SQLite gives. */
 static const struct table new_history = {"history", history_columns + 1,
-                                         COUNT_OF(history_columns) - 1, 0};
-static const struct table usage = {"usage", usage_columns, COUNT_OF(usage_columns), 0};
+                                         COUNT_OF(history_columns) - 1, false};
+static const struct table usage = {"usage", usage_columns, COUNT_OF(usage_columns), false};
 
 /* Returns the month of a wall time, as 202612, and when it ends. */
 static int month_of(int64_t wall, int64_t *end)
@@ -57,6 +57,7 @@ static double split_by_month(const struct claim *claim, uid_t uid, struct moment
     return total;
 }
 
+/* Parameters are integers, so the seconds are passed as nanoseconds. */
 static int charge_month(void *database, void *row)
 {
     const struct monthly_use *use = row;

@@ -71,11 +71,11 @@ static const struct column claim_columns[] = {
     COLUMN("asked_pid", struct claim_row, claim.asked_pid),
 };
 
-static const struct table host_table = {"host", host_columns, COUNT_OF(host_columns), 1};
-static const struct table gpus = {"gpus", gpu_columns, COUNT_OF(gpu_columns), 1};
-static const struct table sessions = {"sessions", session_columns, COUNT_OF(session_columns), 1};
+static const struct table host_table = {"host", host_columns, COUNT_OF(host_columns), true};
+static const struct table gpus = {"gpus", gpu_columns, COUNT_OF(gpu_columns), true};
+static const struct table sessions = {"sessions", session_columns, COUNT_OF(session_columns), true};
 /* A claim is never updated in place, so that the key refuses a second holder of a slot. */
-static const struct table claims = {"claims", claim_columns, COUNT_OF(claim_columns), 0};
+static const struct table claims = {"claims", claim_columns, COUNT_OF(claim_columns), false};
 
 /* Writing */
 

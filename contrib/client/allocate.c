@@ -95,9 +95,9 @@ static bool is_env_of(const char *env, const char *id)
         end = strchr(line, '\n');
         if (!end || *line == '=' || !memchr(line, '=', (size_t)(end - line)))
             return false;
-        if (strncmp(line, key, strlen(key)) == 0) {
+        if (has_prefix(line, key)) {
             const char *value = line + strlen(key);
-            names_session = strncmp(value, id, strlen(id)) == 0 && value + strlen(id) == end;
+            names_session = has_prefix(value, id) && value + strlen(id) == end;
         }
     }
     return names_session;

@@ -24,8 +24,7 @@ const char *client_path(char path[CLIENT_PATH_SIZE], const char *format, ...)
 
 bool client_id_is_wellformed(const char *id)
 {
-    size_t length =
-        strspn(id, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.:-");
+    size_t length = strspn(id, LETTERS DIGITS "_.:-");
     return length > 0 && length < SESSION_ID_SIZE && !id[length] && id[0] != '.';
 }
 

@@ -6,7 +6,7 @@
 static bool is_for_everyone(const char *users_file)
 {
     AUTO_FREE char *users = NULL;
-    return client_read(users_file, &users) == 0 && strncmp(users, "*\n", strlen("*\n")) == 0;
+    return client_read(users_file, &users) == 0 && has_prefix(users, "*\n");
 }
 
 static bool may_have_reserved_gpus(void)

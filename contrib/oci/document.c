@@ -20,7 +20,7 @@ static size_t token_length(const char *text)
 
 static bool is_wrapped(const char *token)
 {
-    return strncmp(token, "\"" NUL, strlen("\"" NUL)) == 0;
+    return has_prefix(token, "\"" NUL);
 }
 
 static int wrap_long_integers(const char *text, FILE *out)

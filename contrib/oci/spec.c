@@ -25,7 +25,7 @@ static const char *id_in_mount(const json_t *mount)
         return NULL;
     for (const char *slash = source; (slash = strchr(slash, '/')); slash++)
         if (strspn(slash + 1, "0123456789abcdef") == ID_LENGTH &&
-            strncmp(slash + 1 + ID_LENGTH, "/userdata/", strlen("/userdata/")) == 0)
+            has_prefix(slash + 1 + ID_LENGTH, "/userdata/"))
             return slash + 1;
     return NULL;
 }

@@ -67,8 +67,7 @@ static bool leads_to_granted(const struct copy *copy, const char *name)
         return false;
     const char *nodes = copy->nodes;
     for (char path[PATH_MAX]; next_node(&nodes, path);)
-        if (strncmp(path, DEV, strlen(DEV)) == 0 &&
-            fstatat(copy->old, path + strlen(DEV), &granted, 0) == 0 &&
+        if (has_prefix(path, DEV) && fstatat(copy->old, path + strlen(DEV), &granted, 0) == 0 &&
             granted.st_dev == found.st_dev && granted.st_ino == found.st_ino)
             return true;
     return false;
@@ -138,7 +137,7 @@ static int provide_terminals(const struct copy *copy)
         terminal = ttyname(fd);
     if (mount("devpts", DEV "pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666") < 0)
         return -errno;
-    if (!terminal || strncmp(terminal, DEV "pts/", strlen(DEV "pts/")) != 0)
+    if (!terminal || !has_prefix(terminal, DEV "pts/"))
         return 0;
     return bind_entry(copy, terminal + strlen(DEV), "pty", S_IFCHR);
 }
@@ -202,7 +201,7 @@ static int leave_old_dev(void)
 {
     char folder[PATH_MAX];
     if (!getcwd(folder, sizeof(folder)) ||
-        (strcmp(folder, "/dev") != 0 && strncmp(folder, "/dev/", strlen("/dev/")) != 0))
+        (strcmp(folder, "/dev") != 0 && !has_prefix(folder, "/dev/")))
         return 0;
     if (chdir(folder) == 0)
         return 0;

@@ -77,7 +77,7 @@ static long take_number(const char **text)
 
 static bool take_text(const char **text, const char *expected)
 {
-    bool found = strncmp(*text, expected, strlen(expected)) == 0;
+    bool found = has_prefix(*text, expected);
     *text += found ? strlen(expected) : 0;
     return found;
 }

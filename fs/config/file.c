@@ -11,7 +11,7 @@ enum { LINES_MAX = 10000 };
 /* Cuts off the next line, which ends at LF, CR LF or CR. The last one sets *rest to NULL. */
 static char *next_line(char **rest)
 {
-    bool has_cr_lf = strncmp(*rest + strcspn(*rest, "\r\n"), "\r\n", 2) == 0;
+    bool has_cr_lf = has_prefix(*rest + strcspn(*rest, "\r\n"), "\r\n");
     char *line = strsep(rest, "\r\n");
     if (has_cr_lf)
         ++*rest;

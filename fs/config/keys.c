@@ -172,7 +172,7 @@ static int take_env(const struct assignment *a)
                       name);
     if (gpu_variable_is_reserved(name))
         return REFUSE(a->why, EINVAL, "gpufs sets %s itself%s", name,
-                      strncmp(name, "HSA", 3) == 0 ? "; use the key hsa_override" : "");
+                      has_prefix(name, "HSA") ? "; use the key hsa_override" : "");
     for (size_t i = 0; i < rule->variable_count; i++)
         if (strcmp(rule->variables[i].name, name) == 0 &&
             strcmp(rule->variables[i].value, value) != 0)

@@ -75,7 +75,7 @@ static int enter_user(struct parser *parser, const char *name)
 int config_enter_section(struct parser *parser, char *header)
 {
     char *name = text_trim(header);
-    const char *kind = strsep(&name, " \t");
+    const char *kind = strsep(&name, BLANKS);
     if (strcasecmp(kind, "gpu") == 0 && name)
         return enter_gpu(parser, text_trim(name));
     if (strcasecmp(kind, "user") == 0 && name)

@@ -122,7 +122,7 @@ int write_ctl(struct command *command, char *line, struct refusal *why)
     unsigned number = gpu->number;
     if (!asker.who.admin)
         return REFUSE(why, EPERM, "only an admin may write to ctl");
-    const char *verb = strsep(&line, " \t");
+    const char *verb = strsep(&line, BLANKS);
     const char *reason = line ? text_trim(line) : "";
     int error;
     if (strcasecmp(verb, "drain") == 0) {

@@ -139,7 +139,7 @@ static int release(struct command *command, const char *id, struct refusal *why)
 
 int write_release(struct command *command, char *line, struct refusal *why)
 {
-    if (strpbrk(line, " \t"))
+    if (strpbrk(line, BLANKS))
         return REFUSE(why, EINVAL, "release takes one session id on each line, and no other word");
     int error = session_id_check(line, why);
     return error ? error : release(command, line, why);

@@ -48,7 +48,7 @@ int write_lease(struct command *command, char *line, struct refusal *why)
     bool is_none = strcasecmp(line, "none") == 0;
     /* The file reads as seconds, so here a bare number has a unit. */
     char time[WRITE_SIZE_LIMIT + 1];
-    (void)snprintf(time, sizeof(time), "%s%s", line, line[strspn(line, "0123456789")] ? "" : "s");
+    (void)snprintf(time, sizeof(time), "%s%s", line, line[strspn(line, DIGITS)] ? "" : "s");
     int64_t lease = 0;
     int error = is_none ? 0 : parse_duration("lease", time, &lease, why);
     if (error)

@@ -112,7 +112,7 @@ struct effect cdi_effect(struct cdi *cdi)
 static bool is_leftover(const struct cdi *cdi, const char *name)
 {
     size_t length = strlen(name), frame = strlen(PREFIX SUFFIX);
-    if (length <= frame || strncmp(name, PREFIX, strlen(PREFIX)) != 0 ||
+    if (length <= frame || !has_prefix(name, PREFIX) ||
         strcmp(name + length - strlen(SUFFIX), SUFFIX) != 0)
         return strcmp(name, TEMPORARY) == 0;
     char id[NAME_MAX + 1];

@@ -69,7 +69,7 @@ char *text_trim(char *text)
 
 char *text_skip_bom(char *text)
 {
-    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+    return has_prefix(text, "\xef\xbb\xbf") ? text + 3 : text;
 }
 
 uint64_t text_hash(const char *bytes, size_t size)

@@ -35,7 +35,7 @@ void folder_operations_add(struct fuse_lowlevel_ops *operations);
 
 /* Takes the content if the handle has none. Returns 0, -EAGAIN if that must wait, -ENODEV if the
  * file is gone, or the file's own error. */
-int reading_load(const struct vfs *vfs, struct handle *handle, struct refusal *why);
+int reading_load(struct handle *handle, struct refusal *why);
 /* Both answer `request`, now or later. */
 void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t offset,
                    bool may_block);

@@ -42,7 +42,7 @@ static void continue_open(struct vfs *vfs, struct handle *handle)
 {
     fuse_req_t request = handle->pending_open;
     struct refusal why;
-    int error = reading_load(vfs, handle, &why);
+    int error = reading_load(handle, &why);
     if (error == -EAGAIN)
         return;
     handle->pending_open = NULL;

@@ -11,26 +11,31 @@ struct blocked_read {
     off_t offset;
 };
 
-/* Renders the content, or the piece of a stream at `cursor`. */
-static int take_content(const struct vfs *vfs, struct handle *handle, uint64_t cursor,
-                        struct refusal *why)
+static const struct file *file_of(const struct handle *handle)
 {
-    const struct file *file = node_file(&vfs->tree, handle->node);
+    return node_file(&handle->vfs->tree, handle->node);
+}
+
+/* Renders the content, or the piece of a stream at `cursor`. */
+static int take_content(struct handle *handle, uint64_t cursor, struct refusal *why)
+{
+    const struct tree *tree = &handle->vfs->tree;
+    const struct file *file = file_of(handle);
     uint64_t next_cursor = cursor;
-    struct view view = {vfs->tree.context,
+    struct view view = {tree->context,
                         .reader = handle->caller.identity.uid,
                         .reader_thread = handle->opener,
                         .handle = handle,
                         .why = why,
                         .cursor = &next_cursor};
-    if (!node_find(&vfs->tree, handle->node, &view.node))
+    if (!node_find(tree, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
     if (file->ready && !handle->first_tried)
         handle->first_tried = moment_now().boot;
     if (file->ready && !file->ready(&view))
         return -EAGAIN;
     struct text content;
-    int error = node_render(&vfs->tree, &view, &content);
+    int error = node_render(tree, &view, &content);
     if (!error)
         error = handle_set_content(handle, content.bytes, content.size, why);
     if (error)
@@ -42,41 +47,43 @@ static int take_content(const struct vfs *vfs, struct handle *handle, uint64_t c
 }
 
 /* Pieces follow the reader's offset, so that a read which is delivered twice skips nothing. */
-static int advance_stream(const struct vfs *vfs, struct handle *handle, struct refusal *why)
+static int advance_stream(struct handle *handle, struct refusal *why)
 {
     struct handle_progress *progress = &handle->progress;
-    int error = handle->content ? 0 : take_content(vfs, handle, progress->cursor, why);
+    int error = handle->content ? 0 : take_content(handle, progress->cursor, why);
     while (!error && handle->next_cursor != STREAM_END &&
            handle->next_offset >= progress->start + (off_t)handle->size) {
         off_t end = progress->start + (off_t)handle->size;
-        error = take_content(vfs, handle, handle->next_cursor, why);
+        error = take_content(handle, handle->next_cursor, why);
         if (!error)
             progress->start = end;
     }
     return error;
 }
 
-int reading_load(const struct vfs *vfs, struct handle *handle, struct refusal *why)
+int reading_load(struct handle *handle, struct refusal *why)
 {
     struct node node;
     if (handle->progress.read_error)
         return REFUSE(why, -handle->progress.read_error, "what the file waited for has ended");
-    if (node_file(&handle->vfs->tree, handle->node)->flags & FILE_STREAM)
-        return advance_stream(vfs, handle, why);
+    if (file_of(handle)->flags & FILE_STREAM)
+        return advance_stream(handle, why);
     if (!handle->content)
-        return take_content(vfs, handle, 0, why);
-    return node_find(&vfs->tree, handle->node, &node) ? 0 : REFUSE(why, ENODEV, "the file is gone");
+        return take_content(handle, 0, why);
+    return node_find(&handle->vfs->tree, handle->node, &node)
+               ? 0
+               : REFUSE(why, ENODEV, "the file is gone");
 }
 
-static int load_for_read(const struct vfs *vfs, struct handle *handle, off_t offset)
+static int load_for_read(struct handle *handle, off_t offset)
 {
     struct handle_progress *progress = &handle->progress;
     struct refusal unused;
     handle->next_offset = offset;
-    if (node_file(&handle->vfs->tree, handle->node)->flags & FILE_STREAM) {
+    if (file_of(handle)->flags & FILE_STREAM) {
         if (progress->start < 0)
             progress->start = offset;
-        return offset < progress->start ? -ESPIPE : reading_load(vfs, handle, &unused);
+        return offset < progress->start ? -ESPIPE : reading_load(handle, &unused);
     }
     /* A caller that wrote and then went back to the start wants the content from its start. */
     if (offset < progress->start)
@@ -87,7 +94,7 @@ static int load_for_read(const struct vfs *vfs, struct handle *handle, off_t off
     /* The rest of what an earlier daemon began to give must be of the same content. */
     bool is_resumed = !handle->content && progress->size > 0 && offset > progress->start;
     uint64_t former_hash = progress->hash;
-    int error = reading_load(vfs, handle, &unused);
+    int error = reading_load(handle, &unused);
     if (!error && is_resumed && progress->hash != former_hash)
         error = progress->read_error = -ESTALE;
     return error;
@@ -96,11 +103,10 @@ static int load_for_read(const struct vfs *vfs, struct handle *handle, off_t off
 /* Returns false, without an answer, if the read must wait. */
 static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    const struct vfs *vfs = fuse_req_userdata(request);
-    int error = load_for_read(vfs, handle, offset);
+    int error = load_for_read(handle, offset);
     if (error == -EAGAIN)
         return false;
-    handle_store_save(vfs->store, handle);
+    handle_store_save(handle->vfs->store, handle);
     size_t skipped = MIN((size_t)(offset - handle->progress.start), handle->size);
     size = MIN(size, handle->size - skipped);
     if (error) {
@@ -152,7 +158,7 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
         return;
     /* The brief wait for a file to be ready is like that for a disk, which O_NONBLOCK does not
      * skip. */
-    may_block |= !(node_file(&handle->vfs->tree, handle->node)->flags & FILE_BLOCKS);
+    may_block |= !(file_of(handle)->flags & FILE_BLOCKS);
     int error = may_block ? block(handle, request, size, offset) : -EAGAIN;
     if (error)
         fuse_reply_err(request, -error);
@@ -167,16 +173,15 @@ static void set_poller(struct handle *handle, struct fuse_pollhandle *poll)
 
 void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhandle *poll)
 {
-    const struct vfs *vfs = fuse_req_userdata(request);
     struct refusal unused;
     if (poll) {
         set_poller(handle, poll);
-        handle->progress.poll_key = vfs->request.poll_key;
+        handle->progress.poll_key = handle->vfs->request.poll_key;
     }
     /* Until its first read, a resumed stream does not know where it is, and has news anyway. */
-    bool must_wait = node_file(&handle->vfs->tree, handle->node)->flags & FILE_BLOCKS &&
-                     handle->progress.start >= 0 && reading_load(vfs, handle, &unused) == -EAGAIN;
-    handle_store_save(vfs->store, handle);
+    bool must_wait = file_of(handle)->flags & FILE_BLOCKS && handle->progress.start >= 0 &&
+                     reading_load(handle, &unused) == -EAGAIN;
+    handle_store_save(handle->vfs->store, handle);
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));
 }
 

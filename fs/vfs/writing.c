@@ -60,7 +60,7 @@ static int take_line(void *context, char *line, struct refusal *why)
     write->lines_taken++;
     if (was_carried_out(write)) {
         /* The answer still needs to know what the line was about, which its first word tells. */
-        SET_TEXT(write->command.about, strsep(&line, " \t"));
+        SET_TEXT(write->command.about, strsep(&line, BLANKS));
         return 0;
     }
     int error = carry_out(write, line, why);

@@ -10,7 +10,7 @@ static bool take_column(const char **cursor, uint64_t wanted)
     uint64_t number;
     if (!cursor_take_digits(cursor, 16, &number) || number != wanted || **cursor != ',')
         return false;
-    *cursor += 1 + strspn(*cursor + 1, " \t");
+    *cursor += 1 + strspn(*cursor + 1, BLANKS);
     return true;
 }
 

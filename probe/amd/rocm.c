@@ -34,7 +34,7 @@ void amd_find_library(struct shortage *shortage, struct installed_runtimes *inst
     char *version = installed->rocm_version;
     if (sysfs_has_type(NULL, path, S_IFREG))
         sysfs_read_line(shortage, path, version, sizeof(installed->rocm_version));
-    version[strspn(version, "0123456789.")] = '\0';
+    version[strspn(version, DIGITS ".")] = '\0';
 }
 
 void amd_check_support(const struct device *device, struct gpu_runtimes *runtimes)

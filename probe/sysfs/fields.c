@@ -6,7 +6,7 @@
 
 static const char *skip_blanks(const char *text)
 {
-    return text + strspn(text, " \t");
+    return text + strspn(text, BLANKS);
 }
 
 static bool ends_word(char character)

@@ -4,13 +4,6 @@
 
 #include "basics.h"
 
-#include <stdbool.h>
-
-static inline bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 /* Reads unsigned digits of base 10, or of base 16 with or without "0x", and moves *cursor past
  * them. Returns false, and changes nothing, if there are none or they overflow. */
 bool cursor_take_digits(const char **cursor, int base, uint64_t *number);

@@ -7,21 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from measure import wait_until
+from slurm_settings import COMMON_SETTINGS
 
-SLURM_CONF = """\
+SLURM_CONF = COMMON_SETTINGS + """\
 ClusterName=bench
-SlurmctldHost=localhost
-SlurmUser=root
 StateSaveLocation={folder}
 SlurmdSpoolDir={folder}
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-MailProg=/bin/true
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
 GresTypes=gpu
 NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 Gres=gpu:8
 PartitionName=all Nodes=ALL Default=YES

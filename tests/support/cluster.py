@@ -16,25 +16,16 @@ import pytest
 
 import hosts
 from harness import PATIENCE, REPOSITORY, Gpufs, eventually
+from slurm_settings import COMMON_SETTINGS
 
 TESTS = REPOSITORY / "tests"
 PYTHON = f"env PYTHONPATH={TESTS}/support:{TESTS}/support/doubles {sys.executable} -B"
 
-SLURM_CONF = """\
+SLURM_CONF = COMMON_SETTINGS + """\
 ClusterName=lab
-SlurmctldHost=localhost
-SlurmUser=root
 StateSaveLocation=/var/lib/slurm
 SlurmdSpoolDir=/var/lib/slurm-%n
 SlurmdPidFile=/run/slurmd-%n.pid
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-MailProg=/bin/true
-SlurmdParameters=config_overrides
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
-SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
 GresTypes=gpu,shard
 Prolog={hook}
 Epilog={hook}

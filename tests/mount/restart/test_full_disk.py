@@ -6,7 +6,6 @@ import signal
 
 import pytest
 
-import sandbox
 from asking import ask, await_end, blocked_reader, granted, state, waits_for
 from harness import PATIENCE, eventually, outcome
 
@@ -16,17 +15,12 @@ REPORTS = ["status", "status.json", "queue", "history", "usage", "metrics", "err
 
 
 @pytest.fixture
-def mount(gpufs):
+def mount(gpufs, small_disk):
     """GPU 0 is held by `job`, and `past` is history."""
-    disk = gpufs.folder / "disk"
-    disk.mkdir()
-    sandbox.tmpfs(disk, "size=1m")
-    gpufs.state = disk / "state.db"
     gpufs.start("--simulate", 4)
     assert ask(gpufs, "past") == [0] and gpufs.write("release", "past") == "ok"
     assert ask(gpufs, "job on=0") == [0]
-    yield gpufs
-    sandbox.detach(disk)
+    return gpufs
 
 
 @contextlib.contextmanager

@@ -3,22 +3,16 @@
 import os
 import select
 import signal
-import subprocess
 
 import pytest
 
 import sandbox
 from asking import ask, await_blocked_read, blocked_reader, release, waiters
-from harness import PATIENCE, REPOSITORY, eventually, is_mounted, outcome, parse_env
-from keeper import EVERY_END, NEEDS_RESEND, RESTART, Keeper
+from compiling import shared_library
+from harness import PATIENCE, eventually, is_mounted, outcome, parse_env
+from keeper import EVERY_END, NEEDS_RESEND, RESTART
 
 pytestmark = [pytest.mark.root, NEEDS_RESEND]
-
-
-@pytest.fixture
-def keeper(gpufs):
-    with Keeper(gpufs) as keeper:
-        yield keeper
 
 
 @pytest.fixture
@@ -237,11 +231,7 @@ def test_a_daemon_that_cannot_start_lets_the_callers_go(keeper, mount, waiting, 
 
 @pytest.fixture(scope="session")
 def old_kernel(scratch):
-    library = scratch / "old-kernel.so"
-    compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE"]
-    source = REPOSITORY / "tests/support/doubles/old_kernel.c"
-    subprocess.run([*compiler, "-o", library, source], check=True)
-    return library
+    return shared_library("old_kernel.c", scratch / "old-kernel.so")
 
 
 @EVERY_END

@@ -13,7 +13,7 @@ import pytest
 from asking import ask, granted, waiters
 from gpu_model import SLOTS, Model, Writer, observe
 from harness import PATIENCE, eventually, outcome, parse_env
-from keeper import NEEDS_RESEND, RESTART, Keeper
+from keeper import NEEDS_RESEND, RESTART
 
 pytestmark = [pytest.mark.root, NEEDS_RESEND]
 
@@ -21,12 +21,6 @@ pytestmark = [pytest.mark.root, NEEDS_RESEND]
 BEFORE_COMMIT, AFTER_COMMIT, BEFORE_REPLY = "pwrite64", "fsync,fdatasync", "writev"
 EVERY_MOMENT = pytest.mark.parametrize("moment", [BEFORE_COMMIT, AFTER_COMMIT, BEFORE_REPLY])
 RANDOM_KILLS = int(os.environ.get("GPUFS_KILLS", 30))
-
-
-@pytest.fixture
-def keeper(gpufs):
-    with Keeper(gpufs) as keeper:
-        yield keeper
 
 
 @pytest.fixture

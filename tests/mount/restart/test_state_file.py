@@ -8,7 +8,6 @@ import sys
 
 import pytest
 
-import sandbox
 from harness import PATIENCE, is_mounted
 
 SLOT = "gpus/2/slots/0"
@@ -140,16 +139,6 @@ def test_a_write_is_synced_before_it_is_answered(mount, path, line):
     mount.write(SLOT, "job1")
     with mount.open(path, "w") as file:
         assert re.fullmatch("r*(w+s+)+r", traced_steps(mount, lambda: file.write(line)))
-
-
-@pytest.fixture
-def small_disk(gpufs):
-    disk = gpufs.folder / "disk"
-    disk.mkdir()
-    sandbox.tmpfs(disk, "size=1m")
-    gpufs.state = disk / "state.db"
-    yield disk
-    sandbox.detach(disk)
 
 
 @pytest.mark.root

@@ -6,7 +6,6 @@ import signal
 
 import pytest
 
-import sandbox
 from asking import ask, granted, release
 from harness import outcome
 from schema_fixtures import FOLDER, HOST, connect, load, version_of, view
@@ -62,27 +61,20 @@ def test_an_old_database_that_is_refused_is_not_migrated(gpufs, statement, cause
     assert (version_of(gpufs.state), gpufs.state.read_bytes()) == (1, before)
 
 
-def test_an_old_database_on_a_full_disk_is_served_and_migrated_once_there_is_room(gpufs):
-    disk = gpufs.folder / "disk"
-    disk.mkdir()
-    sandbox.tmpfs(disk, "size=1m")
-    try:
-        gpufs.state = disk / "state.db"
-        load(1, gpufs.state)
-        # As a crashed daemon would, this keeps the index of SQLite's log in existence.
-        with connect(gpufs.state) as reader:
-            assert reader.execute("PRAGMA user_version").fetchone() == (1,)
-            assert outcome((disk / "filler").write_bytes, bytes(1 << 20)) == "ENOSPC"
-            assert view(gpufs.start(*HOST)) == json.loads((FOLDER / "1.json").read_text())
-            assert gpufs.write("release", "share") == "ENOSPC"
-            assert version_of(gpufs.state) == 1
-            (disk / "filler").unlink()
-            release(gpufs, "share")
-        after = view(gpufs)
-        assert view(gpufs.restart()) == after
-        assert version_of(gpufs.state) == VERSIONS[-1]
-    finally:
-        sandbox.detach(disk)
+def test_an_old_database_on_a_full_disk_is_served_and_migrated_once_there_is_room(gpufs, small_disk):
+    load(1, gpufs.state)
+    # As a crashed daemon would, this keeps the index of SQLite's log in existence.
+    with connect(gpufs.state) as reader:
+        assert reader.execute("PRAGMA user_version").fetchone() == (1,)
+        assert outcome((small_disk / "filler").write_bytes, bytes(1 << 20)) == "ENOSPC"
+        assert view(gpufs.start(*HOST)) == json.loads((FOLDER / "1.json").read_text())
+        assert gpufs.write("release", "share") == "ENOSPC"
+        assert version_of(gpufs.state) == 1
+        (small_disk / "filler").unlink()
+        release(gpufs, "share")
+    after = view(gpufs)
+    assert view(gpufs.restart()) == after
+    assert version_of(gpufs.state) == VERSIONS[-1]
 
 
 def back_up(mount):

@@ -3,10 +3,9 @@
 import contextlib
 import ctypes
 import mmap
-import os
-import subprocess
 import time
-from pathlib import Path
+
+from compiling import shared_library
 
 FAST = 10
 
@@ -19,10 +18,7 @@ class Shared(ctypes.Structure):
 
 def build(folder):
     """Returns the library."""
-    compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE"]
-    source = Path(__file__).with_suffix(".c")
-    subprocess.run([*compiler, "-o", folder / "clock.so", source, "-pthread", "-ldl"], check=True)
-    return folder / "clock.so"
+    return shared_library("clock.c", folder / "clock.so", "-pthread", "-ldl")
 
 
 class Clock:

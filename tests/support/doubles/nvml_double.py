@@ -5,12 +5,10 @@
     double.set(0x10, compute=(pid, 8 * GIB))
 """
 
-import os
-import subprocess
 from pathlib import Path
 
 import hosts
-from harness import REPOSITORY
+from compiling import shared_library
 from hosts import GIB
 
 GPU, SWITCH = 0, 2  # what a link ends at
@@ -22,9 +20,7 @@ CAPABILITIES = "proc/driver/nvidia/capabilities"
 def build(folder, *flags):
     """Returns the new folder that holds the library."""
     folder.mkdir()
-    compiler = [*os.environ.get("CC", "cc").split(), "-shared", "-fPIC", "-D_GNU_SOURCE", *flags]
-    files = ["-Iinclude", "-I.", "-o", folder / "libnvidia-ml.so.1", "tests/support/doubles/nvml.c"]
-    subprocess.run([*compiler, *files], cwd=REPOSITORY, check=True)
+    shared_library("nvml.c", folder / "libnvidia-ml.so.1", *flags)
     return folder
 
 
