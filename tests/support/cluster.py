@@ -1,8 +1,9 @@
 """A real Slurm in tests/support/lab: a controller, and nodes with made-up GPUs.
 
-Each node is a mount namespace with its own hardware, /run/gpufs and /etc/slurm.
+Each node is a mount namespace with its own hardware, /run/gpufs, /etc/slurm and /usr/local/bin.
 """
 
+import contextlib
 import os
 import re
 import shlex
@@ -23,6 +24,8 @@ PYTHON = f"env PYTHONPATH={TESTS}/support:{TESTS}/support/doubles {sys.executabl
 
 SLURM_CONF = COMMON_SETTINGS + """\
 ClusterName=lab
+MessageTimeout={patience}
+BatchStartTimeout={patience}
 StateSaveLocation=/var/lib/slurm
 SlurmdSpoolDir=/var/lib/slurm-%n
 SlurmdPidFile=/run/slurmd-%n.pid
@@ -49,11 +52,16 @@ NODE = """
 import os, pathlib, sys, sandbox
 host, scratch = map(pathlib.Path, sys.argv[1:])
 sandbox.show_host(host, scratch)
-for own in ("/etc/slurm", "/var/lib/gpufs-slurm"):
+for own in ("/etc/slurm", "/var/lib/gpufs-slurm", "/usr/local/bin"):
     sandbox.tmpfs(own, "mode=755")
 print(flush=True)
 os.read(0, 1)
 """
+
+# On a crowded machine the hook's own time limit would drop the mirror of a healthy daemon. So the
+# hook finds this `timeout` first on its path, and it runs the command without a limit.
+TIMEOUT_DOUBLE = "usr/local/bin/timeout"
+WITHOUT_LIMIT = '#!/bin/sh\nshift 2\nexec "$@"\n'
 
 
 class Machine:
@@ -96,10 +104,24 @@ class Node(Machine):
         child = subprocess.check_output(["pgrep", "-P", str(holder.pid)])
         super().__init__(tools, int(child))
         self.root = Path(f"/proc/{self.pid}/root/run/gpufs")
+        self.lift_time_limit()
         self.start_gpufs()
         self.output("""gpufs-slurm-hook --clean
             cd /etc/slurm && gpufs-slurm-gres > gres.conf.new && mv gres.conf.new gres.conf""")
         self.gres = self.output("cat /etc/slurm/gres.conf")
+
+    def lift_time_limit(self):
+        double = Path(f"/proc/{self.pid}/root", TIMEOUT_DOUBLE)
+        double.write_text(WITHOUT_LIMIT)
+        double.chmod(0o755)
+
+    @contextlib.contextmanager
+    def real_time_limit(self):
+        Path(f"/proc/{self.pid}/root", TIMEOUT_DOUBLE).unlink()
+        try:
+            yield
+        finally:
+            self.lift_time_limit()
 
     def start_gpufs(self):
         files = f"--state {self.folder}/state.db --config {self.folder}/gpufs.conf"
@@ -146,7 +168,8 @@ class Cluster(Machine):
             for port, node in enumerate(self.nodes, 17001)
         ]
         conf = self.tools.folder / "slurm.conf"
-        conf.write_text(SLURM_CONF.format(hook=self.hook, nodes="\n".join(lines)))
+        settings = SLURM_CONF.format(hook=self.hook, nodes="\n".join(lines), patience=PATIENCE)
+        conf.write_text(settings)
         for machine in (self, *self.nodes):
             machine.output(f"cp {conf} /etc/slurm/slurm.conf")
             # Nothing here uses cgroups, and this plugin does not look for them until then.

@@ -190,8 +190,9 @@ def test_prolog_gives_up_on_a_daemon_that_hangs(cluster):
     n1 = cluster.nodes[0]
     n1.signal_gpufs("STOP")
     try:
-        prolog = n1.spawn(f"SLURM_SCRIPT_CONTEXT=prolog_slurmd SLURM_JOB_ID=1 {cluster.hook}")
-        assert prolog.wait(PATIENCE) == 0
+        with n1.real_time_limit():
+            prolog = n1.spawn(f"SLURM_SCRIPT_CONTEXT=prolog_slurmd SLURM_JOB_ID=1 {cluster.hook}")
+            assert prolog.wait(PATIENCE) == 0
     finally:
         n1.signal_gpufs("CONT")
 
