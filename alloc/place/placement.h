@@ -18,7 +18,7 @@ struct topology {
  *      the same by type and weight: this leaves the largest well-connected groups whole;
  *   4. the lowest numbers.
  * The answer is exact up to 16 candidates, and for any number whose groups nest; otherwise it comes
- * from a bounded search. Takes up to half a MiB of stack. */
+ * from a bounded search. For one thread only. */
 void place_whole_gpus(const struct topology *topology, size_t wanted, bool *chosen);
 
 /* Compares how well two sets of one size are connected, each given as the topology of just its

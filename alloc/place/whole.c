@@ -219,7 +219,7 @@ static struct gpu_set best_set(const struct graph *graph, unsigned wanted)
 
 void place_whole_gpus(const struct topology *topology, size_t wanted, bool *chosen)
 {
-    struct graph graph;
+    static struct graph graph; /* on the stack, every request would touch all of its pages */
     graph_init(&graph, topology);
     struct gpu_set best = wanted == 1 ? gpu_set_of(cheapest(&graph, graph.alone, no_gpus.members))
                                       : best_set(&graph, (unsigned)wanted);

@@ -112,6 +112,7 @@ static int connect(struct database *database, const char *path, struct refusal *
 {
     /* One thread uses SQLite. Otherwise it takes a lock for each of its many small allocations. */
     (void)sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     int flags = SQLITE_OPEN_READWRITE;
     int error = database_errno(database, sqlite3_open_v2(path, &database->sqlite, flags, NULL));
     if (error)

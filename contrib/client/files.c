@@ -13,12 +13,11 @@ const char *client_root(void)
 
 const char *client_path(char path[CLIENT_PATH_SIZE], const char *format, ...)
 {
-    char name[PATH_MAX];
+    int used = MIN(snprintf(path, CLIENT_PATH_SIZE, "%s/", client_root()), CLIENT_PATH_SIZE - 1);
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(name, sizeof(name), format, arguments);
+    (void)vsnprintf(path + used, (size_t)(CLIENT_PATH_SIZE - used), format, arguments);
     va_end(arguments);
-    (void)snprintf(path, CLIENT_PATH_SIZE, "%s/%s", client_root(), name);
     return path;
 }
 

@@ -6,8 +6,7 @@
 /* One vendor's part of a grant. */
 struct selection {
     bool is_on_host;
-    size_t count;
-    const struct gpu *gpus[GPU_MAX];
+    struct gpu_set gpus;
 };
 
 struct printer {
@@ -37,9 +36,10 @@ static bool selects_by_uuid(const struct printer *printer, enum variable_value k
                             const struct selection *selection)
 {
     bool all_have_uuids = true, any_partition = false;
-    for (size_t i = 0; i < selection->count; i++) {
-        all_have_uuids &= *selection->gpus[i]->device.uuid != '\0';
-        any_partition |= selection->gpus[i]->device.partition >= 0;
+    FOR_EACH_GPU(number, selection->gpus) {
+        const struct device *device = &printer->access->host->gpus[number]->device;
+        all_have_uuids &= *device->uuid != '\0';
+        any_partition |= device->partition >= 0;
     }
     /* A MIG instance has no index of its own. */
     if (kind == SELECT_AS_CONFIGURED)
@@ -53,18 +53,20 @@ static void print_selector(const struct printer *printer, const struct gpu_varia
     FILE *out = printer->out;
     bool by_uuid = selects_by_uuid(printer, variable->value, selection);
     (void)fprintf(out, "%s%s=%s", printer->prefix, variable->name,
-                  selection->count ? "" : variable->text);
-    for (size_t i = 0; i < selection->count; i++) {
-        const struct device *device = &selection->gpus[i]->device;
-        (void)fputs(i ? "," : "", out);
+                  gpu_set_empty(selection->gpus) ? variable->text : "");
+    size_t printed = 0;
+    FOR_EACH_GPU(number, selection->gpus) {
+        const struct device *device = &printer->access->host->gpus[number]->device;
+        (void)fputs(printed ? "," : "", out);
         if (by_uuid)
             (void)fputs(device->uuid, out);
         else if (variable->value == SELECT_FROM_ZERO)
-            (void)fprintf(out, "%zu", i);
+            (void)fprintf(out, "%zu", printed);
         else if (variable->value == SELECT_FOR_HOST_TOOL)
             (void)fprintf(out, "%d", device->runtime_index);
         else
             (void)fprintf(out, "%d", index_in_job(printer, device));
+        printed++;
     }
     (void)fputc('\n', out);
 }
@@ -88,18 +90,22 @@ static void print_gfx_version(const struct printer *printer, const char *name,
                               const struct selection *amd)
 {
     const struct host *host = printer->access->host;
+    if (gpu_set_empty(amd->gpus))
+        return;
+    const char *first_target = target_of(host->gpus[gpu_set_next(amd->gpus, 0)]);
     bool any_override = false, one_target = true;
-    for (size_t i = 0; i < amd->count; i++) {
-        any_override |= *amd->gpus[i]->hsa_override != '\0';
-        one_target &= strcmp(target_of(amd->gpus[i]), target_of(amd->gpus[0])) == 0;
+    FOR_EACH_GPU(number, amd->gpus) {
+        any_override |= *host->gpus[number]->hsa_override != '\0';
+        one_target &= strcmp(target_of(host->gpus[number]), first_target) == 0;
     }
     if (any_override && one_target) {
-        (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, name, target_of(amd->gpus[0]));
+        (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, name, first_target);
         return;
     }
-    bool by_node = amd->count > 0 && host_has_override(host);
-    for (size_t i = 0; by_node && i < amd->count; i++) {
-        const struct gpu *gpu = amd->gpus[i];
+    if (!host_has_override(host))
+        return;
+    FOR_EACH_GPU(number, amd->gpus) {
+        const struct gpu *gpu = host->gpus[number];
         unsigned node = host->inventory->kfd_cpu_nodes + index_in_job(printer, &gpu->device);
         if (*target_of(gpu))
             (void)fprintf(printer->out, "%s%s_%u=%s\n", printer->prefix, name, node,
@@ -236,9 +242,8 @@ static void summarize_grant(struct printer *printer)
     printer->least_memory = UINT64_MAX;
     FOR_EACH_GPU(number, access->gpus) {
         const struct gpu *gpu = access->host->gpus[number];
-        struct selection *selection = &printer->vendors[gpu->device.vendor];
         if (gpu->device.runtime_index >= 0)
-            selection->gpus[selection->count++] = gpu;
+            gpu_set_add(&printer->vendors[gpu->device.vendor].gpus, number);
         uint64_t slots = access_slots(access, gpu);
         printer->least_share = MIN(printer->least_share, slots * WHOLE_GPU / gpu->slot_count);
         printer->least_memory =

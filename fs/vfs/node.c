@@ -137,14 +137,10 @@ static off_t size_of(const struct vfs *vfs, const struct node *node, const struc
 void node_stat(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
                struct stat *status)
 {
-    /* A link count of 1 tells find that it says nothing about subfolders. */
-    *status = (struct stat){.st_ino = node_id(node),
-                            .st_mode = node_mode(&vfs->tree, node),
-                            .st_nlink = 1,
-                            .st_uid = geteuid(),
-                            .st_gid = getegid(),
-                            .st_size = size_of(vfs, node, reader),
-                            .st_mtime = vfs->started.wall / SECOND};
+    *status = vfs->defaults;
+    status->st_ino = node_id(node);
+    status->st_mode = node_mode(&vfs->tree, node);
+    status->st_size = size_of(vfs, node, reader);
     if (node->family && node->family->describe)
         node->family->describe(node, status);
     status->st_blocks = howmany(status->st_size, 512);

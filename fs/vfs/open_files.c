@@ -182,9 +182,15 @@ struct fuse_lowlevel_ops vfs_operations(void)
 
 void vfs_init(struct vfs *vfs, const struct tree *tree)
 {
-    *vfs = (struct vfs){.tree = *tree, .started = moment_now()};
+    struct moment now = moment_now();
+    /* A link count of 1 tells find that it says nothing about subfolders. */
+    *vfs = (struct vfs){.tree = *tree,
+                        .defaults = {.st_nlink = 1,
+                                     .st_uid = geteuid(),
+                                     .st_gid = getegid(),
+                                     .st_mtime = now.wall / SECOND}};
     /* The boot clock in microseconds is above every number that an earlier daemon gave out. */
-    vfs->handles.last_number = (uint64_t)vfs->started.boot;
+    vfs->handles.last_number = (uint64_t)now.boot;
 }
 
 void vfs_done(struct vfs *vfs)

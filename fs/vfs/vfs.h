@@ -128,7 +128,7 @@ struct tree {
 
 struct vfs {
     struct tree tree;
-    struct moment started;
+    struct stat defaults;        /* the attributes that nodes have in common */
     struct wire_request request; /* the one being served, which the connection sets */
     struct handles handles;
     struct handle_store *store; /* NULL unless the mount can be handed over */
