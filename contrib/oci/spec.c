@@ -7,7 +7,7 @@
 
 #define KEEP_GROUPS "run.oci.keep_original_groups"
 
-enum { ID_LENGTH = 64 };
+enum { ID_LENGTH = 64, KEY_SIZE = 32 };
 /* NVIDIA's higher minors are control nodes, which all its GPUs share. */
 enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_LAST_GPU_MINOR = 247 };
 
@@ -43,24 +43,33 @@ int spec_find_id(const json_t *spec, char id[SESSION_ID_SIZE])
     return -ENOENT;
 }
 
-/* Paths are keys with dots between them. */
-static json_t *find(const json_t *object, const char *path)
+/* Paths are keys with dots between them. Returns the rest after the first key, or NULL. */
+static const char *take_key(const char *path, char key[KEY_SIZE])
 {
     size_t length = strcspn(path, ".");
-    json_t *member = json_object_getn(object, path, length);
-    return path[length] ? find(member, path + length + 1) : member;
+    (void)snprintf(key, KEY_SIZE, "%.*s", (int)length, path);
+    return path[length] ? path + length + 1 : NULL;
+}
+
+static json_t *find(const json_t *object, const char *path)
+{
+    char key[KEY_SIZE];
+    const char *rest = take_key(path, key);
+    json_t *member = json_object_get(object, key);
+    return rest ? find(member, rest) : member;
 }
 
 static json_t *find_or_make_array(json_t *object, const char *path)
 {
-    size_t length = strcspn(path, ".");
-    json_t *member = json_object_getn(object, path, length);
+    char key[KEY_SIZE];
+    const char *rest = take_key(path, key);
+    json_t *member = json_object_get(object, key);
     if (!member || json_is_null(member)) {
-        member = path[length] ? json_object() : json_array();
-        if (json_object_setn_new(object, path, length, member) < 0)
+        member = rest ? json_object() : json_array();
+        if (json_object_set_new(object, key, member) < 0)
             return NULL;
     }
-    return path[length] ? find_or_make_array(member, path + length + 1) : member;
+    return rest ? find_or_make_array(member, rest) : member;
 }
 
 static bool is_gpu_path(const char *path)

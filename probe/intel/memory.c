@@ -5,6 +5,21 @@
 
 #include <i915_drm.h>
 
+/* i915's memory query, which libdrm's header lacks before 2.4.114. */
+enum { I915_QUERY_REGIONS = 4, I915_SYSTEM_MEMORY = 0, I915_LOCAL_MEMORY = 1 };
+
+struct i915_region {
+    uint16_t memory_class, instance;
+    uint32_t padding;
+    uint64_t total, unallocated;
+    uint64_t reserved[8];
+};
+
+struct i915_regions {
+    uint32_t count, padding[3];
+    struct i915_region regions[];
+};
+
 /* xe's interface, whose header few distributions ship yet. */
 enum { XE_QUERY_MEMORY_REGIONS = 1, XE_SYSTEM_MEMORY = 0, XE_LOCAL_MEMORY = 1 };
 
@@ -35,9 +50,9 @@ struct totals {
 
 static void query_i915(int fd, struct totals *totals)
 {
-    struct drm_i915_query_item item = {.query_id = DRM_I915_QUERY_MEMORY_REGIONS};
+    struct drm_i915_query_item item = {.query_id = I915_QUERY_REGIONS};
     struct drm_i915_query query = {.num_items = 1, .items_ptr = (uintptr_t)&item};
-    AUTO_FREE struct drm_i915_query_memory_regions *answer = NULL;
+    AUTO_FREE struct i915_regions *answer = NULL;
     /* The first call gives the size. An item's error is a negative length. */
     if (drmIoctl(fd, DRM_IOCTL_I915_QUERY, &query) < 0 || item.length < (int)sizeof(*answer))
         return;
@@ -46,14 +61,13 @@ static void query_i915(int fd, struct totals *totals)
     item.data_ptr = (uintptr_t)answer;
     if (!answer || drmIoctl(fd, DRM_IOCTL_I915_QUERY, &query) < 0 || item.length < 0)
         return;
-    for (size_t i = 0; i < MIN(answer->num_regions, room); i++) {
-        const struct drm_i915_memory_region_info *region = &answer->regions[i];
-        if (region->region.memory_class == I915_MEMORY_CLASS_SYSTEM) {
-            totals->system += region->probed_size;
-        } else if (region->region.memory_class == I915_MEMORY_CLASS_DEVICE) {
-            totals->local += region->probed_size;
-            totals->local_used +=
-                region->probed_size - MIN(region->unallocated_size, region->probed_size);
+    for (size_t i = 0; i < MIN(answer->count, room); i++) {
+        const struct i915_region *region = &answer->regions[i];
+        if (region->memory_class == I915_SYSTEM_MEMORY) {
+            totals->system += region->total;
+        } else if (region->memory_class == I915_LOCAL_MEMORY) {
+            totals->local += region->total;
+            totals->local_used += region->total - MIN(region->unallocated, region->total);
         }
     }
 }
