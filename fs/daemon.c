@@ -50,6 +50,7 @@ static int start_parts(struct daemon *daemon)
                                      .context = &daemon->files};
     daemon->monitor =
         (struct monitor){&daemon->runner, daemon->workers, .measured = trackers_sample};
+    daemon->exits = (struct exits){.runner = &daemon->runner};
     daemon->cdi = (struct cdi){host, daemon->options->cdi_dir};
     daemon->enforcement = (struct enforcement){.host = host};
     daemon->files =
@@ -58,7 +59,7 @@ static int start_parts(struct daemon *daemon)
 
     /* Changes are followed from the last to the first, so readers wake when the rest is done. */
     const struct alloc_hooks hooks = {
-        .effects = {tracker_effect(&daemon->runner), files_effect(&daemon->files),
+        .effects = {tracker_effect(&daemon->exits), files_effect(&daemon->files),
                     cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement)},
         .scan = monitor_scan,
         .scan_context = &daemon->monitor,
@@ -119,7 +120,7 @@ static int start(struct daemon *daemon, struct refusal *why)
     if (!error)
         error = reload_start(daemon, why);
     if (!error)
-        error = trackers_start(&daemon->runner, why);
+        error = trackers_start(&daemon->exits, why);
     if (!error)
         error = mount_start(&daemon->mount, daemon->options->mount_point, daemon->loop, why);
     /* After the mount: if another daemon has that, the CDI files and the fence are its own too. */
@@ -147,7 +148,7 @@ static void stop(struct daemon *daemon)
     monitor_done(&daemon->monitor);
     files_done(&daemon->files);
     if (daemon->alloc)
-        trackers_stop(alloc_host(daemon->alloc));
+        trackers_stop(&daemon->exits);
     alloc_close(daemon->alloc, moment_now());
     inventory_free(daemon->inventory);
     config_free(daemon->config);

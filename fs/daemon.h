@@ -6,6 +6,7 @@
 #include "fs/files/files.h"
 #include "fs/mount/mount.h"
 #include "fs/session/cdi.h"
+#include "fs/session/exits.h"
 #include "fs/watch/hardware.h"
 
 struct daemon {
@@ -20,6 +21,7 @@ struct daemon {
     struct runner runner;
     struct hardware hardware;
     struct monitor monitor;
+    struct exits exits;
     struct cdi cdi;
     struct enforcement enforcement;
     struct files files;

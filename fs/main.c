@@ -46,7 +46,7 @@ static void report_ready(void)
     to_parent = -1;
 }
 
-/* Each bound session costs a descriptor. */
+/* A bound process's exit is noticed at once only while there is a descriptor to spare for it. */
 static void allow_many_descriptors(void)
 {
     struct rlimit limit;

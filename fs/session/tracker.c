@@ -1,86 +1,79 @@
 #include "tracker.h"
 
 #include <math.h>
-#include <sys/epoll.h>
 
-static int on_exit_of_process(sd_event_source *source, int fd, uint32_t events, void *context)
+/* A holder's exit is urgent, since others may be waiting for its GPUs. */
+static int watch_process(struct exits *exits, const struct session *session,
+                         struct exit_watch **watch, struct refusal *why)
 {
-    struct tracker *tracker = context;
-    struct runner *runner = tracker->runner;
-    tracker->exit = sd_event_source_disable_unref(tracker->exit);
-    alloc_process_exited(runner->alloc, tracker->key, moment_now());
-    runner_catch_up_soon(runner);
-    return 0;
-}
-
-static int watch_process(struct tracker *tracker, struct process_id process,
-                         sd_event_source **source, struct refusal *why)
-{
-    int fd = process_open(process);
-    if (fd == -ESRCH)
+    struct process_id process = session->terms.process;
+    bool holds = session->state != SESSION_QUEUED;
+    int error = process.pid ? exit_watch_new(exits, process, session->key, holds, watch) : 0;
+    if (error == -ESRCH)
         return REFUSE(why, ESRCH, "process %d has exited; name one that is running", process.pid);
-    int error = fd < 0 ? fd
-                       : sd_event_add_io(tracker->runner->loop, source, fd, EPOLLIN,
-                                         on_exit_of_process, tracker);
-    if (error < 0) {
-        close_descriptor(&fd);
+    if (error)
         return REFUSE(why, -error, "cannot watch process %d: %s", process.pid, strerror(-error));
-    }
-    sd_event_source_set_io_fd_own(*source, true);
-    sd_event_source_set_priority(*source, PRIORITY_EXITS);
     return 0;
 }
 
-static struct tracker *tracker_new(struct runner *runner, const struct session *session)
+static struct tracker *tracker_new(void)
 {
     const struct series unknown = {NAN, NAN, NAN, 0};
     struct tracker *tracker = malloc(sizeof(*tracker));
     if (tracker)
-        *tracker =
-            (struct tracker){runner, session->key, .memory = unknown, .utilization = unknown};
+        *tracker = (struct tracker){.memory = unknown, .utilization = unknown};
     return tracker;
 }
 
 static void tracker_free(struct tracker *tracker)
 {
     if (tracker)
-        sd_event_source_disable_unref(tracker->exit);
+        exit_watch_free(tracker->exit);
     free(tracker);
 }
 
-static bool rebinds(const struct session *before, const struct session *after)
+static bool leaves_queue(const struct session *before, const struct session *after)
 {
-    return !before || !process_id_equal(before->terms.process, after->terms.process);
+    return before && before->state == SESSION_QUEUED && after->state != SESSION_QUEUED;
 }
 
-static void abandon(void *runner, const struct session *before, const struct session *after)
+static bool needs_new_watch(const struct session *before, const struct session *after)
+{
+    return !before || !process_id_equal(before->terms.process, after->terms.process) ||
+           leaves_queue(before, after);
+}
+
+static void abandon(void *exits, const struct session *before, const struct session *after)
 {
     struct tracker *tracker = tracker_of(after);
-    tracker->next_exit = sd_event_source_disable_unref(tracker->next_exit);
+    tracker->next_exit = exit_watch_free(tracker->next_exit);
     if (!before)
         tracker_free(tracker);
 }
 
-static int prepare(void *runner, const struct session *before, struct session *after,
+static int prepare(void *exits, const struct session *before, struct session *after,
                    struct refusal *why)
 {
-    if (!before && !(after->attachment = tracker_new(runner, after)))
+    if (!before && !(after->attachment = tracker_new()))
         return REFUSE_NO_MEMORY(why);
-    if (!rebinds(before, after) || !after->terms.process.pid)
+    if (!needs_new_watch(before, after))
         return 0;
     struct tracker *tracker = tracker_of(after);
-    int error = watch_process(tracker, after->terms.process, &tracker->next_exit, why);
+    int error = watch_process(exits, after, &tracker->next_exit, why);
+    /* The exit of a waiter without a pidfd may come to light only now. */
+    if (leaves_queue(before, after) && tracker->exit && exit_watch_is_over(tracker->exit))
+        error = REFUSE(why, ESRCH, "session %s is not granted: its process has exited", after->id);
     if (error)
-        abandon(runner, before, after);
+        abandon(exits, before, after);
     return error;
 }
 
-static void follow(void *runner, const struct session *before, const struct session *after,
+static void follow(void *exits, const struct session *before, const struct session *after,
                    enum change_kind kind)
 {
     struct tracker *tracker = tracker_of(after);
-    if (rebinds(before, after)) {
-        sd_event_source_disable_unref(tracker->exit);
+    if (needs_new_watch(before, after)) {
+        exit_watch_free(tracker->exit);
         tracker->exit = tracker->next_exit;
         tracker->next_exit = NULL;
     }
@@ -88,32 +81,35 @@ static void follow(void *runner, const struct session *before, const struct sess
         tracker_free(tracker);
 }
 
-struct effect tracker_effect(struct runner *runner)
+struct effect tracker_effect(struct exits *exits)
 {
-    return (struct effect){runner, prepare, abandon, follow};
+    return (struct effect){exits, prepare, abandon, follow};
 }
 
-int trackers_start(struct runner *runner, struct refusal *why)
+int trackers_start(struct exits *exits, struct refusal *why)
 {
-    const struct host *host = alloc_host(runner->alloc);
+    struct alloc *alloc = exits->runner->alloc;
+    int error = exits_start(exits);
+    if (error)
+        return REFUSE(why, -error, "cannot watch processes: %s", strerror(-error));
     uint64_t key = 0;
-    for (struct session *session; (session = host_session_after(host, key));) {
-        struct process_id process = session->terms.process;
-        struct tracker *tracker = session->attachment = tracker_new(runner, session);
+    for (struct session *session; (session = host_session_after(alloc_host(alloc), key));) {
+        struct tracker *tracker = session->attachment = tracker_new();
         if (!tracker)
             return REFUSE_NO_MEMORY(why);
         key = session->key;
-        int error = process.pid ? watch_process(tracker, process, &tracker->exit, why) : 0;
+        error = watch_process(exits, session, &tracker->exit, why);
         if (error == -ESRCH)
-            alloc_process_exited(runner->alloc, key, moment_now());
+            alloc_process_exited(alloc, key, moment_now());
         else if (error)
             return error;
     }
     return 0;
 }
 
-void trackers_stop(const struct host *host)
+void trackers_stop(struct exits *exits)
 {
-    FOR_EACH_SESSION(session, host)
+    FOR_EACH_SESSION(session, alloc_host(exits->runner->alloc))
         tracker_free(tracker_of(session));
+    exits_done(exits);
 }

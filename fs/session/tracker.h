@@ -2,6 +2,7 @@
  * its grant, and its use of its GPUs. */
 #pragma once
 
+#include "exits.h"
 #include "fs/watch/monitor.h"
 
 /* NAN stands for unknown. */
@@ -12,10 +13,8 @@ struct series {
 
 /* A session's attachment. */
 struct tracker {
-    struct runner *runner;
-    uint64_t key;
-    sd_event_source *exit;      /* of the bound process */
-    sd_event_source *next_exit; /* of the one that a change would bind, until its commit */
+    struct exit_watch *exit;      /* of the bound process */
+    struct exit_watch *next_exit; /* what a change would put in its place, until its commit */
     struct listeners listeners; /* whoever uses them wakes them, and empties the list at the end */
 
     struct series memory;      /* of its processes, on all its GPUs */
@@ -29,13 +28,13 @@ static inline struct tracker *tracker_of(const struct session *session)
 }
 
 /* Makes and frees the trackers, so it comes before every effect that uses them. */
-struct effect tracker_effect(struct runner *runner);
+struct effect tracker_effect(struct exits *exits);
 
-/* Gives each session that was loaded its tracker, and ends those whose process has exited.
- * Returns 0 or a refusal. */
-int trackers_start(struct runner *runner, struct refusal *why);
+/* Starts `exits`, gives each session that was loaded its tracker, and ends those whose process has
+ * exited. Returns 0 or a refusal. */
+int trackers_start(struct exits *exits, struct refusal *why);
 /* After the listeners are gone. */
-void trackers_stop(const struct host *host);
+void trackers_stop(struct exits *exits);
 
 /* use.c: adds what is known now to the series of the sessions on these GPUs. */
 void trackers_sample(const struct monitor *monitor, struct gpu_set gpus);
