@@ -51,7 +51,7 @@ static int start_parts(struct daemon *daemon)
     daemon->monitor =
         (struct monitor){&daemon->runner, daemon->workers, .measured = trackers_sample};
     daemon->exits = (struct exits){.runner = &daemon->runner};
-    daemon->cdi = (struct cdi){host, daemon->options->cdi_dir};
+    daemon->cdi = (struct cdi){.files = {host, daemon->options->cdi_dir}};
     daemon->enforcement = (struct enforcement){.host = host};
     daemon->files =
         (struct files){daemon->alloc, &daemon->runner, &daemon->monitor, &daemon->enforcement,
@@ -125,7 +125,7 @@ static int start(struct daemon *daemon, struct refusal *why)
         error = mount_start(&daemon->mount, daemon->options->mount_point, daemon->loop, why);
     /* After the mount: if another daemon has that, the CDI files and the fence are its own too. */
     if (!error)
-        error = cdi_rebuild(&daemon->cdi, why);
+        error = cdi_start(&daemon->cdi, daemon->loop, why);
     if (!error)
         error = fence_rebuild(&daemon->enforcement, daemon->mount.path, why);
     if (error)
@@ -143,6 +143,7 @@ static void stop(struct daemon *daemon)
     vfs_done(&daemon->vfs);
     mount_stop(&daemon->mount, daemon->options->mount_point, daemon->is_restarting);
     fence_free(daemon->enforcement.fence);
+    cdi_done(&daemon->cdi);
     workers_free(daemon->workers);
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);

@@ -44,8 +44,8 @@ static int adopt_while_serving(struct daemon *daemon, struct config *config,
     int error = adopt(daemon, config, inventory, why);
     if (error)
         hardware_rescan_later(&daemon->hardware);
-    if (!error && cdi_rebuild(&daemon->cdi, &cause) < 0)
-        log_line(LOG_ERR, "%s", cause.sentence);
+    else
+        cdi_refresh(&daemon->cdi);
     if (!error && fence_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
         log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
     runner_catch_up(&daemon->runner);

@@ -1,144 +1,154 @@
 #include "cdi.h"
 
-#include "fs/grant/grant.h"
+#include "fs/loop/runner.h"
 #include "fs/util/log.h"
-#include "fs/util/paths.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#define LOOK_PAUSE (2 * SECOND)
 
-#define PREFIX "gpufs-session-"
-#define SUFFIX ".json"
-/* Engines read only *.json, and notice a rename only from within their folder. */
-#define TEMPORARY ".gpufs-session.tmp"
+enum { FILES_PER_PASS = 64, POSITIONS = GPU_MAX * SLOTS_MAX };
 
-struct path {
-    char text[PATH_MAX + NAME_MAX];
-};
-
-static struct path path_of(const struct cdi *cdi, const char *id)
+static void note_failure(struct cdi *cdi, const struct refusal *why)
 {
-    struct path path;
-    (void)snprintf(path.text, sizeof(path.text), "%s/" PREFIX "%s" SUFFIX, cdi->folder, id);
-    return path;
+    if (!cdi->sweep_has_failed && !cdi->last_sweep_failed)
+        log_line(LOG_ERR, "%s; trying again every two seconds", why->sentence);
+    cdi->sweep_has_failed = true;
+    cdi->sweeps_due = MAX(cdi->sweeps_due, 1);
 }
 
-static void withdraw(const struct cdi *cdi, const char *id)
+static void withdraw(struct cdi *cdi, const char *id)
 {
-    if (!*cdi->folder)
-        return;
-    struct path path = path_of(cdi, id);
-    if (unlink(path.text) < 0 && errno != ENOENT && errno != ENOTDIR)
-        log_line(LOG_ERR, "cannot remove %s: %s", path.text, strerror(errno));
-}
-
-static int write_new_file(const char *path, const char *content)
-{
-    size_t size = strlen(content);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0 || fchmod(fd, 0644) < 0)
-        return -errno;
-    ssize_t written = write(fd, content, size);
-    if (written < 0)
-        return -errno;
-    return (size_t)written == size ? 0 : -ENOSPC;
-}
-
-static int replace_file(const struct cdi *cdi, const char *id, const char *content)
-{
-    struct path temporary, path = path_of(cdi, id);
-    (void)snprintf(temporary.text, sizeof(temporary.text), "%s/" TEMPORARY, cdi->folder);
-    (void)unlink(temporary.text);
-    int error = write_new_file(temporary.text, content);
-    if (!error && rename(temporary.text, path.text) < 0)
-        error = -errno;
-    if (error)
-        (void)unlink(temporary.text);
-    return error;
-}
-
-/* Puts the session's file in place, or removes it while the session lacks a GPU. A failure leaves
- * the former file. */
-static int publish(const struct cdi *cdi, const struct session *session, struct refusal *why)
-{
-    struct access access;
-    struct refusal unused;
-    if (!*cdi->folder)
-        return 0;
-    if (access_init(&access, cdi->host, session, NULL, &unused) < 0) {
-        withdraw(cdi, session->id);
-        return 0;
+    struct refusal why;
+    if (cdi_file_withdraw(&cdi->files, id, &why) < 0) {
+        cdi->may_have_leftovers = true;
+        note_failure(cdi, &why);
     }
-    json_auto_t *spec = container_cdi_spec(&access);
-    AUTO_FREE char *content = json_dumps(spec, JSON_INDENT(2));
-    if (!content)
-        return REFUSE_NO_MEMORY(why);
-    int error = replace_file(cdi, session->id, content);
-    if (!error)
-        return 0;
-    return REFUSE(why, error == -ENOSPC ? ENOSPC : EIO,
-                  "the CDI file cannot be written in %s (%s); tell an admin", cdi->folder,
-                  strerror(-error));
 }
 
-static int prepare(void *cdi, const struct session *before, struct session *after,
+static int prepare(void *context, const struct session *before, struct session *after,
                    struct refusal *why)
 {
-    return changes_slots(before, after) ? publish(cdi, after, why) : 0;
+    struct cdi *cdi = context;
+    return changes_slots(before, after) ? cdi_file_publish(&cdi->files, after, why) : 0;
 }
 
-static void abandon(void *cdi, const struct session *before, const struct session *after)
+static void abandon(void *context, const struct session *before, const struct session *after)
 {
+    struct cdi *cdi = context;
     struct refusal why;
     if (!changes_slots(before, after))
         return;
-    withdraw(cdi, after->id);
-    if (before && publish(cdi, before, &why) < 0)
-        log_line(LOG_ERR, "session %s: %s", before->id, why.sentence);
+    if (!before || before->claim_count == 0)
+        withdraw(cdi, after->id);
+    else if (cdi_file_mend(&cdi->files, before, &why) < 0)
+        note_failure(cdi, &why);
 }
 
 static void follow(void *cdi, const struct session *before, const struct session *after,
                    enum change_kind kind)
 {
-    if (kind == CHANGE_ENDED)
+    if (kind == CHANGE_ENDED && after->claim_count > 0)
         withdraw(cdi, after->id);
 }
 
 struct effect cdi_effect(struct cdi *cdi)
 {
-    return (struct effect){cdi, prepare, abandon, follow};
+    return *cdi->files.folder ? (struct effect){cdi, prepare, abandon, follow} : (struct effect){0};
 }
 
-static bool is_leftover(const struct cdi *cdi, const char *name)
+/* Steps through the sessions that hold GPUs, each at its first slot. NULL after the last. */
+static const struct session *next_holder(const struct host *host, unsigned *position)
 {
-    size_t length = strlen(name), frame = strlen(PREFIX SUFFIX);
-    if (length <= frame || !has_prefix(name, PREFIX) ||
-        strcmp(name + length - strlen(SUFFIX), SUFFIX) != 0)
-        return strcmp(name, TEMPORARY) == 0;
-    char id[NAME_MAX + 1];
-    (void)snprintf(id, sizeof(id), "%.*s", (int)(length - frame), name + strlen(PREFIX));
-    return !host_session_named(cdi->host, id);
-}
-
-int cdi_rebuild(const struct cdi *cdi, struct refusal *why)
-{
-    const char *path = cdi->folder;
-    if (!*path)
-        return 0;
-    int error = path_make_folder(path);
-    AUTO_CLOSEDIR DIR *folder = error ? NULL : opendir(path);
-    if (!folder)
-        return REFUSE(why, EIO, "cannot keep CDI files in %s: %s", path,
-                      strerror(error ? -error : errno));
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (is_leftover(cdi, entry->d_name))
-            (void)unlinkat(dirfd(folder), entry->d_name, 0);
-    FOR_EACH_SESSION(session, cdi->host) {
-        int failure = publish(cdi, session, why);
-        /* The former file could name a node that is now another GPU's. */
-        if (failure)
-            withdraw(cdi, session->id);
-        error = failure ? failure : error;
+    while (*position < POSITIONS) {
+        unsigned number = *position / SLOTS_MAX, slot = *position % SLOTS_MAX;
+        const struct gpu *gpu = host->gpus[number];
+        const struct session *holder = gpu ? gpu->holders[slot] : NULL;
+        *position += gpu ? 1 : SLOTS_MAX - slot;
+        if (holder && holder->claims[0].gpu == number && holder->claims[0].slot == slot)
+            return holder;
     }
-    return error;
+    *position = 0;
+    return NULL;
+}
+
+/* Begins a sweep or goes on with it, for as long as one pass of the loop may take. */
+static void sweep(struct cdi *cdi)
+{
+    struct refusal why;
+    if (cdi->position == 0) {
+        cdi->last_sweep_failed = cdi->sweep_has_failed;
+        cdi->sweep_has_failed = false;
+        if (cdi->may_have_leftovers && cdi_files_clear_leftovers(&cdi->files, &why) < 0)
+            note_failure(cdi, &why);
+        else
+            cdi->may_have_leftovers = false;
+    }
+    const struct session *holder;
+    for (int i = 0; i < FILES_PER_PASS && (holder = next_holder(cdi->files.host, &cdi->position));
+         i++)
+        if (cdi_file_mend(&cdi->files, holder, &why) < 0)
+            note_failure(cdi, &why);
+}
+
+static void wake_next(const struct cdi *cdi)
+{
+    wake_at(cdi->timer, moment_now().boot + (cdi->position > 0 ? 0 : LOOK_PAUSE));
+}
+
+/* Returns whether a sweep is due. A folder's times are coarse, so a change that comes just after
+ * the one that was seen may not show, and each is followed by two sweeps. */
+static bool look_at_folder(struct cdi *cdi)
+{
+    uint64_t stamp = cdi_stamp_of(cdi->files.folder);
+    if (stamp != cdi->folder_stamp || stamp == 0)
+        cdi->sweeps_due = 2;
+    cdi->may_have_leftovers |= stamp == 0; /* clearing them makes the folder */
+    cdi->folder_stamp = stamp;
+    if (cdi->sweeps_due == 0)
+        return false;
+    cdi->sweeps_due--;
+    return true;
+}
+
+static int on_timer(sd_event_source *source, uint64_t time, void *context)
+{
+    struct cdi *cdi = context;
+    if (cdi->position > 0 || look_at_folder(cdi))
+        sweep(cdi);
+    wake_next(cdi);
+    return 0;
+}
+
+void cdi_refresh(struct cdi *cdi)
+{
+    if (!*cdi->files.folder)
+        return;
+    cdi->position = 0;
+    cdi->may_have_leftovers = true;
+    sweep(cdi);
+    wake_next(cdi);
+}
+
+int cdi_start(struct cdi *cdi, sd_event *loop, struct refusal *why)
+{
+    if (!*cdi->files.folder)
+        return 0;
+    int error = cdi_files_init(&cdi->files);
+    if (!error)
+        error = sd_event_add_time(loop, &cdi->timer, CLOCK_BOOTTIME, 0, MILLISECOND, on_timer, cdi);
+    if (error < 0)
+        return REFUSE(why, -error, "cannot keep CDI files: %s", strerror(-error));
+    error = cdi_files_clear_leftovers(&cdi->files, why);
+    if (error)
+        return error;
+    do
+        sweep(cdi);
+    while (cdi->position > 0);
+    wake_next(cdi);
+    return 0;
+}
+
+void cdi_done(struct cdi *cdi)
+{
+    sd_event_source_unref(cdi->timer);
+    cdi_files_done(&cdi->files);
 }

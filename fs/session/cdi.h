@@ -1,16 +1,30 @@
-/* One real file for each active session, for container engines. */
+/* One real file for each active session, for container engines. The files follow the sessions, and
+ * whatever goes wrong with them is mended by a sweep. */
 #pragma once
 
-#include "alloc.h"
+#include "cdi_file.h"
+
+#include <systemd/sd-event.h>
 
 struct cdi {
-    const struct host *host;
-    const char *folder; /* empty for none, and then these do nothing */
+    struct cdi_files files; /* with an empty folder, these functions do nothing */
+
+    sd_event_source *timer;
+    uint64_t folder_stamp; /* at the last look */
+    unsigned sweeps_due;
+    unsigned position; /* of the sweep under way, among all slots; 0 between sweeps */
+    bool may_have_leftovers;
+    bool sweep_has_failed, last_sweep_failed; /* to log a lasting failure once */
 };
 
 /* A grant whose file cannot be written is refused with -ENOSPC, -EIO or -ENOMEM. */
 struct effect cdi_effect(struct cdi *cdi);
 
-/* Creates the folder, writes every file anew and clears our leftovers. It goes on after an error,
- * and returns one of them. */
-int cdi_rebuild(const struct cdi *cdi, struct refusal *why);
+/* After trackers_start(). Creates the folder and brings it up to date. Returns 0, or a refusal if
+ * there can be no folder. cdi_done() is due either way. */
+int cdi_start(struct cdi *cdi, sd_event *loop, struct refusal *why);
+void cdi_done(struct cdi *cdi);
+
+/* After a change of hardware or rules: brings the first files up to date now, and the rest from the
+ * loop. It logs what fails, and tries that again. */
+void cdi_refresh(struct cdi *cdi);

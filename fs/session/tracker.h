@@ -16,6 +16,7 @@ struct tracker {
     struct exit_watch *exit;      /* of the bound process */
     struct exit_watch *next_exit; /* what a change would put in its place, until its commit */
     struct listeners listeners; /* whoever uses them wakes them, and empties the list at the end */
+    uint64_t cdi_fingerprint;   /* when its CDI file was last known to be right */
 
     struct series memory;      /* of its processes, on all its GPUs */
     struct series utilization; /* the mean of its GPUs */

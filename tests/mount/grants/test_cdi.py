@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
+import shutil
 import signal
 import struct
 
@@ -15,7 +17,7 @@ from asking import ask, await_end, gpu_states, granted, last_sentence, release, 
 from harness import eventually
 
 IN_MODIFY, IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE = 0x2, 0x40, 0x80, 0x100
-JOB1 = "gpufs-session-job1.json"
+JOB1, JOB2 = "gpufs-session-job1.json", "gpufs-session-job2.json"
 
 
 @pytest.fixture
@@ -194,3 +196,95 @@ def test_a_queued_grant_is_tried_again(mount, cdi):
         assert state(mount, "job1") == "queued"
     eventually(lambda: state(mount, "job1") == "active", "the grant")
     assert gpus_in_file(cdi) == "0"
+
+
+def contents(cdi):
+    """Empty while the folder is missing or changing."""
+    try:
+        return {name: (cdi / name).read_text() for name in names(cdi)}
+    except FileNotFoundError:
+        return {}
+
+
+def identities(cdi):
+    return {path.name: (path.stat().st_ino, path.stat().st_ctime_ns) for path in cdi.iterdir()}
+
+
+def await_contents(cdi, clock, expected):
+    clock.skip(3)
+    eventually(lambda: contents(cdi) == expected, "the mending")
+
+
+def test_a_grant_makes_a_removed_folder_again(clock, mount, cdi):
+    shutil.rmtree(cdi)
+    assert (ask(mount, "job1"), gpus_in_file(cdi)) == ([0], "0")
+
+
+@pytest.mark.parametrize("command", ["rm -r cdi", "mv cdi old", "rm cdi/*", f"rm cdi/{JOB2}"])
+def test_what_was_removed_comes_back(clock, mount, cdi, command):
+    assert ask(mount, "job1 gpus=2") + ask(mount, "job2") == [0, 1, 2]
+    before = contents(cdi)
+    for _ in range(2):
+        assert mount.run("sh", "-c", f"rm -rf old; {command}").returncode == 0
+        await_contents(cdi, clock, before)
+
+
+def test_an_empty_folder_comes_back(clock, mount, cdi):
+    cdi.rmdir()
+    clock.skip(3)
+    eventually(cdi.is_dir, "the folder")
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_only_files_that_are_wrong_are_rewritten(gpufs, cdi, how):
+    mount = gpufs.start("--simulate", 3, "--slots", 100, "--cdi-dir", cdi)
+    for number in range(300):
+        assert mount.write("allocate", f"job{number} slots=1 on={number // 100}") == "ok"
+    right, before = contents(cdi), identities(cdi)
+    unreadable, spoilt = cdi / JOB1, cdi / "gpufs-session-job299.json"
+    unreadable.chmod(0o600)
+    spoilt.write_text("{}")
+    getattr(mount, how)()
+    eventually(lambda: contents(cdi) == right, "the mending")
+    rewritten = {name for name, identity in identities(cdi).items() if identity != before[name]}
+    assert rewritten == {unreadable.name, spoilt.name}
+    assert unreadable.stat().st_mode & 0o777 == 0o644
+
+
+def test_a_reload_without_descriptors_keeps_what_is_right_and_mends_later(clock, mount, cdi):
+    assert ask(mount, "job1") + ask(mount, "job2") == [0, 1]
+    right = contents(cdi)
+    (cdi / JOB2).write_text("{}")
+    (cdi / "gpufs-session-gone.json").write_text("{}")
+    limits = resource.prlimit(mount.daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(mount.daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    mount.reload()
+    for _ in range(4):
+        clock.skip(3)
+        assert mount.sessions() == ["job1", "job2"]
+    assert (contents(cdi)[JOB1], JOB2 in names(cdi)) == (right[JOB1], False)
+    assert mount.log.read_text().count("CDI file") == 1
+    resource.prlimit(mount.daemon.pid, resource.RLIMIT_NOFILE, limits)
+    await_contents(cdi, clock, right)
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_a_full_folder_loses_only_the_outdated_file_and_only_for_a_while(
+    gpufs, cdi, folder, on_host, clock, how
+):
+    on_host(hosts.write(folder, [hosts.radeon(0x10), hosts.radeon(0x20)]))
+    cdi.mkdir()
+    with covered(cdi, "nr_blocks=2"):
+        mount = gpufs.start("--cdi-dir", cdi)
+        assert ask(mount, "job1 on=0") + ask(mount, "job2 on=1") == [0, 1]
+        kept = {JOB2: identities(cdi)[JOB2]}
+        os.link(cdi / JOB1, cdi / "keeps-it-full")
+        mount.config.write_text("[gpu 0]\nhsa_override = 9.0.0\n")
+        getattr(mount, how)()
+        assert JOB1 not in names(cdi)
+        (cdi / "keeps-it-full").unlink()
+        clock.run()
+        eventually(lambda: JOB1 in names(cdi), "the mending")
+        assert edits(cdi)["env"] == mount.lines("sessions/job1/env.container")
+        assert "HSA_OVERRIDE_GFX_VERSION=9.0.0" in edits(cdi)["env"]
+        assert identities(cdi).items() >= kept.items()

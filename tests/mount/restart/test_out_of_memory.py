@@ -72,3 +72,11 @@ def test_a_read_is_complete_or_refused(gpufs, fault, path, lasts):
     whole = shape(gpufs.read(path))
     for text in under_every_fault(fault, lasts, lambda: gpufs.read(path)):
         assert text is None or shape(text) == whole
+
+
+@pytest.mark.parametrize("lasts", [False, True])
+def test_a_reload_keeps_a_cdi_file_that_is_right(gpufs, fault, lasts):
+    file = gpufs.folder / "cdi/gpufs-session-job.json"
+    before = file.stat()
+    for _ in under_every_fault(fault, lasts, gpufs.reload):
+        assert (file.stat().st_ino, file.stat().st_ctime_ns) == (before.st_ino, before.st_ctime_ns)

@@ -1,0 +1,32 @@
+/* One session's CDI file. Errors are -ENOSPC, -EIO and -ENOMEM. */
+#pragma once
+
+#include "alloc.h"
+
+struct cdi_files {
+    /* The caller sets these two. */
+    const struct host *host;
+    const char *folder;
+
+    /* What is printed to it adds to `hash`, and takes no memory. */
+    FILE *hasher;
+    uint64_t hash;
+    char buffer[1024];
+};
+
+/* Returns 0 or -ENOMEM. cdi_files_done() is due either way. */
+int cdi_files_init(struct cdi_files *files);
+void cdi_files_done(struct cdi_files *files);
+
+/* Puts the file in place, or removes it while the session lacks a GPU. A failure leaves the former
+ * file. */
+int cdi_file_publish(struct cdi_files *files, const struct session *session, struct refusal *why);
+/* The same, but a file that is right stays untouched, and a failure leaves none that is wrong. */
+int cdi_file_mend(struct cdi_files *files, const struct session *session, struct refusal *why);
+int cdi_file_withdraw(const struct cdi_files *files, const char *id, struct refusal *why);
+
+/* Creates the folder, and removes those of our files that belong to no session with GPUs. */
+int cdi_files_clear_leftovers(const struct cdi_files *files, struct refusal *why);
+
+/* A number that changes when the file or folder does. 0 if it is not there. */
+uint64_t cdi_stamp_of(const char *path);
