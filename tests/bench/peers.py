@@ -14,6 +14,7 @@ import hosts
 import sandbox
 import scale
 import servers
+import stalls
 import works
 from measure import busy_cores, compare
 
@@ -68,7 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
     parser.add_argument("--quick", action="store_true", help="only show that it all runs")
-    parser.add_argument("--only", choices=("idle", "loaded", "scale", "memory"))
+    parser.add_argument("--only", choices=("idle", "loaded", "scale", "stalls", "memory"))
     options = parser.parse_args()
     in_lab = "LAB_PID" in os.environ
     if os.geteuid() == 0 and not in_lab:
@@ -98,6 +99,8 @@ def main() -> None:
                 compare_with_peers(mount, host, floor, peers, rounds, "loaded")
         if options.only in (None, "scale"):
             scale.compare_with_empty(stack, folder, rounds, 1 / 4 if options.quick else 1)
+        if options.only in (None, "stalls"):
+            stalls.measure(stack, folder, 1 / 20 if options.quick else 1)
 
 
 if __name__ == "__main__":

@@ -14,15 +14,19 @@ HISTORY = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHER
     INSERT INTO history SELECT NULL, 'old-' || i, 0, 'gpus=1', '0', 1, 1, 2, 1, 'exited' FROM n"""
 
 
+def add_history(mount: Mount, rows: int) -> None:
+    mount.stop()
+    with closing(sqlite3.connect(mount.state)) as database, database:
+        database.execute(HISTORY, [rows])
+    mount.start()
+
+
 def crowd(stack: ExitStack, folder: Path, part: float) -> Mount:
     """All slots but half of the last GPU's are held, 10,000 requests wait for the other GPUs, and
     the history has a million rows; or that part of the slots, waiters and rows."""
     slots = round(SLOTS * part)
     mount = Mount(stack, folder, "--simulate", GPUS, "--slots", slots)
-    mount.stop()
-    with closing(sqlite3.connect(mount.state)) as database, database:
-        database.execute(HISTORY, [round(1_000_000 * part)])
-    mount.start()
+    add_history(mount, round(1_000_000 * part))
     with open(mount.root / "allocate", "wb", buffering=0) as allocate:
         for job in range(GPUS * slots - slots // 2):
             allocate.write(f"holder-{job} slots=1 on={job // slots}\n".encode())

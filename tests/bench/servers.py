@@ -19,25 +19,28 @@ PartitionName=all Nodes=ALL Default=YES
 """
 
 
-def serve(stack: ExitStack, *command: object) -> subprocess.Popen[bytes]:
-    process = subprocess.Popen([str(word) for word in command], stderr=subprocess.DEVNULL)
+def serve(stack: ExitStack, *command: object, **variables: str) -> subprocess.Popen[bytes]:
+    words = [str(word) for word in command]
+    process = subprocess.Popen(words, stderr=subprocess.DEVNULL, env={**os.environ, **variables})
     stack.callback(process.wait)
     stack.callback(process.terminate)
     return process
 
 
 class Mount:
-    """A gpufs daemon."""
+    """A gpufs daemon. `variables` are added to its environment."""
 
-    def __init__(self, stack: ExitStack, folder: Path, *options: object) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, *options: object, **variables: str) -> None:
         folder.mkdir()
-        self.stack, self.options = stack, options
-        self.root, self.state = folder / "mnt", folder / "state.db"
+        self.stack, self.options, self.variables = stack, options, variables
+        self.root, self.state, self.config = folder / "mnt", folder / "state.db", folder / "conf"
+        self.config.touch()
         self.start()
 
     def start(self) -> None:
-        files = ("--state", self.state, "--config", "/dev/null")
-        self.daemon = serve(self.stack, "gpufs", "-f", *files, *self.options, self.root)
+        files = ("--state", self.state, "--config", self.config)
+        command = ("gpufs", "-f", *files, *self.options, self.root)
+        self.daemon = serve(self.stack, *command, **self.variables)
         wait_until((self.root / "README").exists, "gpufs")
 
     def stop(self) -> None:
