@@ -35,7 +35,11 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *co
     if (size <= 0)
         return sd_event_exit(sd_event_source_get_event(source), size); /* 0 is an unmount */
     mount->vfs->request = wire_parse(mount->request.mem, (size_t)size);
-    fuse_session_process_buf(mount->session, &mount->request);
+    /* libfuse would search a list of all unanswered requests for each interrupt. */
+    if (mount->vfs->request.interrupted)
+        vfs_interrupt(mount->vfs, mount->vfs->request.interrupted);
+    else
+        fuse_session_process_buf(mount->session, &mount->request);
     if (mount->vfs->request.is_init) {
         offer_to_systemd(mount, (size_t)size);
         mount->on_ready();

@@ -2,8 +2,10 @@
 #include "internal.h"
 
 #include <poll.h>
+#include <search.h>
 
 struct blocked_read {
+    uint64_t unique; /* first, since the tree compares it */
     TAILQ_ENTRY(blocked_read) link;
     struct handle *handle;
     fuse_req_t request;
@@ -118,36 +120,45 @@ static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off
     return true;
 }
 
+static int compare_reads(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 static void unblock(struct handle *handle, struct blocked_read *blocked)
 {
+    tdelete(blocked, &handle->vfs->blocked_reads, compare_reads);
     TAILQ_REMOVE(&handle->blocked_reads, blocked, link);
     handle->holdings->blocked_reads--;
     free(blocked);
 }
 
 /* Without an answer to this, the caller could not even be killed. */
-static void on_interrupt(fuse_req_t request, void *context)
+void vfs_interrupt(struct vfs *vfs, uint64_t unique)
 {
-    struct blocked_read *blocked = context;
+    struct blocked_read **found = tfind(&unique, &vfs->blocked_reads, compare_reads);
+    if (!found)
+        return;
+    struct blocked_read *blocked = *found;
+    fuse_reply_err(blocked->request, EINTR);
     unblock(blocked->handle, blocked);
-    fuse_reply_err(request, EINTR);
 }
 
 static int block(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    /* libfuse would call back at once for such a request, and an answer there frees it too soon. */
-    if (fuse_req_interrupted(request))
-        return -EINTR;
     if (handle->holdings->blocked_reads >= BLOCKED_READS_PER_USER_MAX)
         return -EMFILE;
     struct blocked_read *blocked = malloc(sizeof(*blocked));
     if (!blocked)
         return -ENOMEM;
-    *blocked =
-        (struct blocked_read){.handle = handle, .request = request, .size = size, .offset = offset};
+    *blocked = (struct blocked_read){handle->vfs->request.unique, .handle = handle,
+                                     .request = request, .size = size, .offset = offset};
+    if (!tsearch(blocked, &handle->vfs->blocked_reads, compare_reads)) {
+        free(blocked);
+        return -ENOMEM;
+    }
     TAILQ_INSERT_TAIL(&handle->blocked_reads, blocked, link);
     handle->holdings->blocked_reads++;
-    fuse_req_interrupt_func(request, on_interrupt, blocked);
     return 0;
 }
 

@@ -131,6 +131,7 @@ struct vfs {
     struct stat defaults;        /* the attributes that nodes have in common */
     struct wire_request request; /* the one being served, which the connection sets */
     struct handles handles;
+    void *blocked_reads;        /* a tsearch() tree */
     struct handle_store *store; /* NULL unless the mount can be handed over */
 };
 
@@ -140,6 +141,10 @@ struct fuse_lowlevel_ops vfs_operations(void);
 void vfs_init(struct vfs *vfs, const struct tree *tree);
 /* Leaves unanswered requests to the kernel, which fails them or hands them to the next daemon. */
 void vfs_done(struct vfs *vfs);
+
+/* In place of libfuse's handling of an INTERRUPT. The kernel sends one only after the request that
+ * it is about, so a request that is not waiting here needs nothing. */
+void vfs_interrupt(struct vfs *vfs, uint64_t unique);
 
 /* From now on keeps a copy of each open file's state in memory that outlives the daemon. Takes
  * `store_fd`, an earlier daemon's or -1, and resumes the files in it; if it cannot be used, their

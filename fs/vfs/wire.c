@@ -25,10 +25,12 @@ struct wire_request wire_parse(const void *bytes, size_t size)
         union {
             struct init_start init;
             struct fuse_poll_in poll;
+            struct fuse_interrupt_in interrupt;
         };
     } request = {0};
     memcpy(&request, bytes, size < sizeof(request) ? size : sizeof(request));
     bool is_init = request.header.opcode == FUSE_INIT;
+    bool is_interrupt = request.header.opcode == FUSE_INTERRUPT;
     bool asks_notice =
         request.header.opcode == FUSE_POLL && request.poll.flags & FUSE_POLL_SCHEDULE_NOTIFY;
     return (struct wire_request){
@@ -38,6 +40,7 @@ struct wire_request wire_parse(const void *bytes, size_t size)
         .kernel_can_resend = is_init && request.init.flags & INIT_HAS_MORE_FLAGS &&
                              request.init.more_flags & INIT_MORE_HAS_RESEND,
         .poll_key = asks_notice ? request.poll.kh : 0,
+        .interrupted = is_interrupt ? request.interrupt.unique & ~RESENT : 0,
     };
 }
 

@@ -13,6 +13,7 @@ struct wire_request {
     bool is_init;
     bool kernel_can_resend; /* told by INIT */
     uint64_t poll_key;      /* of a POLL that asks to be notified, else 0 */
+    uint64_t interrupted;   /* the request that an INTERRUPT is about, else 0 */
 };
 
 struct wire_request wire_parse(const void *bytes, size_t size);
