@@ -43,7 +43,7 @@ struct installed_runtimes {
 };
 
 /* Reads a few small folders, and runs `ldconfig -p` if the loader's cache is new to it. For one
- * thread only. Returns 0, or -ENOMEM, -EMFILE or -ENFILE if it could not search. */
+ * thread at a time. Returns 0, or -ENOMEM, -EMFILE or -ENFILE if it could not search. */
 int runtimes_find_installed(struct installed_runtimes *installed);
 
 /* An AMD or NVIDIA GPU on the PCI bus that no runtime of its vendor can reach. */

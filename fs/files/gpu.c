@@ -1,5 +1,4 @@
 /* The facts and the state of one GPU, and its `ctl`. */
-#include "fs/grant/grant.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "handlers.h"
@@ -98,20 +97,6 @@ int show_gpu_users(const struct view *view, FILE *out)
     for (size_t i = 0; users && i < users->count; i++)
         print_text(out, ESCAPED(users->members[i].name, safe));
     return users ? 0 : print_text(out, "*");
-}
-
-int show_gpu_runtimes(const struct view *view, FILE *out)
-{
-    const struct gpu *gpu = node_gpu(&view->node);
-    bool simulated = files_of(view)->host->inventory->simulated;
-    struct installed_runtimes installed;
-    int error = runtimes_find_installed(&installed);
-    if (error)
-        return REFUSE(view->why, -error, "cannot look for runtimes: %s", strerror(-error));
-    print_runtimes(out, "", &gpu->device, simulated, &installed);
-    if (gpu->device.vendor == VENDOR_AMD && !simulated)
-        (void)fprintf(out, "hsa_override %s\n", *gpu->hsa_override ? gpu->hsa_override : "none");
-    return 0;
 }
 
 int write_ctl(struct command *command, char *line, struct refusal *why)

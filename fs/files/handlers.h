@@ -24,10 +24,13 @@ show_fn show_readme, show_queue, show_status, show_status_json, show_metrics, sh
 
 /* gpu.c. The variant of show_device_text() is the offset of a member of struct device. */
 show_fn show_device_text, show_gpu_path, show_gpu_vendor, show_gpu_memory, show_gpu_compute_units,
-    show_gpu_numa, show_gpu_partition, show_gpu_state, show_gpu_links, show_gpu_users,
-    show_gpu_runtimes;
+    show_gpu_numa, show_gpu_partition, show_gpu_state, show_gpu_links, show_gpu_users;
 write_fn write_ctl;
 command_fn undo_ctl;
+
+/* runtimes.c */
+show_fn show_gpu_runtimes;
+ready_fn has_runtimes;
 
 /* asker.c */
 

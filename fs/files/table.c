@@ -73,7 +73,7 @@ static const struct file table[] = {
     {ROOT, "history", show_history, .flags = COSTLY_REPORT | FILE_STREAM},
     {ROOT, "usage", show_usage, .flags = COSTLY_REPORT},
     {ROOT, "metrics", show_metrics, .flags = COSTLY_REPORT, .ready = has_readings_and_processes},
-    {GPU, "runtimes", show_gpu_runtimes, .flags = COSTLY_REPORT},
+    {GPU, "runtimes", show_gpu_runtimes, .flags = COSTLY_REPORT, .ready = has_runtimes},
     {GPU, "stats", show_gpu_stats, .flags = COSTLY_REPORT, .ready = has_readings},
     {GPU, "processes", show_gpu_processes, .flags = COSTLY_REPORT, .ready = has_all_processes},
     {SESSION, "stats", show_session_stats, .flags = COSTLY_REPORT,

@@ -1,4 +1,4 @@
-/* Finding a shared library without loading it. Only one thread may use these. Each search fills in
+/* Finding a shared library without loading it. One thread at a time may use these. Each search fills in
  * `path`, or leaves it empty. A `name` also matches with a version after it. */
 #pragma once
 

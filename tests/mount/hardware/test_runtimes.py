@@ -5,6 +5,8 @@ import os
 import pytest
 
 import hosts
+import sandbox
+from harness import eventually, outcome
 from software import I386, in_place
 
 RUNTIMES = ("rocm", "cuda", "opencl", "level_zero")
@@ -162,3 +164,41 @@ def test_odd_files_neither_block_nor_steer_the_terminal(start, software):
         r"/opt/rocm-\x1b[2J\x0arocm yes/lib/libamdhip64.so.6",
         "unknown",
     )
+
+
+@pytest.fixture
+def stuck_reader(start, folder):
+    """A `cat` of the file, and the FIFO on which its ldconfig waits until that is closed."""
+    mount, fifo, program = start([hosts.radeon(0x10)]), folder / "fifo", folder / "ldconfig"
+    os.mkfifo(fifo)
+    program.write_text(f"#!/bin/sh\nread line < {fifo}\n")
+    program.chmod(0o755)
+    sandbox.bind(program, "/sbin/ldconfig")
+    reader = mount.spawn("cat", mount.root / "gpus/0/runtimes")
+    with fifo.open("w") as writer:
+        sandbox.detach("/sbin/ldconfig")
+        yield reader, writer
+
+
+def test_a_slow_search_keeps_only_its_reader_waiting(gpufs, stuck_reader):
+    reader, fifo = stuck_reader
+    assert gpufs.write("gpus/0/slots/0", "job") == "ok"
+    assert reader.poll() is None
+    fifo.close()
+    assert reader.stdout.readline() == "rocm override\n"
+
+
+def test_a_search_that_hangs_is_an_error_until_it_ends(gpufs, clock, stuck_reader):
+    reader, fifo = stuck_reader
+    clock.skip(6)
+    assert "timed out" in reader.stderr.read()
+    assert outcome(gpufs.read, "gpus/0/runtimes") == "ETIMEDOUT"
+    assert "ldconfig or a folder such as /opt hangs" in gpufs.read("errors")
+    fifo.close()
+    eventually(lambda: outcome(gpufs.read, "gpus/0/runtimes") == "ok", "a new search")
+
+
+def test_a_search_that_hangs_does_not_keep_the_daemon(gpufs, clock, stuck_reader):
+    clock.run()
+    gpufs.stop()
+    assert stuck_reader[0].wait() == 1
