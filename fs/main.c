@@ -9,6 +9,10 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 static int to_parent = -1;
 
 /* Returns in a child. The parent exits with 0 once the mount answers, or with 1 if the child ends.
@@ -56,6 +60,16 @@ static void allow_many_descriptors(void)
     }
 }
 
+/* A worker may hang for good, with a lock that exit() would wait for: that of a stream which libdrm
+ * is reading, as glibc flushes them all, or one that a driver library's destructor takes. */
+__attribute__((noreturn)) static void exit_at_once(int status)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check();
+#endif
+    _exit(status);
+}
+
 int main(int argc, char **argv)
 {
     static struct options options;
@@ -69,5 +83,5 @@ int main(int argc, char **argv)
     allow_many_descriptors();
     if (!options.foreground)
         detach();
-    return daemon_run(&options, report_ready) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    exit_at_once(daemon_run(&options, report_ready) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }

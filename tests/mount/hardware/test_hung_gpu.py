@@ -6,6 +6,7 @@ import pytest
 
 import hosts
 from asking import ask, gpu_states, granted, release
+from compiling import shared_library
 from harness import eventually, is_mounted
 from live_host import LiveHost, mi210s
 from reports import document, metric, pairs
@@ -110,3 +111,10 @@ def test_a_search_for_hardware_that_hangs_leaves_the_mount_working(host):
     assert ask(host.mount, "job slots=2 on=1") == [1]
     host.mount.stop()
     answer("0x1002")
+
+
+def test_the_daemon_exits_without_waiting_for_libraries(gpufs, folder):
+    library = shared_library("stuck_destructor.c", folder / "stuck.so")
+    gpufs.daemon_environment["LD_PRELOAD"] = str(library)
+    gpufs.start("--simulate", 1).stop()
+    assert not is_mounted(gpufs.root)
