@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #define DEV "/dev/"
+#define APPARMOR_SETTING "apparmor_restrict_unprivileged_userns"
 #define TMPFS_FLAGS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 /* Names in the functions that take this are relative to /dev. */
@@ -196,6 +197,14 @@ static int enter_namespace(void)
     return result;
 }
 
+/* Ubuntu's default since 24.04: a user may make the namespace, but can do nothing in it. */
+static bool apparmor_restricts_namespaces(void)
+{
+    AUTO_CLOSE int fd = open("/proc/sys/kernel/" APPARMOR_SETTING, O_RDONLY | O_CLOEXEC);
+    char value;
+    return fd >= 0 && read(fd, &value, 1) == 1 && value != '0';
+}
+
 /* From a working directory in the old /dev, relative paths would still lead to every GPU. */
 static int leave_old_dev(void)
 {
@@ -212,6 +221,9 @@ static int leave_old_dev(void)
 int isolate(const char *nodes)
 {
     int result = enter_namespace();
+    if ((result == -EPERM || result == -EACCES) && apparmor_restricts_namespaces())
+        return FAIL(-result, "cannot isolate: AppArmor forbids user namespaces; --isolate needs "
+                             "root, or the sysctl kernel." APPARMOR_SETTING " set to 0");
     if (result < 0)
         return FAIL(-result,
                     "cannot isolate: no mount namespace (%s); --isolate needs root, or user "

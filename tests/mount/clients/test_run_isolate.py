@@ -125,6 +125,17 @@ def test_command_does_not_run_without_namespaces(host):
     eventually(lambda: not host.sessions(), "the release")
 
 
+@pytest.mark.parametrize("setting", [0, 1])
+def test_apparmor_is_named_where_it_restricts_user_namespaces(host, setting):
+    """The setting is made up. What the kernel really refuses is a namespace to an unmapped user."""
+    script = f"""mount -t tmpfs tmpfs /proc/sys/kernel
+        echo {setting} > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
+        exec unshare --user gpufs-run --isolate -- echo ran"""
+    result = host.run("unshare", "--mount", "sh", "-ec", script)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert ("AppArmor forbids" if setting else "no mount namespace") in result.stderr
+
+
 @pytest.mark.parametrize("options", [[], ["--isolate"]])
 def test_command_does_not_run_without_its_nodes(host, options):
     result = isolated(host, "gpufs-run", "--nested", *options, "on=2", "--", "echo", "ran")
