@@ -25,7 +25,7 @@ SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 CFLAGS ?= $(RELEASE_CFLAGS)
 
-LIBRARIES := fuse3 libdrm sqlite3 libsystemd libbpf libpci jansson
+LIBRARIES := fuse3 libdrm sqlite3 libsystemd libpci jansson
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 
@@ -73,8 +73,9 @@ PACKAGES := CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' PYTHON='$(PYTHON)' contrib/set
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=target
 
 .DELETE_ON_ERROR:
-.PHONY: all programs test-programs demo test test-all test-released bench bench-programs run-benches \
-	lint lint-sources format soak fuzz run-fuzzers install deb uninstall clean help build-packages
+.PHONY: all programs test-programs demo test test-all test-released test-systems bench \
+	bench-programs run-benches lint lint-sources format soak fuzz run-fuzzers install deb uninstall \
+	clean help build-packages
 
 all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
 	$(Q)$(PACKAGES) check run || true
@@ -96,6 +97,10 @@ test-released: ## run the last release's mount tests, unchanged, on an optimised
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' programs \
 		$(BUILD)/bench/gpufs-faulty
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench tests/run released
+
+test-systems: ## test on Debian 11 and 13, and under three kernels; SYSTEMS and TESTS choose a part
+	$(Q)$(PACKAGES) install systems
+	$(Q)tests/systems/run $(SYSTEMS) -- $(TESTS)
 
 bench: ## measure an optimised build beside its peers; BENCH_FLAGS=--help has options
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' bench-programs
@@ -178,8 +183,10 @@ build-packages:
 $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
-# Loading libc would be a quarter of its time. The sanitizers cannot be linked statically.
-RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,-static-pie)
+# Loading libc would be a quarter of its time. The sanitizers cannot be linked statically, and RHEL
+# has libc.a only in a package of its own.
+STATIC_LIBC = $(wildcard $(shell $(CC) -print-file-name=libc.a))
+RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,$(if $(STATIC_LIBC),-static)-pie)
 $(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/% alloc/request/%)
 	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 

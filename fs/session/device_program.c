@@ -2,9 +2,10 @@
 
 #include "basics.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <stddef.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -14,23 +15,39 @@ struct key {
     uint32_t uid, major, minor;
 };
 
-/* Before 1.0, libbpf fails with -1. Every version sets errno. */
-static int or_errno(long result)
+/* The kernel wants every unused byte of the union to be 0, which no initialiser promises. */
+#define ATTRIBUTES(name)                                                                           \
+    union bpf_attr name;                                                                           \
+    memset(&name, 0, sizeof(name))
+
+static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
 {
+    long result = syscall(SYS_bpf, command, attributes, sizeof(*attributes));
     return result < 0 ? -errno : (int)result;
 }
 
-/* For creating a map and loading a program, libbpf has no function that both 0.3 (Debian 11) and
- * 1.0 have. The kernel wants every unused byte of the union to be 0, so callers clear it whole. */
+/* Steps through the loaded programs, from an id of 0. It fails with -EPERM without root. */
+static int next_program(uint32_t *id)
+{
+    ATTRIBUTES(attributes);
+    attributes.start_id = *id;
+    int error = bpf(BPF_PROG_GET_NEXT_ID, &attributes);
+    *id = attributes.next_id;
+    return error;
+}
+
+/* Before Linux 5.11, all of root's maps and programs together count against our limit of locked
+ * memory, and going over it gives the same EPERM as lacking root. */
 static int create_object(enum bpf_cmd command, union bpf_attr *attributes)
 {
-    return or_errno(syscall(SYS_bpf, command, attributes, sizeof(*attributes)));
+    bool is_limited = setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0;
+    int fd = bpf(command, attributes);
+    return fd == -EPERM && is_limited && next_program(&(uint32_t){0}) != -EPERM ? -EDQUOT : fd;
 }
 
 int device_map_create(unsigned entries)
 {
-    union bpf_attr attributes;
-    memset(&attributes, 0, sizeof(attributes));
+    ATTRIBUTES(attributes);
     attributes.map_type = BPF_MAP_TYPE_HASH;
     attributes.key_size = sizeof(struct key);
     attributes.value_size = sizeof(uint8_t);
@@ -42,8 +59,12 @@ int device_map_create(unsigned entries)
 int device_map_set(int map, uid_t uid, dev_t device, bool is_present)
 {
     struct key key = {uid, major(device), minor(device)};
-    int error = or_errno(is_present ? bpf_map_update_elem(map, &key, &(uint8_t){1}, BPF_ANY)
-                                    : bpf_map_delete_elem(map, &key));
+    uint8_t value = 1;
+    ATTRIBUTES(attributes);
+    attributes.map_fd = (uint32_t)map;
+    attributes.key = (uintptr_t)&key;
+    attributes.value = is_present ? (uintptr_t)&value : 0;
+    int error = bpf(is_present ? BPF_MAP_UPDATE_ELEM : BPF_MAP_DELETE_ELEM, &attributes);
     return error == -ENOENT ? 0 : error;
 }
 
@@ -106,8 +127,7 @@ int device_program_load(int map, const char name[DEVICE_PROGRAM_NAME_SIZE])
         RETURN(0),
     };
     /* NOLINTEND(misc-redundant-expression) */
-    union bpf_attr attributes;
-    memset(&attributes, 0, sizeof(attributes));
+    ATTRIBUTES(attributes);
     attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
     attributes.insns = (uintptr_t)program;
     attributes.insn_cnt = COUNT_OF(program);
@@ -116,15 +136,25 @@ int device_program_load(int map, const char name[DEVICE_PROGRAM_NAME_SIZE])
     return create_object(BPF_PROG_LOAD, &attributes);
 }
 
+static int change_attachment(enum bpf_cmd command, int program, int cgroup, uint32_t flags)
+{
+    ATTRIBUTES(attributes);
+    attributes.target_fd = (uint32_t)cgroup;
+    attributes.attach_bpf_fd = (uint32_t)program;
+    attributes.attach_type = BPF_CGROUP_DEVICE;
+    attributes.attach_flags = flags;
+    return bpf(command, &attributes);
+}
+
 /* Unlike a BPF link, this kind of attachment stays when the daemon is gone. */
 int device_program_attach(int program, int cgroup)
 {
-    return or_errno(bpf_prog_attach(program, cgroup, BPF_CGROUP_DEVICE, BPF_F_ALLOW_MULTI));
+    return change_attachment(BPF_PROG_ATTACH, program, cgroup, BPF_F_ALLOW_MULTI);
 }
 
 int device_program_detach(int program, int cgroup)
 {
-    return or_errno(bpf_prog_detach2(program, cgroup, BPF_CGROUP_DEVICE));
+    return change_attachment(BPF_PROG_DETACH, program, cgroup, 0);
 }
 
 /* All zero for a bad descriptor. */
@@ -132,14 +162,20 @@ static struct bpf_prog_info describe(int program)
 {
     struct bpf_prog_info info;
     memset(&info, 0, sizeof(info));
-    (void)bpf_obj_get_info_by_fd(program, &info, &(uint32_t){sizeof(info)});
+    ATTRIBUTES(attributes);
+    attributes.info.bpf_fd = (uint32_t)program;
+    attributes.info.info = (uintptr_t)&info;
+    attributes.info.info_len = sizeof(info);
+    (void)bpf(BPF_OBJ_GET_INFO_BY_FD, &attributes);
     return info;
 }
 
 /* Returns the program's descriptor if it has that name and is not `spared`, else -1. */
 static int open_other(uint32_t id, const char *name, int spared)
 {
-    int program = bpf_prog_get_fd_by_id(id);
+    ATTRIBUTES(attributes);
+    attributes.prog_id = id;
+    int program = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
     struct bpf_prog_info info = describe(program);
     if (strncmp(info.name, name, sizeof(info.name)) == 0 && id != describe(spared).id)
         return program;
@@ -149,7 +185,7 @@ static int open_other(uint32_t id, const char *name, int spared)
 
 bool device_program_has_others(const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
 {
-    for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
+    for (uint32_t id = 0; next_program(&id) == 0;) {
         AUTO_CLOSE int program = open_other(id, name, spared);
         if (program >= 0)
             return true;
@@ -159,9 +195,14 @@ bool device_program_has_others(const char name[DEVICE_PROGRAM_NAME_SIZE], int sp
 
 int device_program_detach_others(int cgroup, const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
 {
-    uint32_t ids[PROGRAMS_PER_CGROUP] = {0}, count = COUNT_OF(ids);
-    int error = or_errno(bpf_prog_query(cgroup, BPF_CGROUP_DEVICE, 0, NULL, ids, &count));
-    for (uint32_t i = 0; !error && i < count; i++) {
+    uint32_t ids[PROGRAMS_PER_CGROUP] = {0};
+    ATTRIBUTES(attributes);
+    attributes.query.target_fd = (uint32_t)cgroup;
+    attributes.query.attach_type = BPF_CGROUP_DEVICE;
+    attributes.query.prog_ids = (uintptr_t)ids;
+    attributes.query.prog_cnt = COUNT_OF(ids);
+    int error = bpf(BPF_PROG_QUERY, &attributes);
+    for (uint32_t i = 0; !error && i < attributes.query.prog_cnt; i++) {
         AUTO_CLOSE int program = open_other(ids[i], name, spared);
         error = program >= 0 ? device_program_detach(program, cgroup) : 0;
     }

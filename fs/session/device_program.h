@@ -1,6 +1,7 @@
 /* A cgroup v2 device program that lets a user open a guarded device only if its map says so.
  * It leaves root and every other device alone. Functions return a negative errno on failure. Those
- * that create or load return a descriptor, which the caller closes. */
+ * that create or load return a descriptor, which the caller closes, or -EDQUOT if the limit of
+ * locked memory is in the way and cannot be lifted. */
 #pragma once
 
 #include <stdbool.h>

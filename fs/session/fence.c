@@ -219,6 +219,10 @@ static int put_in_force(const struct host *host, const struct cgroups *tree, str
 {
     int error = fill_map(host, fence);
     program->fd = error ? error : device_program_load(fence->map, program->name);
+    if (program->fd == -EDQUOT)
+        return REFUSE(why, EPERM,
+                      "cannot enforce: the limit of locked memory is too low for the device "
+                      "program, and gpufs may not raise it; see ulimit -l, or LimitMEMLOCK");
     if (program->fd < 0)
         return REFUSE(why, -program->fd,
                       "cannot enforce: the kernel refused the device program (%s); it takes root "

@@ -1,4 +1,4 @@
-"""contrib/setup/packages, on a made-up machine that lacks libbpf and installs nothing real."""
+"""contrib/setup/packages, on a made-up machine that lacks jansson and installs nothing real."""
 
 import shutil
 import subprocess
@@ -16,10 +16,10 @@ class Machine:
         for name in ("cat", "env", "paste", "sed", "sort"):
             (folder / name).symlink_to(shutil.which(name))
         self.add("make", "true")
-        self.add("cc", 'case $1 in -print-file-name=*) echo "$0" ;; *) cat ;; esac')
+        self.add("cc", "cat")
         self.add("id", f"echo {uid}")
         self.add("sudo", 'echo sudo; "$@"')
-        self.add("pkg-config", f'[ "$2" != libbpf ] || [ -e {folder}/installed ]')
+        self.add("pkg-config", f'[ "$2" != jansson ] || [ -e {folder}/installed ]')
         if manager:
             self.add(manager, f'echo {manager} "$@"; : > {folder}/installed')
 
@@ -40,7 +40,7 @@ class Machine:
         return result.returncode, result.stdout.splitlines()
 
 
-MANAGERS = [("apt-get", "libbpf-dev"), ("dnf", "libbpf-devel")]
+MANAGERS = [("apt-get", "libjansson-dev"), ("dnf", "jansson-devel")]
 
 
 @pytest.mark.parametrize("manager, package", MANAGERS)
@@ -67,10 +67,10 @@ def test_an_installation_that_did_not_help_fails(tmp_path):
     machine.add("dnf", "true")
     status, lines = machine.packages("install")
     assert status == 1
-    assert lines[-1].endswith("dnf install libbpf-devel")
+    assert lines[-1].endswith("dnf install jansson-devel")
 
 
 def test_another_distribution_gets_the_names(tmp_path):
     status, [line] = Machine(tmp_path, None, 0).packages("install")
     assert status == 1
-    assert line.endswith("libbpf-dev")
+    assert line.endswith("libjansson-dev")
