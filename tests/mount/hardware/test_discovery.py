@@ -34,14 +34,16 @@ def selectors(mount, variable="ROCR_VISIBLE_DEVICES"):
 
 
 def test_every_fact_of_each_vendor(start):
-    mount = start([instinct(1, numa=1), nvidia(2, numa=0), Intel(address(3), driver="xe")])
+    """The chips are old enough for every supported system's databases to name them."""
+    amd = instinct(1, numa=1, device=0x66AF, revision=0xC1, gfx=90006)
+    mount = start([amd, nvidia(2, numa=0), Intel(address(3), device=0x4905, driver="xe")])
     facts = {
         "id": ["a11ce00000000100", nvidia(2).uuid, "0000:03:00.0"],
         "pci": ["0000:01:00.0", "0000:02:00.0", "0000:03:00.0"],
         "vendor": ["amd", "nvidia", "intel"],
-        "model": ["AMD Instinct MI210", "NVIDIA A100-SXM4-40GB", "Intel Arc A770"],
+        "model": ["AMD Radeon VII", "NVIDIA A100-SXM4-40GB", "Intel Iris Xe MAX Graphics"],
         "driver": ["amdgpu", f"nvidia {hosts.NVIDIA_VERSION}", "xe"],
-        "arch": ["gfx90a", "unknown", "unknown"],
+        "arch": ["gfx906", "unknown", "unknown"],
         "memory": [str(64 * GIB), "unknown", "unknown"],
         "compute_units": ["104", "unknown", "unknown"],
         "numa": ["1", "0", "unknown"],

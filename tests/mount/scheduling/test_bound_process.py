@@ -159,7 +159,7 @@ def test_a_reused_pid_is_not_mistaken_for_the_bound_process(gpufs):
         first_born=$(born $job)
         kill $daemon; wait $daemon
         while [ $(born $job) = $first_born ]; do
-            kill $job; wait $job
+            kill -9 $job; wait $job  # bash 5.1 loses a SIGTERM that comes before the exec
             echo $((job - 1)) >/proc/sys/kernel/ns_last_pid || exit
             sleep inf &
         done
