@@ -27,10 +27,10 @@ class Machine:
         (self.folder / name).write_text(f"#!/bin/sh\n{script}\n")
         (self.folder / name).chmod(0o755)
 
-    def packages(self, action):
+    def packages(self, action, group="build"):
         """Returns the exit status and the lines of both outputs."""
         result = subprocess.run(
-            [REPOSITORY / "contrib/setup/packages", action, "build"],
+            [REPOSITORY / "contrib/setup/packages", action, group],
             env={"PATH": str(self.folder)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -45,9 +45,9 @@ MANAGERS = [("apt-get", "libjansson-dev"), ("dnf", "jansson-devel")]
 
 @pytest.mark.parametrize("manager, package", MANAGERS)
 def test_check_only_names_the_package(tmp_path, manager, package):
-    status, [line] = Machine(tmp_path, manager, 1000).packages("check")
+    status, lines = Machine(tmp_path, manager, 1000).packages("check")
     assert status == 1
-    assert line.endswith(f"sudo {manager} install {package}")
+    assert lines[0].endswith(f"sudo {manager} install {package}")
 
 
 @pytest.mark.parametrize("uid", [0, 1000])
@@ -62,12 +62,19 @@ def test_install_says_so_first_and_only_once(tmp_path, manager, package, uid):
     assert machine.packages("install") == (0, [])
 
 
-def test_an_installation_that_did_not_help_fails(tmp_path):
+@pytest.mark.parametrize("dnf", ["true", "false"])
+def test_an_installation_that_did_not_help_fails_and_names_the_repository(tmp_path, dnf):
     machine = Machine(tmp_path, "dnf", 0)
-    machine.add("dnf", "true")
+    machine.add("dnf", dnf)
     status, lines = machine.packages("install")
     assert status == 1
-    assert lines[-1].endswith("dnf install jansson-devel")
+    assert lines[-2].endswith("dnf install jansson-devel") and "CRB" in lines[-1]
+
+
+def test_dnf_is_not_asked_for_what_only_debian_has(tmp_path):
+    status, [line] = Machine(tmp_path, "dnf", 0).packages("install", "systems")
+    assert status == 1
+    assert line.endswith("Debian calls them: mmdebstrap qemu-system-x86")
 
 
 def test_another_distribution_gets_the_names(tmp_path):
