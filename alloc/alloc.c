@@ -119,13 +119,7 @@ uint64_t *alloc_receipt(struct alloc *alloc)
     return &alloc->store.record.receipt;
 }
 
-int alloc_history(struct alloc *alloc, uint64_t after, unsigned limit,
-                  int (*take)(void *context, void *past_session), void *context)
+const char *alloc_state_path(const struct alloc *alloc)
 {
-    return ledger_history(&alloc->store, after, limit, take, context);
-}
-
-int alloc_usage(struct alloc *alloc, struct moment now, struct monthly_use **rows, size_t *count)
-{
-    return ledger_usage(&alloc->store, now, rows, count);
+    return sqlite3_db_filename(alloc->store.database.sqlite, "main");
 }

@@ -3,6 +3,7 @@
 
 #include "fs/config/file.h"
 #include "fs/session/tracker.h"
+#include "fs/users/names.h"
 #include "fs/util/log.h"
 #include "fs/util/paths.h"
 #include "probe.h"
@@ -39,6 +40,8 @@ static int start_loop(struct daemon *daemon)
         error = sd_event_add_signal(daemon->loop, NULL, RESTART_SIGNAL, on_restart, daemon);
     if (error >= 0)
         error = workers_new(daemon->loop, &daemon->workers);
+    if (error >= 0)
+        error = names_start(daemon->loop, daemon->workers);
     return MIN(error, 0);
 }
 
@@ -144,6 +147,7 @@ static void stop(struct daemon *daemon)
     mount_stop(&daemon->mount, daemon->options->mount_point, daemon->is_restarting);
     fence_free(daemon->enforcement.fence);
     cdi_done(&daemon->cdi);
+    names_done();
     workers_free(daemon->workers);
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);

@@ -16,6 +16,7 @@ struct daemon {
     struct alloc *alloc;
     sd_event *loop;
     bool is_restarting;
+    bool is_reading_config, must_read_again;
 
     struct workers *workers;
     struct runner runner;
@@ -37,5 +38,5 @@ int daemon_run(const struct options *options, void (*on_ready)(void));
 
 /* Finds the GPUs and gives them to the allocator. Returns 0 or a refusal. */
 int reload_start(struct daemon *daemon, struct refusal *why);
-/* For SIGHUP. It logs what came of it. */
+/* For SIGHUP. It logs what came of it, which may be later. */
 void reload(struct daemon *daemon);

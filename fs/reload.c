@@ -1,9 +1,21 @@
 /* Putting a new configuration, or newly found hardware, in force. */
 #include "daemon.h"
 #include "fs/config/file.h"
+#include "fs/users/names.h"
 #include "fs/util/log.h"
-#include "fs/util/users.h"
 #include "probe.h"
+
+/* Long enough for a sound disk and directory service, so that the signal acts at once. */
+#define WAIT_FOR_CONFIG (20 * MILLISECOND)
+
+/* The file names users and groups, whose look-ups can hang. */
+struct config_task {
+    struct task task;
+    struct daemon *daemon;
+    const struct options *options;
+    struct config *config;
+    struct refusal mistake; /* if there is no `config` */
+};
 
 static void warn_of_unused_rules(const struct daemon *daemon)
 {
@@ -60,24 +72,68 @@ static void follow_hardware(void *context, struct inventory *inventory)
         log_line(LOG_ERR, "cannot follow a change of hardware: %s", why.sentence);
 }
 
-void reload(struct daemon *daemon)
+/* Takes `config`. Without one, the hardware is followed all the same. */
+static void finish_reload(struct daemon *daemon, struct config *config, struct refusal *mistake)
 {
-    struct config *config = daemon->config;
-    struct refusal mistake, why;
-    users_forget_names();
-    int config_error = config_load(daemon->options, &config, &mistake);
-    if (!config_error && (config_error = fence_check(config, &mistake))) {
+    struct refusal why;
+    bool is_wrong = !config || fence_check(config, mistake) < 0;
+    if (is_wrong) {
         config_free(config);
         config = daemon->config;
     }
     struct inventory *found = hardware_rescan_now(&daemon->hardware);
     int error = adopt_while_serving(daemon, config, found ? found : daemon->inventory, &why);
     warn_of_unused_rules(daemon);
-    if (config_error || error)
+    if (is_wrong || error)
         log_line(LOG_ERR, "%s; not reloaded, the old configuration stays in force",
-                 config_error ? mistake.sentence : why.sentence);
+                 is_wrong ? mistake->sentence : why.sentence);
     else
         log_line(LOG_INFO, "reloaded the configuration");
+}
+
+static void read_config(struct task *task)
+{
+    struct config_task *own = (struct config_task *)task;
+    (void)config_load(own->options, &own->config, &own->mistake);
+}
+
+static void take_config(struct task *task, bool is_wanted)
+{
+    AUTO_FREE struct config_task *own = (struct config_task *)task;
+    struct daemon *daemon = own->daemon;
+    daemon->is_reading_config = false;
+    if (!is_wanted || daemon->must_read_again)
+        config_free(own->config);
+    if (is_wanted && daemon->must_read_again)
+        reload(daemon);
+    else if (is_wanted)
+        finish_reload(daemon, own->config, &own->mistake);
+}
+
+void reload(struct daemon *daemon)
+{
+    names_expire();
+    daemon->must_read_again = daemon->is_reading_config;
+    if (daemon->is_reading_config) {
+        log_line(LOG_WARNING,
+                 "%s is still being read, and will be read again; does the directory "
+                 "service answer?",
+                 daemon->options->config_path);
+        return;
+    }
+    struct config_task *own = malloc(sizeof(*own));
+    if (own)
+        *own = (struct config_task){
+            {.work = read_config, .finish = take_config}, daemon, .options = daemon->options};
+    daemon->is_reading_config = own && task_start(daemon->workers, &own->task) == 0;
+    if (daemon->is_reading_config) {
+        task_wait(&own->task, WAIT_FOR_CONFIG);
+        return;
+    }
+    free(own);
+    struct refusal why;
+    (void)REFUSE_NO_MEMORY(&why);
+    finish_reload(daemon, NULL, &why);
 }
 
 int reload_start(struct daemon *daemon, struct refusal *why)

@@ -130,7 +130,9 @@ int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment
 /* Ends the session now, or in a later alloc_run() if that cannot be written. */
 void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now);
 
-/* Past use. Both functions return 0, -EIO or -ENOMEM. */
+/* Past use. It is read through a connection that lasts for one call, so any thread may do that,
+ * with its own copy of this path. Both readers return 0, -EIO or -ENOMEM. */
+const char *alloc_state_path(const struct alloc *alloc);
 
 struct past_session {
     uint64_t number; /* rises in the order of ending */
@@ -145,7 +147,7 @@ struct past_session {
 
 /* Gives `take` the next `limit` ended sessions whose number is above `after`, oldest first, each as
  * a struct past_session. Stops at the first result that is not 0. */
-int alloc_history(struct alloc *alloc, uint64_t after, unsigned limit,
+int alloc_history(const char *state_path, uint64_t after, unsigned limit,
                   int (*take)(void *context, void *past_session), void *context);
 
 struct monthly_use {
@@ -155,4 +157,5 @@ struct monthly_use {
 };
 
 /* By month and user, with live sessions up to now. The caller frees *rows. */
-int alloc_usage(struct alloc *alloc, struct moment now, struct monthly_use **rows, size_t *count);
+int alloc_usage(const char *state_path, struct moment now, struct monthly_use **rows,
+                size_t *count);

@@ -172,6 +172,7 @@ struct host {
     size_t session_count;
     void *by_key, *by_id, *accounts; /* tsearch() trees */
     TAILQ_HEAD(, waiter) queue;
+    size_t waiter_count;
     struct calendar calendar;
 };
 

@@ -143,12 +143,14 @@ struct session *host_session_after(const struct host *host, uint64_t key)
 void queue_join(struct host *host, struct waiter *waiter)
 {
     TAILQ_INSERT_TAIL(&host->queue, waiter, link);
+    host->waiter_count++;
     waiter->session->account->waiters++;
 }
 
 void queue_leave(struct host *host, struct waiter *waiter)
 {
     TAILQ_REMOVE(&host->queue, waiter, link);
+    host->waiter_count--;
     waiter->session->account->waiters--;
 }
 

@@ -37,7 +37,9 @@ int database_open(struct database *database, const char *path, struct refusal *w
 /* Until this call the file stays as it was found. It commits the migration if there is room, so
  * that a daemon also starts on a full disk. */
 void database_accept(struct database *database);
-/* Also after database_open() failed. */
+/* Another connection to a file that this process has open, for any one thread. */
+int database_open_reader(struct database *database, const char *path);
+/* Also after an open failed. */
 void database_close(struct database *database);
 
 /* database.c */

@@ -1,4 +1,5 @@
 /* The record of past use: each ended session, and each user's GPU time by month. */
+#include "alloc.h"
 #include "array.h"
 #include "columns.h"
 #include "store.h"
@@ -24,6 +25,19 @@ static const struct column usage_columns[] = {
     COLUMN("gpu_seconds", struct monthly_use, gpu_seconds),
 };
 
+struct live_claim {
+    uid_t uid;
+    struct claim claim;
+};
+
+static const struct column live_columns[] = {
+    COLUMN("uid", struct live_claim, uid),
+    COLUMN("weight", struct live_claim, claim.weight),
+    COLUMN("since", struct live_claim, claim.since),
+};
+
+static const struct table live = {"claims JOIN sessions ON key = session", live_columns,
+                                  COUNT_OF(live_columns), false};
 static const struct table history = {"history", history_columns, COUNT_OF(history_columns), false};
 /* Without its number, which SQLite gives. */
 static const struct table new_history = {"history", history_columns + 1,
@@ -91,14 +105,21 @@ void ledger_add_history(struct store *store, const struct session *session, stru
         database_write(&store->database, "DELETE FROM history WHERE number <= ?", NUMBERS(too_old));
 }
 
-int ledger_history(struct store *store, uint64_t after, unsigned limit,
-                   int (*take)(void *context, void *past_session), void *context)
+int alloc_history(const char *state_path, uint64_t after, unsigned limit,
+                  int (*take)(void *context, void *past_session), void *context)
 {
-    return table_read(&store->database, &history, "WHERE number > ? ORDER BY number LIMIT ?",
-                      NUMBERS((int64_t)after, limit), &(struct past_session){0}, take, context);
+    struct database reader;
+    int error = database_open_reader(&reader, state_path);
+    if (!error)
+        error =
+            table_read(&reader, &history, "WHERE number > ? ORDER BY number LIMIT ?",
+                       NUMBERS((int64_t)after, limit), &(struct past_session){0}, take, context);
+    database_close(&reader);
+    return error;
 }
 
 struct use_list {
+    struct moment now;
     struct monthly_use *rows;
     size_t count;
     int error;
@@ -115,6 +136,29 @@ static int add_use(void *context, void *use)
     return list->error;
 }
 
+static int add_live_use(void *context, void *row)
+{
+    const struct live_claim *held = row;
+    struct use_list *list = context;
+    split_by_month(&held->claim, held->uid, list->now, add_use, list);
+    return list->error;
+}
+
+/* In one transaction, or a claim that ends in between would count twice or not at all. */
+static int read_uses(const char *state_path, struct use_list *list)
+{
+    struct database reader;
+    int error = database_open_reader(&reader, state_path);
+    if (!error)
+        error = database_execute(&reader, "BEGIN");
+    if (!error)
+        error = table_read(&reader, &usage, "", NULL, &(struct monthly_use){0}, add_use, list);
+    if (!error)
+        error = table_read(&reader, &live, "", NULL, &(struct live_claim){0}, add_live_use, list);
+    database_close(&reader);
+    return error;
+}
+
 static int compare_uses(const void *a, const void *b)
 {
     const struct monthly_use *first = a, *second = b;
@@ -122,17 +166,13 @@ static int compare_uses(const void *a, const void *b)
                                          : COMPARE(first->uid, second->uid);
 }
 
-int ledger_usage(struct store *store, struct moment now, struct monthly_use **rows, size_t *count)
+int alloc_usage(const char *state_path, struct moment now, struct monthly_use **rows, size_t *count)
 {
-    struct use_list list = {0};
-    int error =
-        table_read(&store->database, &usage, "", NULL, &(struct monthly_use){0}, add_use, &list);
-    FOR_EACH_SESSION(session, store->host)
-        for (size_t i = 0; i < session->claim_count; i++)
-            split_by_month(&session->claims[i], session->owner.uid, now, add_use, &list);
-    if (error || list.error) {
+    struct use_list list = {.now = now};
+    int error = read_uses(state_path, &list);
+    if (error) {
         free(list.rows);
-        return error ? error : list.error;
+        return error;
     }
     if (list.count > 1)
         qsort(list.rows, list.count, sizeof(*list.rows), compare_uses);

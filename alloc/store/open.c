@@ -110,8 +110,8 @@ static int begin_migration(struct database *database, struct refusal *why)
 
 static int connect(struct database *database, const char *path, struct refusal *why)
 {
-    /* One thread uses SQLite. Otherwise it takes a lock for each of its many small allocations. */
-    (void)sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    /* No connection is shared, and statistics would take a lock for each small allocation. */
+    (void)sqlite3_config(SQLITE_CONFIG_MULTITHREAD);
     (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     int flags = SQLITE_OPEN_READWRITE;
     int error = database_errno(database, sqlite3_open_v2(path, &database->sqlite, flags, NULL));
@@ -150,6 +150,15 @@ int database_open(struct database *database, const char *path, struct refusal *w
 {
     int error = lock_file(database, path, why);
     return error ? error : connect(database, path, why);
+}
+
+int database_open_reader(struct database *database, const char *path)
+{
+    *database = (struct database){.lock = -1};
+    int result = sqlite3_open_v2(path, &database->sqlite, SQLITE_OPEN_READONLY, NULL);
+    if (result == SQLITE_OK)
+        sqlite3_busy_timeout(database->sqlite, 1000);
+    return database_errno(database, result);
 }
 
 void database_accept(struct database *database)

@@ -44,8 +44,3 @@ void store_shift_boot_clock(struct store *store, int64_t shift);
 double ledger_charge_claim(struct store *store, uid_t uid, const struct claim *claim,
                            struct moment now);
 void ledger_add_history(struct store *store, const struct session *session, struct moment now);
-
-/* As alloc_history() and alloc_usage(). */
-int ledger_history(struct store *store, uint64_t after, unsigned limit,
-                   int (*take)(void *context, void *past_session), void *context);
-int ledger_usage(struct store *store, struct moment now, struct monthly_use **rows, size_t *count);

@@ -68,14 +68,14 @@ int client_read_session(const char *id, const char *name, char **text)
     return client_read(client_path(path, "sessions/%s/%s", id, name), text);
 }
 
-/* Finds the last line about this session in `errors` or `queue`, whose lines are `TIME ID ...` and
- * `POSITION ID ...`. Copies what follows `mark` there, and returns the line's leading number. */
-static long find_line(const char *name, const char *id, const char *mark,
+/* Finds the last line about this session in `errors` or its `queue`, whose lines are `TIME ID ...`
+ * and `POSITION ID ...`. Copies what follows `mark` there, and returns the line's leading number.
+ */
+static long find_line(const char *path, const char *id, const char *mark,
                       char rest[CLIENT_SENTENCE_SIZE])
 {
-    char path[CLIENT_PATH_SIZE];
     AUTO_FREE char *text = NULL;
-    int error = client_read(client_path(path, "%s", name), &text);
+    int error = client_read(path, &text);
     long number = error ? error : -ENOENT;
     for (char *lines = text, *line; (line = strsep(&lines, "\n"));) {
         const char *first = strsep(&line, " "), *second = strsep(&line, " ");
@@ -89,11 +89,13 @@ static long find_line(const char *name, const char *id, const char *mark,
 
 int client_find_error(const char *id, char sentence[CLIENT_SENTENCE_SIZE])
 {
-    long time = find_line("errors", id, "", sentence);
+    char path[CLIENT_PATH_SIZE];
+    long time = find_line(client_path(path, "errors"), id, "", sentence);
     return time < 0 ? (int)time : 0;
 }
 
 int client_find_waiter(const char *id, char reason[CLIENT_SENTENCE_SIZE])
 {
-    return (int)find_line("queue", id, " : ", reason);
+    char path[CLIENT_PATH_SIZE];
+    return (int)find_line(client_path(path, "sessions/%s/queue", id), id, " : ", reason);
 }

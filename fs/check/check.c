@@ -2,8 +2,8 @@
 #include "check.h"
 
 #include "fs/config/file.h"
+#include "fs/util/directory.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "probe.h"
 
 /* Only the state file has the GPUs' numbers, so a section with a number cannot be judged here. */
@@ -42,8 +42,9 @@ static void check_config(const struct options *options, const struct inventory *
     for (size_t i = 0; i < config->gpu_rule_count; i++)
         check_section(&config->gpu_rules[i], inventory, options->config_path);
     if (!may_allocate(config)) {
-        report_line(LINE_PROBLEM, "You (%s) are not among the users who may allocate.",
-                    user_name(getuid()));
+        char user[USER_NAME_SIZE];
+        directory_user_name(getuid(), user);
+        report_line(LINE_PROBLEM, "You (%s) are not among the users who may allocate.", user);
         report_line(LINE_FIX, "Have an admin add you to `users` in %s.", options->config_path);
     }
     config_free(config);

@@ -1,7 +1,7 @@
 /* The table of keys, and a take_ function for each kind of value. */
 #include "array.h"
+#include "fs/util/directory.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "gpu_variables.h"
 #include "parser.h"
 #include "request.h"
@@ -109,7 +109,7 @@ static int take_users(const struct assignment *a)
             return REFUSE_NO_MEMORY(a->why);
         if (strlen(name) >= sizeof(user->name))
             return REFUSE(a->why, EINVAL, "the name '%.40s...' is too long", name);
-        int error = principal_find(name, user, a->why);
+        int error = directory_principal(name, user, a->why);
         if (error)
             return error;
         SET_TEXT(user->name, name);

@@ -1,7 +1,7 @@
 /* What a section's header names. */
 #include "array.h"
+#include "fs/util/directory.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "parser.h"
 #include "request.h"
 
@@ -56,7 +56,7 @@ static int enter_user(struct parser *parser, const char *name)
 {
     struct config *config = parser->config;
     struct principal user;
-    int error = principal_find(name, &user, parser->why);
+    int error = directory_principal(name, &user, parser->why);
     if (error)
         return error;
     if (user.kind == PRINCIPAL_GROUP)

@@ -1,6 +1,6 @@
 /* The recent changes, for the readers of `events`. Nothing is kept while there are none. */
+#include "fs/users/names.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "handlers.h"
 
 #include <inttypes.h>
@@ -23,7 +23,8 @@ struct events {
     const struct host *host;
     sd_event_source *wake;
     struct listeners readers;
-    uint64_t count; /* ever added; a reader's cursor is how many it has passed */
+    struct listener for_name; /* that the next line of some reader needs */
+    uint64_t count;           /* ever added; a reader's cursor is how many it has passed */
     const char *gpu_conditions[GPU_MAX];
     uint64_t gpu_id_hashes[GPU_MAX];
     struct event backlog[EVENT_BACKLOG];
@@ -36,20 +37,29 @@ static int on_wake(sd_event_source *source, void *context)
     return 0;
 }
 
+static void on_name(struct listener *listener, int error)
+{
+    struct events *events = (void *)((char *)listener - offsetof(struct events, for_name));
+    listeners_wake(&events->readers);
+}
+
 int events_start(struct files *files)
 {
     struct events *events = files->events = calloc(1, sizeof(*events));
     if (!events)
         return -ENOMEM;
     events->host = files->host;
+    events->for_name.wake = on_name;
     int error = sd_event_add_defer(files->runner->loop, &events->wake, on_wake, events);
     return MIN(error, 0);
 }
 
 void events_free(struct events *events)
 {
-    if (events)
-        sd_event_source_unref(events->wake);
+    if (!events)
+        return;
+    listen_to(&events->for_name, NULL);
+    sd_event_source_unref(events->wake);
     free(events);
 }
 
@@ -136,15 +146,15 @@ static void print_event(const struct event *event, FILE *out)
     if (!*event->session)
         (void)fprintf(out, "%s state=%s\n", gpus, event->detail);
     else
-        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session, user_word(event->uid),
-                      *gpus ? gpus : "none", event->detail ? " reason=" : "",
-                      event->detail ? event->detail : "");
+        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session,
+                      name_as_word(user_name(event->uid)).text, *gpus ? gpus : "none",
+                      event->detail ? " reason=" : "", event->detail ? event->detail : "");
 }
 
 int show_events(const struct view *view, FILE *out)
 {
-    const struct events *events = files_of(view)->events;
-    uint64_t *cursor = view->cursor;
+    struct events *events = files_of(view)->events;
+    uint64_t *cursor = view->cursor, first = *cursor;
     uint64_t oldest = events->count - MIN(events->count, EVENT_BACKLOG);
     char time[TIME_TEXT_SIZE];
     if (*cursor & AFTER_RESTART) {
@@ -159,7 +169,12 @@ int show_events(const struct view *view, FILE *out)
                       oldest - *cursor);
         *cursor = oldest;
     }
-    for (int printed = 0; printed < EVENTS_PER_READ && *cursor < events->count; printed++)
-        print_event(&events->backlog[(*cursor)++ % EVENT_BACKLOG], out);
-    return 0;
+    for (int printed = 0; printed < EVENTS_PER_READ && *cursor < events->count; printed++) {
+        const struct event *event = &events->backlog[*cursor % EVENT_BACKLOG];
+        if (*event->session && !user_name_is_ready(event->uid, &events->for_name))
+            break;
+        print_event(event, out);
+        ++*cursor;
+    }
+    return *cursor == first ? -EINPROGRESS : 0;
 }

@@ -18,9 +18,17 @@ static inline const struct files *files_of(const struct view *view)
     return view->context;
 }
 
-/* root.c */
-show_fn show_readme, show_queue, show_status, show_status_json, show_metrics, show_history,
-    show_usage;
+/* root.c. The variant says which report. */
+enum report_kind {
+    REPORT_QUEUE,
+    REPORT_STATUS,
+    REPORT_STATUS_JSON,
+    REPORT_METRICS,
+    REPORT_USAGE,
+    REPORT_HISTORY,
+};
+show_fn show_readme, show_report;
+draft_fn draft_report;
 
 /* gpu.c. The variant of show_device_text() is the offset of a member of struct device. */
 show_fn show_device_text, show_gpu_path, show_gpu_vendor, show_gpu_memory, show_gpu_compute_units,
@@ -52,7 +60,8 @@ int keep_outcome(struct command *command, int error, const struct outcome *outco
 
 /* session.c */
 show_fn show_session_state, show_session_owner, show_session_gpus, show_session_slots,
-    show_session_lease, show_session_pid;
+    show_session_lease, show_session_pid, show_session_queue;
+ready_fn has_owner_name;
 write_fn write_lease, write_pid;
 
 /* waiting.c: reads that wait for a grant */
@@ -77,7 +86,7 @@ show_fn show_access;
 
 /* stats.c */
 show_fn show_gpu_stats, show_gpu_processes, show_session_stats;
-ready_fn has_readings, has_processes, has_all_processes, has_readings_and_processes;
+ready_fn has_readings, has_processes, has_named_processes, has_readings_and_processes;
 
 /* events.c. events_start() returns 0 or a negative errno. */
 int events_start(struct files *files);

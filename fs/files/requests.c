@@ -1,6 +1,6 @@
 /* Asking for slots and giving them back: `allocate`, `release`, the slots, and rmdir. */
+#include "fs/util/directory.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "handlers.h"
 
 _Static_assert(sizeof(struct outcome) == sizeof(((struct undo *)0)->data), "see struct outcome");
@@ -36,7 +36,7 @@ static int submit(struct command *command, const struct request *request, struct
     int error =
         request->pid ? asker_bind(&asker, command, request->pid, request->pid_is_ancestor, why) : 0;
     if (!error && *request->user) {
-        error = identity_find(request->user, &other, why);
+        error = directory_identity(request->user, &other, why);
         asker.who = other;
         asker.who.admin = true;
     }

@@ -1,6 +1,5 @@
 /* The files at the top of the mount that tell of the whole host. */
 #include "fs/reports/reports.h"
-#include "fs/util/users.h"
 #include "handlers.h"
 
 int show_readme(const struct view *view, FILE *out)
@@ -31,41 +30,79 @@ int show_readme(const struct view *view, FILE *out)
     return 0;
 }
 
-int show_queue(const struct view *view, FILE *out)
+/* Printing this many takes a millisecond or two. */
+enum { SHORT_REPORT_SESSIONS = 1000 };
+
+#define WAIT_FOR_NAMES (2 * SECOND)
+
+static const struct report {
+    enum snapshot_scope scope;
+    int (*print)(struct snapshot *snapshot, FILE *out);
+    int (*print_piece)(struct snapshot *snapshot, uint64_t *cursor, FILE *out);
+} reports[] = {
+    [REPORT_QUEUE] = {COPY_WAITERS, .print = report_queue},
+    [REPORT_STATUS] = {COPY_ALL, .print = report_status},
+    [REPORT_STATUS_JSON] = {COPY_ALL, .print = report_status_json},
+    [REPORT_METRICS] = {COPY_ALL, .print = report_metrics},
+    [REPORT_USAGE] = {COPY_NOTHING, .print = report_usage},
+    [REPORT_HISTORY] = {COPY_NOTHING, .print_piece = report_history},
+};
+
+struct report_draft {
+    struct draft draft;
+    const struct report *report;
+    struct snapshot snapshot;
+};
+
+static int print_report(const struct report *report, struct snapshot *snapshot, uint64_t *cursor,
+                        FILE *out)
 {
-    size_t position = 0;
-    FOR_EACH_WAITER(waiter, files_of(view)->host) {
-        const struct session *session = waiter->session;
-        (void)fprintf(out, "%zu %s %s %s : waits for %s\n", ++position, session->id,
-                      user_word(session->owner.uid), session->request, waiter_waits_for(waiter));
-    }
-    return 0;
+    int error = report->scope == COPY_ALL ? snapshot_link(snapshot) : 0;
+    if (!error)
+        error = report->print ? report->print(snapshot, out)
+                              : report->print_piece(snapshot, cursor, out);
+    return error ? error : snapshot->names.error;
 }
 
-int show_status(const struct view *view, FILE *out)
+static int print_draft(struct draft *draft, uint64_t *cursor, FILE *out)
 {
-    return report_status(files_of(view)->monitor, out);
+    struct report_draft *own = (struct report_draft *)draft;
+    return print_report(own->report, &own->snapshot, cursor, out);
 }
 
-int show_status_json(const struct view *view, FILE *out)
+static void free_draft(struct draft *draft)
 {
-    return report_status_json(files_of(view)->monitor, out);
+    snapshot_done(&((struct report_draft *)draft)->snapshot);
+    free(draft);
 }
 
-int show_metrics(const struct view *view, FILE *out)
+int draft_report(const struct view *view, struct draft **draft)
 {
-    int error = report_metrics(files_of(view)->alloc, files_of(view)->monitor, out);
-    return error ? REFUSE(view->why, -error, "the record of use cannot be read") : 0;
+    struct report_draft *own = malloc(sizeof(*own));
+    if (!own)
+        return -ENOMEM;
+    own->draft = (struct draft){print_draft, free_draft};
+    own->report = &reports[view->variant];
+    int error = snapshot_take(&own->snapshot, files_of(view)->monitor, own->report->scope);
+    own->snapshot.names.patience = WAIT_FOR_NAMES;
+    if (error)
+        free_draft(&own->draft);
+    else
+        *draft = &own->draft;
+    return error;
 }
 
-int show_usage(const struct view *view, FILE *out)
+int show_report(const struct view *view, FILE *out)
 {
-    int error = report_usage(files_of(view)->alloc, out);
-    return error ? REFUSE(view->why, -error, "the record of use cannot be read") : 0;
-}
-
-int show_history(const struct view *view, FILE *out)
-{
-    int error = report_history(files_of(view)->alloc, view->cursor, out);
-    return error ? REFUSE(view->why, -error, "the history cannot be read") : 0;
+    const struct report *report = &reports[view->variant];
+    const struct host *host = files_of(view)->host;
+    if ((report->scope == COPY_ALL ? host->session_count : host->waiter_count) >
+        SHORT_REPORT_SESSIONS)
+        return -EFBIG;
+    struct snapshot snapshot;
+    int error = snapshot_take(&snapshot, files_of(view)->monitor, report->scope);
+    if (!error)
+        error = print_report(report, &snapshot, &(uint64_t){0}, out);
+    snapshot_done(&snapshot);
+    return error;
 }

@@ -1,5 +1,5 @@
 /* The state and the terms of one session. */
-#include "fs/util/users.h"
+#include "fs/reports/reports.h"
 #include "handlers.h"
 
 #include <inttypes.h>
@@ -10,9 +10,40 @@ int show_session_state(const struct view *view, FILE *out)
     return 0;
 }
 
+bool has_owner_name(const struct view *view)
+{
+    return user_name_is_ready(node_session(&view->node)->owner.uid, &view->handle->listener);
+}
+
 int show_session_owner(const struct view *view, FILE *out)
 {
     (void)fprintf(out, "%s\n", user_name(node_session(&view->node)->owner.uid));
+    return 0;
+}
+
+/* Counted from whichever end is nearer. A newcomer, who is the one to ask, is last. */
+static size_t position_of(const struct host *host, const struct waiter *waiter)
+{
+    const struct waiter *ahead = TAILQ_FIRST(&host->queue), *behind = waiter;
+    for (size_t steps = 0;; steps++) {
+        if (ahead == waiter)
+            return steps + 1;
+        ahead = TAILQ_NEXT(ahead, link);
+        behind = TAILQ_NEXT(behind, link);
+        if (!behind)
+            return host->waiter_count - steps;
+    }
+}
+
+int show_session_queue(const struct view *view, FILE *out)
+{
+    const struct host *host = files_of(view)->host;
+    const struct session *session = node_session(&view->node);
+    if (!session->waiter)
+        return 0;
+    struct session_copy copy =
+        session_copy_of(session, (unsigned)position_of(host, session->waiter), moment_now());
+    report_waiter(&copy, user_name(copy.uid), out);
     return 0;
 }
 

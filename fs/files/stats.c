@@ -1,7 +1,7 @@
 /* What a GPU or a session is doing now. */
 #include "fs/session/tracker.h"
+#include "fs/users/names.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "handlers.h"
 
 #include <math.h>
@@ -39,9 +39,15 @@ bool has_processes(const struct view *view)
     return has_scan(view, SCAN_ROUTINE);
 }
 
-bool has_all_processes(const struct view *view)
+bool has_named_processes(const struct view *view)
 {
-    return has_scan(view, SCAN_THOROUGH);
+    const struct process_list *seen = &node_gpu(&view->node)->seen;
+    bool is_ready = true;
+    if (!has_scan(view, SCAN_THOROUGH))
+        return false;
+    for (size_t i = 0; i < seen->count; i++)
+        is_ready &= user_name_is_ready(seen->processes[i].uid, &view->handle->listener);
+    return is_ready;
 }
 
 /* Both are asked for at once. */
@@ -79,7 +85,7 @@ int show_gpu_processes(const struct view *view, FILE *out)
         const struct gpu_process *process = &gpu->seen.processes[i];
         const struct session *session = gpu_process_session(gpu, process);
         char name[PROCESS_NAME_TEXT_SIZE];
-        (void)fprintf(out, "%d %s ", process->pid, user_word(process->uid));
+        (void)fprintf(out, "%d %s ", process->pid, name_as_word(user_name(process->uid)).text);
         print_figure(out, process->memory == UNKNOWN_MEMORY ? NAN : (double)process->memory);
         (void)fprintf(out, " %s %s\n", session ? session->id : "-",
                       *process->name ? ESCAPED(process->name, name) : "unknown");

@@ -1,4 +1,5 @@
 /* The tree: one row for each kind of file or folder. */
+#include "fs/users/names.h"
 #include "handlers.h"
 
 /* The rows of the folders, which their entries name as their parent. */
@@ -10,17 +11,19 @@ enum { ROOT = 1, GPUS = 8, BY_ID, SESSIONS, GPU = 12, SLOTS = 29, SESSION = 31 }
 
 enum { FIXED = FIXED_NAME | FIXED_ATTRIBUTES, COSTLY_REPORT = FILE_REPORT | FILE_COSTLY };
 
+#define REPORT(kind) .show = show_report, .draft = draft_report, .variant = REPORT_##kind
+
 /* A row's number is part of its nodes' ids, which outlive the daemon: add rows at the end, and
  * never reorder them. */
 static const struct file table[] = {
     [ROOT] = {0, "", .flags = FIXED, .type = FOLDER},
     {ROOT, "README", .show = show_readme},
-    {ROOT, "status", show_status, .flags = FILE_REPORT, .ready = has_readings_and_processes},
+    {ROOT, "status", REPORT(STATUS), .flags = FILE_REPORT, .ready = has_readings_and_processes},
     {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | FIXED, .variant = ACCESS_ENV,
      .undo = undo_request, .answer = answer_allocate, .resume = resume_allocate},
     {ROOT, "release", .write = write_release, .flags = FIXED},
     {ROOT, "errors", show_errors, .flags = FILE_PRIVATE},
-    {ROOT, "queue", .show = show_queue},
+    {ROOT, "queue", REPORT(QUEUE)},
     [GPUS] = {ROOT, "gpus", .flags = FIXED, .type = FOLDER},
     [BY_ID] = {ROOT, "by-id", .flags = FIXED, .type = FOLDER},
     [SESSIONS] = {ROOT, "sessions", .flags = FIXED, .type = OPEN_FOLDER},
@@ -51,7 +54,7 @@ static const struct file table[] = {
     [SESSION] = {SESSIONS, NULL, .flags = FIXED_ATTRIBUTES, .type = FOLDER,
                  .family = &session_family, .remove = remove_session},
     {SESSION, "state", .show = show_session_state},
-    {SESSION, "owner", .show = show_session_owner},
+    {SESSION, "owner", show_session_owner, .ready = has_owner_name},
     {SESSION, "gpus", .show = show_session_gpus},
     {SESSION, "slots", .show = show_session_slots},
     {SESSION, "nodes", show_access, .variant = ACCESS_NODES},
@@ -66,18 +69,19 @@ static const struct file table[] = {
     {SESSION, "docker-args", show_access, .variant = ACCESS_DOCKER_ARGS},
 
     {GPU, "users", .show = show_gpu_users},
-    {ROOT, "status.json", show_status_json, .flags = COSTLY_REPORT,
+    {ROOT, "status.json", REPORT(STATUS_JSON), .flags = COSTLY_REPORT,
      .ready = has_readings_and_processes},
     {ROOT, "events", show_events, .flags = FILE_STREAM | FILE_BLOCKS, .open = open_events,
      .resume = resume_events},
-    {ROOT, "history", show_history, .flags = COSTLY_REPORT | FILE_STREAM},
-    {ROOT, "usage", show_usage, .flags = COSTLY_REPORT},
-    {ROOT, "metrics", show_metrics, .flags = COSTLY_REPORT, .ready = has_readings_and_processes},
+    {ROOT, "history", REPORT(HISTORY), .flags = COSTLY_REPORT | FILE_STREAM},
+    {ROOT, "usage", REPORT(USAGE), .flags = COSTLY_REPORT},
+    {ROOT, "metrics", REPORT(METRICS), .flags = COSTLY_REPORT, .ready = has_readings_and_processes},
     {GPU, "runtimes", show_gpu_runtimes, .flags = COSTLY_REPORT, .ready = has_runtimes},
     {GPU, "stats", show_gpu_stats, .flags = COSTLY_REPORT, .ready = has_readings},
-    {GPU, "processes", show_gpu_processes, .flags = COSTLY_REPORT, .ready = has_all_processes},
+    {GPU, "processes", show_gpu_processes, .flags = COSTLY_REPORT, .ready = has_named_processes},
     {SESSION, "stats", show_session_stats, .flags = COSTLY_REPORT,
      .ready = has_readings_and_processes},
+    {SESSION, "queue", show_session_queue, .ready = has_owner_name},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");
@@ -115,16 +119,25 @@ static int explain(void *files, enum misuse misuse, const struct node *node, con
     }
 }
 
+/* stat() cannot wait for a name, so the look-up begins before anybody asks. */
+static void prepare_name(const struct session *session)
+{
+    (void)user_name(session->owner.uid);
+}
+
 int files_start(struct files *files, struct tree *tree)
 {
     *tree = (struct tree){.files = table,
                           .count = COUNT_OF(table),
                           .context = files,
+                          .workers = files->monitor->workers,
                           .receipt = alloc_receipt(files->alloc),
                           .catch_up = catch_up,
                           .explain = explain,
                           .refused = errors_add};
     files->host = alloc_host(files->alloc);
+    FOR_EACH_SESSION(session, files->host)
+        prepare_name(session);
     files->errors = errors_new();
     return files->errors ? events_start(files) : -ENOMEM;
 }
@@ -139,6 +152,8 @@ static void follow(void *context, const struct session *before, const struct ses
                    enum change_kind kind)
 {
     struct files *files = context;
+    if (!before)
+        prepare_name(after);
     events_add_session(files->events, after, kind);
     wake_awaiting(files, after, kind);
 }

@@ -1,12 +1,12 @@
 /* Past use, as CSV. */
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "reports.h"
 
 #define SECONDS_PER_HOUR 3600.0
 
-/* A history of one piece has a true size and can be seeked. */
-enum { ROWS_PER_PIECE = 20000 };
+/* The first piece is kept for as long as it is read, since a full history loses its oldest rows.
+ * The others are small, yet three of them hold the largest read. */
+enum { ROWS_IN_FIRST_PIECE = 20000, ROWS_PER_PIECE = 6000 };
 
 /* A spreadsheet takes a cell that starts with one of these for a formula. */
 static void print_cell(FILE *out, const char *text)
@@ -24,6 +24,7 @@ static void print_cell(FILE *out, const char *text)
 
 struct piece {
     FILE *out;
+    struct name_list *names;
     unsigned rows;
     uint64_t last;
 };
@@ -37,7 +38,7 @@ static int print_past_session(void *context, void *row)
     piece->last = session->number;
     char time[TIME_TEXT_SIZE];
     print_cell(out, session->id);
-    print_cell(out, user_name(session->uid));
+    print_cell(out, name_in(piece->names, session->uid));
     print_cell(out, session->gpus);
     print_cell(out, session->request);
     print_cell(out, format_time(session->created, time));
@@ -47,29 +48,29 @@ static int print_past_session(void *context, void *row)
     return 0;
 }
 
-/* The cursor is one more than the number of the last row given, so that 0 is before the header. */
-int report_history(struct alloc *alloc, uint64_t *cursor, FILE *out)
+/* The cursor is the number of the last row given. */
+int report_history(struct snapshot *snapshot, uint64_t *cursor, FILE *out)
 {
+    unsigned limit = *cursor ? ROWS_PER_PIECE : ROWS_IN_FIRST_PIECE;
     if (*cursor == 0)
         (void)fputs("session,user,gpus,request,created,granted,ended,gpu_hours,reason\n", out);
-    struct piece piece = {.out = out};
-    int error =
-        alloc_history(alloc, *cursor ? *cursor - 1 : 0, ROWS_PER_PIECE, print_past_session, &piece);
-    *cursor = piece.rows < ROWS_PER_PIECE ? UINT64_MAX : piece.last + 1;
+    struct piece piece = {.out = out, .names = &snapshot->names};
+    int error = alloc_history(snapshot->state_path, *cursor, limit, print_past_session, &piece);
+    *cursor = piece.rows < limit ? 0 : piece.last;
     return error;
 }
 
-int report_usage(struct alloc *alloc, FILE *out)
+int report_usage(struct snapshot *snapshot, FILE *out)
 {
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
-    int error = alloc_usage(alloc, moment_now(), &rows, &count);
+    int error = alloc_usage(snapshot->state_path, snapshot->now, &rows, &count);
     if (error)
         return error;
     (void)fputs("month,user,gpu_hours\n", out);
     for (size_t i = 0; i < count; i++) {
         (void)fprintf(out, "%04d-%02d,", rows[i].month / 100, rows[i].month % 100);
-        print_cell(out, user_name(rows[i].uid));
+        print_cell(out, name_in(&snapshot->names, rows[i].uid));
         (void)fprintf(out, "%.6f\n", rows[i].gpu_seconds / SECONDS_PER_HOUR);
     }
     return 0;

@@ -1,6 +1,5 @@
 /* Prometheus text. A figure that is unknown has no sample. */
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "reports.h"
 
 #include <math.h>
@@ -24,13 +23,13 @@ static void print_label(FILE *out, const char *before, const char *value)
 }
 
 /* Two uids can have one name, and two series cannot have the same labels. */
-static void print_user_labels(FILE *out, const char *before, uid_t uid)
+static void print_user_labels(struct snapshot *snapshot, FILE *out, const char *before, uid_t uid)
 {
-    print_label(out, before, user_name(uid));
+    print_label(out, before, name_in(&snapshot->names, uid));
     (void)fprintf(out, ",uid=\"%u\"", uid);
 }
 
-static void start_gpu_sample(FILE *out, const char *name, const struct gpu *gpu)
+static void start_gpu_sample(FILE *out, const char *name, const struct gpu_copy *gpu)
 {
     (void)fprintf(out, "gpufs_%s{gpu=\"%u\"", name, gpu->number);
 }
@@ -67,7 +66,7 @@ static const struct {
     [FIGURE_STALE] = {"gpu_stale", 1, "1 while the GPU does not answer, so that readings are old."},
 };
 
-static double figure_of(const struct monitor *monitor, const struct gpu *gpu, int figure)
+static double figure_of(const struct gpu_copy *gpu, int figure)
 {
     switch (figure) {
     case FIGURE_SLOTS:
@@ -77,21 +76,20 @@ static double figure_of(const struct monitor *monitor, const struct gpu *gpu, in
     case FIGURE_MEMORY:
         return gpu->device.memory ? (double)gpu->device.memory : NAN;
     case FIGURE_IDLE:
-        return monitor_activity(monitor, gpu).idle_seconds;
+        return gpu->activity.idle_seconds;
     case FIGURE_STALE:
-        return monitor_activity(monitor, gpu).is_stale;
+        return gpu->activity.is_stale;
     default:
-        return monitor_activity(monitor, gpu).readings.values[figure];
+        return gpu->activity.readings.values[figure];
     }
 }
 
-static void print_gauges(const struct monitor *monitor, struct gpu_set gpus, FILE *out)
+static void print_gauges(const struct snapshot *snapshot, FILE *out)
 {
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         print_family(out, gauges[figure].name, "gauge", gauges[figure].help);
-        FOR_EACH_GPU(number, gpus) {
-            const struct gpu *gpu = monitor->host->gpus[number];
-            double value = figure_of(monitor, gpu, figure);
+        FOR_EACH_GPU_COPY(gpu, snapshot) {
+            double value = figure_of(gpu, figure);
             if (isnan(value))
                 continue;
             start_gpu_sample(out, gauges[figure].name, gpu);
@@ -100,11 +98,10 @@ static void print_gauges(const struct monitor *monitor, struct gpu_set gpus, FIL
     }
 }
 
-static void print_facts(const struct host *host, struct gpu_set gpus, FILE *out)
+static void print_facts(const struct snapshot *snapshot, FILE *out)
 {
     print_family(out, "gpu_info", "gauge", "What the GPU is, and why it is drained if it is.");
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = host->gpus[number];
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
         start_gpu_sample(out, "gpu_info", gpu);
         print_label(out, ",id", gpu->device.id);
         print_label(out, ",pci", gpu->device.pci);
@@ -115,22 +112,21 @@ static void print_facts(const struct host *host, struct gpu_set gpus, FILE *out)
         end_sample(out, 1);
     }
     print_family(out, "gpu_state", "gauge", "1 for the state that the GPU is in.");
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = host->gpus[number];
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
         for (enum gpu_state state = GPU_FREE; state <= GPU_MISSING; state++) {
             start_gpu_sample(out, "gpu_state", gpu);
             print_label(out, ",state", gpu_state_name(state));
-            end_sample(out, state == host_gpu_state(host, gpu));
+            end_sample(out, state == gpu->state);
         }
     }
 }
 
 /* How many of the GPU's slots the user who holds `slot` has; 0 unless this is the first of them. */
-static unsigned slots_of_user(const struct gpu *gpu, unsigned slot)
+static unsigned slots_of_user(const struct gpu_copy *gpu, unsigned slot)
 {
     unsigned count = 0;
     for (unsigned other = 0; gpu->holders[slot] && other < gpu->slot_count; other++) {
-        if (!gpu->holders[other] || gpu->holders[other]->owner.uid != gpu->holders[slot]->owner.uid)
+        if (!gpu->holders[other] || gpu->holders[other]->uid != gpu->holders[slot]->uid)
             continue;
         if (other < slot)
             return 0;
@@ -140,30 +136,30 @@ static unsigned slots_of_user(const struct gpu *gpu, unsigned slot)
 }
 
 /* Session ids are left out: each job would start a new series. */
-static void print_holders(const struct host *host, struct gpu_set gpus, FILE *out)
+static void print_holders(struct snapshot *snapshot, FILE *out)
 {
     print_family(out, "gpu_user_slots", "gauge", "Slots of the GPU that the user holds.");
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = host->gpus[number];
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
         for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
             unsigned count = slots_of_user(gpu, slot);
             if (count == 0)
                 continue;
             start_gpu_sample(out, "gpu_user_slots", gpu);
-            print_user_labels(out, ",user", gpu->holders[slot]->owner.uid);
+            print_user_labels(snapshot, out, ",user", gpu->holders[slot]->uid);
             end_sample(out, count);
         }
     }
 }
 
-static void print_sessions(const struct host *host, FILE *out)
+static void print_sessions(const struct snapshot *snapshot, FILE *out)
 {
     size_t counts[SESSION_STATE_COUNT] = {0};
-    int64_t now = moment_now().wall, longest_wait = 0;
-    FOR_EACH_SESSION(session, host) {
+    int64_t longest_wait = 0;
+    for (size_t i = 0; i < snapshot->session_count; i++) {
+        const struct session_copy *session = &snapshot->sessions[i];
         counts[session->state]++;
         if (session->state == SESSION_QUEUED)
-            longest_wait = MAX(longest_wait, now - session->created);
+            longest_wait = MAX(longest_wait, snapshot->now.wall - session->created);
     }
     print_family(out, "sessions", "gauge", "Sessions in each state.");
     for (enum session_state state = SESSION_QUEUED; state < SESSION_STATE_COUNT; state++) {
@@ -180,11 +176,11 @@ static int compare_users(const void *a, const void *b)
     return COMPARE(((const struct monthly_use *)a)->uid, ((const struct monthly_use *)b)->uid);
 }
 
-static int print_usage(struct alloc *alloc, FILE *out)
+static int print_usage(struct snapshot *snapshot, FILE *out)
 {
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
-    int error = alloc_usage(alloc, moment_now(), &rows, &count);
+    int error = alloc_usage(snapshot->state_path, snapshot->now, &rows, &count);
     if (error)
         return error;
     if (count > 1)
@@ -195,20 +191,18 @@ static int print_usage(struct alloc *alloc, FILE *out)
         total += rows[i].gpu_seconds;
         if (i + 1 < count && rows[i + 1].uid == rows[i].uid)
             continue;
-        print_user_labels(out, "gpufs_user_gpu_seconds_total{user", rows[i].uid);
+        print_user_labels(snapshot, out, "gpufs_user_gpu_seconds_total{user", rows[i].uid);
         end_sample(out, round(total * 1000) / 1000);
         total = 0;
     }
     return 0;
 }
 
-int report_metrics(struct alloc *alloc, const struct monitor *monitor, FILE *out)
+int report_metrics(struct snapshot *snapshot, FILE *out)
 {
-    const struct host *host = monitor->host;
-    struct gpu_set gpus = host_listed_gpus(host);
-    print_facts(host, gpus, out);
-    print_gauges(monitor, gpus, out);
-    print_holders(host, gpus, out);
-    print_sessions(host, out);
-    return print_usage(alloc, out);
+    print_facts(snapshot, out);
+    print_gauges(snapshot, out);
+    print_holders(snapshot, out);
+    print_sessions(snapshot, out);
+    return print_usage(snapshot, out);
 }

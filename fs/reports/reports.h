@@ -1,14 +1,18 @@
-/* The whole host, or its past, in one format each. All return 0, -ENOMEM or -EIO. */
+/* The whole host, or its past, in one format each. All return 0, -ENOMEM or -EIO. They touch
+ * nothing but their snapshot, which is linked, so any thread may call them. */
 #pragma once
 
-#include "fs/watch/monitor.h"
+#include "snapshot.h"
 
 /* Tables for people. */
-int report_status(const struct monitor *monitor, FILE *out);
-int report_status_json(const struct monitor *monitor, FILE *out);
+int report_status(struct snapshot *snapshot, FILE *out);
+int report_status_json(struct snapshot *snapshot, FILE *out);
 /* Prometheus text. */
-int report_metrics(struct alloc *alloc, const struct monitor *monitor, FILE *out);
+int report_metrics(struct snapshot *snapshot, FILE *out);
 
-/* CSV. History comes in pieces: `cursor` starts at 0, and is UINT64_MAX after the last. */
-int report_history(struct alloc *alloc, uint64_t *cursor, FILE *out);
-int report_usage(struct alloc *alloc, FILE *out);
+int report_queue(struct snapshot *snapshot, FILE *out);
+void report_waiter(const struct session_copy *waiter, const char *owner, FILE *out);
+
+/* CSV. History comes in pieces: `cursor` starts at 0, and is 0 again after the last. */
+int report_history(struct snapshot *snapshot, uint64_t *cursor, FILE *out);
+int report_usage(struct snapshot *snapshot, FILE *out);

@@ -1,7 +1,6 @@
 /* Every GPU and session at a glance. */
 #include "fs/util/align.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "reports.h"
 
 #include <math.h>
@@ -9,13 +8,13 @@
 
 enum { WIDTH = 100, MODEL_WIDTH = 26, GPU_LIST_WIDTH = 16 };
 
-static void print_since(int64_t wall, bool is_brief, FILE *rows)
+static void print_since(const struct snapshot *snapshot, int64_t wall, bool is_brief, FILE *rows)
 {
     char text[TIME_TEXT_SIZE];
     time_t seconds = wall / SECOND;
     struct tm date;
     localtime_r(&seconds, &date);
-    if (is_brief && moment_now().wall - wall < DAY)
+    if (is_brief && snapshot->now.wall - wall < DAY)
         (void)strftime(text, sizeof(text), "%H:%M", &date);
     else
         (void)strftime(text, sizeof(text), is_brief ? "%b %d" : "%Y-%m-%d %H:%M", &date);
@@ -32,9 +31,8 @@ static void print_rough_duration(int64_t duration, FILE *rows)
     (void)fprintf(rows, "%s\t", format_duration(duration - duration % step, text));
 }
 
-static void print_use(const struct monitor *monitor, const struct gpu *gpu, FILE *rows)
+static void print_use(struct activity activity, FILE *rows)
 {
-    struct activity activity = monitor_activity(monitor, gpu);
     double used = activity.readings.values[READING_MEMORY_USED];
     double utilization = activity.readings.values[READING_UTILIZATION];
     char size[QUANTITY_TEXT_SIZE];
@@ -51,7 +49,7 @@ static void print_use(const struct monitor *monitor, const struct gpu *gpu, FILE
         (void)fputs("-\t", rows);
 }
 
-static bool is_first_slot_of_holder(const struct gpu *gpu, unsigned slot)
+static bool is_first_slot_of_holder(const struct gpu_copy *gpu, unsigned slot)
 {
     for (unsigned before = 0; before < slot; before++)
         if (gpu->holders[before] == gpu->holders[slot])
@@ -59,48 +57,49 @@ static bool is_first_slot_of_holder(const struct gpu *gpu, unsigned slot)
     return gpu->holders[slot] != NULL;
 }
 
-static void print_holders(const struct gpu *gpu, FILE *rows)
+static void print_holders(struct snapshot *snapshot, const struct gpu_copy *gpu, FILE *rows)
 {
-    struct moment now = moment_now();
+    struct moment now = snapshot->now;
     if (gpu->used > 0)
-        print_since(now.wall - (now.boot - gpu->held_since), true, rows);
+        print_since(snapshot, now.wall - (now.boot - gpu->held_since), true, rows);
     for (unsigned slot = 0, printed = 0; slot < gpu->slot_count; slot++)
         if (is_first_slot_of_holder(gpu, slot))
             (void)fprintf(rows, "%s%s (%s)", printed++ ? ", " : "",
-                          user_name(gpu->holders[slot]->owner.uid), gpu->holders[slot]->id);
+                          name_in(&snapshot->names, gpu->holders[slot]->uid),
+                          gpu->holders[slot]->id);
     (void)fputc('\n', rows);
 }
 
-static void print_gpus(const struct monitor *monitor, FILE *rows)
+static void print_gpus(struct snapshot *snapshot, FILE *rows)
 {
     (void)fputs("GPU\tMODEL\tMEMORY\tUSED\tUSE\tIDLE\tSTATE\tSLOTS\tSINCE\tWHO\n", rows);
-    FOR_EACH_GPU(number, host_listed_gpus(monitor->host)) {
-        const struct gpu *gpu = monitor->host->gpus[number];
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
         const struct device *device = &gpu->device;
         char memory[QUANTITY_TEXT_SIZE];
         bool is_long = strlen(device->model) > MODEL_WIDTH;
-        (void)fprintf(rows, "%u\t%.*s%s\t%s\t", number, MODEL_WIDTH - (is_long ? 3 : 0),
+        (void)fprintf(rows, "%u\t%.*s%s\t%s\t", gpu->number, MODEL_WIDTH - (is_long ? 3 : 0),
                       *device->model ? device->model : "unknown", is_long ? "..." : "",
                       device->memory ? format_size(device->memory, memory) : "unknown");
-        print_use(monitor, gpu, rows);
-        (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(host_gpu_state(monitor->host, gpu)),
-                      gpu->used, gpu->slot_count);
-        print_holders(gpu, rows);
+        print_use(gpu->activity, rows);
+        (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(gpu->state), gpu->used, gpu->slot_count);
+        print_holders(snapshot, gpu, rows);
     }
 }
 
-static void print_sessions(const struct monitor *monitor, FILE *rows)
+static void print_sessions(struct snapshot *snapshot, FILE *rows)
 {
     const char *heading = "\nUSER\tGPUS\tSINCE\tLEASE\tSESSION\n";
-    FOR_EACH_SESSION(session, monitor->host) {
+    for (size_t i = 0; i < snapshot->session_count; i++) {
+        const struct session_copy *session = snapshot->by_age[i];
         if (session->state == SESSION_QUEUED)
             continue;
         char gpus[GPU_LIST_SIZE];
-        if (strlen(gpu_set_format(session_gpus(session), ',', gpus)) > GPU_LIST_WIDTH)
-            (void)snprintf(gpus, sizeof(gpus), "(%u GPUs)", gpu_set_count(session_gpus(session)));
-        (void)fprintf(rows, "%s%s\t%s\t", heading, user_name(session->owner.uid), gpus);
-        print_since(session->granted, false, rows);
-        int64_t lease = session_lease_left(session, moment_now());
+        struct gpu_set held = session_copy_gpus(session);
+        if (strlen(gpu_set_format(held, ',', gpus)) > GPU_LIST_WIDTH)
+            (void)snprintf(gpus, sizeof(gpus), "(%u GPUs)", gpu_set_count(held));
+        (void)fprintf(rows, "%s%s\t%s\t", heading, name_in(&snapshot->names, session->uid), gpus);
+        print_since(snapshot, session->granted, false, rows);
+        int64_t lease = session->lease_left;
         if (session->state == SESSION_EXPIRED || lease == NEVER)
             (void)fputs(lease == NEVER ? "-\t" : "expired\t", rows);
         else
@@ -110,27 +109,27 @@ static void print_sessions(const struct monitor *monitor, FILE *rows)
     }
 }
 
-static void print_waiters(const struct monitor *monitor, FILE *rows)
+static void print_waiters(struct snapshot *snapshot, FILE *rows)
 {
-    size_t position = 0;
-    FOR_EACH_WAITER(waiter, monitor->host) {
-        const struct session *session = waiter->session;
-        if (position == 0)
+    char request[REQUEST_TEXT_SIZE];
+    for (size_t i = 0; i < snapshot->waiter_count; i++) {
+        const struct session_copy *session = &snapshot->sessions[i];
+        if (i == 0)
             (void)fputs("\nQUEUE\tUSER\tSINCE\tSESSION AND REQUEST\n", rows);
-        (void)fprintf(rows, "%zu\t%s\t", ++position, user_name(session->owner.uid));
-        print_since(session->created, false, rows);
-        (void)fprintf(rows, "%s %s\n", session->id, session->request);
+        (void)fprintf(rows, "%u\t%s\t", session->position, name_in(&snapshot->names, session->uid));
+        print_since(snapshot, session->created, false, rows);
+        (void)fprintf(rows, "%s %s\n", session->id, session_copy_request(session, request));
     }
 }
 
-static int print_table(const struct monitor *monitor,
-                       void (*print_rows)(const struct monitor *, FILE *), size_t width, FILE *out)
+static int print_table(struct snapshot *snapshot, void (*print_rows)(struct snapshot *, FILE *),
+                       size_t width, FILE *out)
 {
     struct text rows;
     int error = text_start(&rows);
     if (error)
         return error;
-    print_rows(monitor, rows.stream);
+    print_rows(snapshot, rows.stream);
     error = text_finish(&rows, 0);
     if (!error)
         table_print(rows.bytes, width, out);
@@ -138,14 +137,21 @@ static int print_table(const struct monitor *monitor,
     return error;
 }
 
-static void print_notes(const struct monitor *monitor, FILE *rows)
+static const struct gpu_process *first_foreign(const struct gpu_copy *gpu)
 {
-    const struct host *host = monitor->host;
+    for (size_t i = 0; i < gpu->process_count; i++)
+        if (gpu->processes[i].is_foreign)
+            return &gpu->processes[i].process;
+    return NULL;
+}
+
+static void print_notes(struct snapshot *snapshot, FILE *rows)
+{
     const char *gap = "\n";
     char text[4 * DRAIN_REASON_SIZE + 4], size[QUANTITY_TEXT_SIZE];
-    FOR_EACH_GPU(number, host_listed_gpus(host)) {
-        const struct gpu *gpu = host->gpus[number];
-        const struct gpu_process *foreign = host_first_foreign(host, gpu);
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
+        unsigned number = gpu->number;
+        const struct gpu_process *foreign = first_foreign(gpu);
         if (*gpu->drain_reason)
             (void)fprintf(rows, "%sGPU %u is drained: %s\n", gap, number,
                           ESCAPED(gpu->drain_reason, text));
@@ -153,34 +159,34 @@ static void print_notes(const struct monitor *monitor, FILE *rows)
             (void)fprintf(
                 rows, "%sGPU %u is busy: process %d (%s) of %s has %s, outside any session\n", gap,
                 number, foreign->pid, *foreign->name ? ESCAPED(foreign->name, text) : "unknown",
-                user_name(foreign->uid), format_size(foreign->memory, size));
-        else if (host_gpu_state(host, gpu) == GPU_BUSY)
+                name_in(&snapshot->names, foreign->uid), format_size(foreign->memory, size));
+        else if (gpu->state == GPU_BUSY)
             (void)fprintf(rows, "%sGPU %u is busy: a GPU of its card is missing but still held\n",
                           gap, number);
         else
             continue;
         gap = "";
     }
-    if (!gpu_set_empty(host_held_back_gpus(host)))
+    if (!gpu_set_empty(snapshot->held_back))
         (void)fprintf(rows, "%sHeld back for the queue: GPU %s\n", gap,
-                      gpu_set_format(host_held_back_gpus(host), ',', text));
+                      gpu_set_format(snapshot->held_back, ',', text));
 }
 
-int report_status(const struct monitor *monitor, FILE *out)
+int report_status(struct snapshot *snapshot, FILE *out)
 {
-    if (gpu_set_empty(host_listed_gpus(monitor->host))) {
-        (void)fputs(monitor->host->inventory->count > 0
+    if (snapshot->gpu_count == 0) {
+        (void)fputs(snapshot->has_hardware
                         ? "The configuration masks every GPU.\n"
                         : "No usable GPU was found; gpufs --check tells of cards that were left "
                           "out.\nTo try gpufs without one, start it with --simulate 4.\n",
                     out);
         return 0;
     }
-    int error = print_table(monitor, print_gpus, WIDTH, out);
+    int error = print_table(snapshot, print_gpus, WIDTH, out);
     if (!error)
-        error = print_table(monitor, print_notes, WIDTH, out);
+        error = print_table(snapshot, print_notes, WIDTH, out);
     /* This one is not cut, since an id is of use only as a whole. */
     if (!error)
-        error = print_table(monitor, print_sessions, SIZE_MAX, out);
-    return error ? error : print_table(monitor, print_waiters, WIDTH, out);
+        error = print_table(snapshot, print_sessions, SIZE_MAX, out);
+    return error ? error : print_table(snapshot, print_waiters, WIDTH, out);
 }

@@ -1,8 +1,6 @@
 /* Every GPU and session, for programs. Each is built and printed alone, to bound the memory. */
-#include "fs/session/tracker.h"
 #include "fs/util/json.h"
 #include "fs/util/text.h"
-#include "fs/util/users.h"
 #include "reports.h"
 
 #include <math.h>
@@ -20,9 +18,8 @@ static json_t *time_of(int64_t wall)
     return json_text(wall ? format_time(wall, text) : "");
 }
 
-static json_t *stats_of(const struct monitor *monitor, const struct gpu *gpu)
+static json_t *stats_of(struct activity activity)
 {
-    struct activity activity = monitor_activity(monitor, gpu);
     json_t *stats = json_pack("{so sb sb so}", "idle_seconds", json_figure(activity.idle_seconds),
                               "asleep", activity.readings.asleep, "stale", activity.is_stale,
                               "age_seconds", json_figure(activity.age_seconds));
@@ -35,25 +32,23 @@ static json_t *stats_of(const struct monitor *monitor, const struct gpu *gpu)
     return stats;
 }
 
-static json_t *processes_of(const struct host *host, const struct gpu *gpu)
+static json_t *processes_of(struct name_list *names, const struct gpu_copy *gpu)
 {
-    json_t *list = gpu->seen.is_known ? json_array() : json_null();
-    for (size_t i = 0; i < gpu->seen.count; i++) {
-        const struct gpu_process *process = &gpu->seen.processes[i];
-        const struct session *session = gpu_process_session(gpu, process);
+    json_t *list = gpu->knows_processes ? json_array() : json_null();
+    for (size_t i = 0; i < gpu->process_count; i++) {
+        const struct gpu_process *process = &gpu->processes[i].process;
+        const char *user = process->uid == UNKNOWN_UID ? "" : name_in(names, process->uid);
         list = json_append(
-            list,
-            json_pack("{si so so so so sb}", "pid", process->pid, "name", json_text(process->name),
-                      "user", json_text(process->uid == UNKNOWN_UID ? "" : user_name(process->uid)),
-                      "memory_bytes",
-                      known_if(process->memory != UNKNOWN_MEMORY, (double)process->memory),
-                      "session", json_text(session ? session->id : ""), "makes_busy",
-                      host_is_foreign(host, gpu, process)));
+            list, json_pack("{si so so so so sb}", "pid", process->pid, "name",
+                            json_text(process->name), "user", json_text(user), "memory_bytes",
+                            known_if(process->memory != UNKNOWN_MEMORY, (double)process->memory),
+                            "session", json_text(gpu->processes[i].session), "makes_busy",
+                            gpu->processes[i].is_foreign));
     }
     return list;
 }
 
-static json_t *gpu_object(const struct monitor *monitor, const struct gpu *gpu)
+static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
 {
     const struct device *device = &gpu->device;
     json_t *slots = json_array();
@@ -72,11 +67,11 @@ static json_t *gpu_object(const struct monitor *monitor, const struct gpu *gpu)
         "compute_units", known_if(device->compute_units > 0, device->compute_units),
         "numa", known_if(device->numa >= 0, device->numa),
         "partition", known_if(device->partition >= 0, device->partition),
-        "state", gpu_state_name(host_gpu_state(monitor->host, gpu)),
+        "state", gpu_state_name(gpu->state),
         "drain_reason", json_text(gpu->drain_reason),
         "slots", slots,
-        "stats", stats_of(monitor, gpu),
-        "processes", processes_of(monitor->host, gpu));
+        "stats", stats_of(gpu->activity),
+        "processes", processes_of(names, gpu));
     /* clang-format on */
 }
 
@@ -86,91 +81,55 @@ static json_t *series_of(const struct series *series)
                      json_figure(round(series->average)), "peak", json_figure(series->peak));
 }
 
-static json_t *session_object(const struct session *session, size_t place)
+static json_t *session_object(struct name_list *names, const struct session_copy *session)
 {
     json_t *gpus = json_array(), *slots = json_array();
-    struct gpu_set held = session_gpus(session);
-    FOR_EACH_GPU(number, held)
+    const struct held *held = session->held;
+    FOR_EACH_GPU(number, session_copy_gpus(session))
         gpus = json_append(gpus, json_integer(number));
-    for (size_t i = 0; i < session->claim_count; i++)
-        slots = json_append(slots,
-                            json_sprintf("%u/%u", session->claims[i].gpu, session->claims[i].slot));
-    bool is_queued = session->state == SESSION_QUEUED;
-    int64_t lease = session_lease_left(session, moment_now());
-    const struct tracker *use = tracker_of(session);
+    for (size_t i = 0; i < held->count; i++)
+        slots = json_append(slots, json_sprintf("%u/%u", held->slots[i].gpu, held->slots[i].slot));
+    int64_t lease = session->lease_left;
+    char request[REQUEST_TEXT_SIZE];
     /* clang-format off */
     return json_pack("{ss so sI ss so so so so so so so so so s{so so}}",
         "id", session->id,
-        "user", json_text(user_name(session->owner.uid)),
-        "uid", (json_int_t)session->owner.uid,
+        "user", json_text(name_in(names, session->uid)),
+        "uid", (json_int_t)session->uid,
         "state", session_state_name(session->state),
-        "request", json_text(session->request ? session->request : ""),
+        "request", json_text(session_copy_request(session, request)),
         "gpus", gpus,
         "slots", slots,
         "created", time_of(session->created),
         "granted", time_of(session->granted),
         "lease_seconds", known_if(lease != NEVER, ceil((double)lease / SECOND)),
-        "pid", known_if(session->terms.process.pid > 0, session->terms.process.pid),
-        "queue_position", known_if(is_queued, (double)place),
-        "waits_for", json_text(is_queued ? waiter_waits_for(session->waiter) : ""),
+        "pid", known_if(session->pid > 0, session->pid),
+        "queue_position", known_if(session->position > 0, session->position),
+        "waits_for", json_text(session->waits_for),
         "stats",
-            reading_keys[READING_UTILIZATION], series_of(&use->utilization),
-            reading_keys[READING_MEMORY_USED], series_of(&use->memory));
+            reading_keys[READING_UTILIZATION], series_of(&held->utilization),
+            reading_keys[READING_MEMORY_USED], series_of(&held->memory));
     /* clang-format on */
 }
 
-static int print_item(json_t *item, size_t *printed, FILE *out)
+static int print_item(json_t *item, size_t index, FILE *out)
 {
-    (void)fputs((*printed)++ ? ",\n  " : "\n  ", out);
+    (void)fputs(index ? ",\n  " : "\n  ", out);
     return json_print(item, 0, out);
 }
 
-struct place {
-    uint64_t key;
-    size_t position;
-};
-
-static int compare_places(const void *a, const void *b)
-{
-    return COMPARE(((const struct place *)a)->key, ((const struct place *)b)->key);
-}
-
-/* Sessions are listed by key, so the waiters' places in the queue are sorted the same way. */
-static int print_sessions(const struct host *host, FILE *out)
-{
-    AUTO_FREE struct place *places = calloc(host->session_count + 1, sizeof(*places));
-    size_t waiters = 0, printed = 0;
-    if (!places)
-        return -ENOMEM;
-    FOR_EACH_WAITER(waiter, host) {
-        places[waiters] = (struct place){waiter->session->key, waiters + 1};
-        waiters++;
-    }
-    qsort(places, waiters, sizeof(*places), compare_places);
-    const struct place *next = places;
-    int error = 0;
-    FOR_EACH_SESSION(session, host)
-        if (!error)
-            error = print_item(session_object(session, session->waiter ? next++->position : 0),
-                               &printed, out);
-    return error;
-}
-
-int report_status_json(const struct monitor *monitor, FILE *out)
+int report_status_json(struct snapshot *snapshot, FILE *out)
 {
     char time[TIME_TEXT_SIZE];
-    size_t gpus = 0;
     int error = 0;
     (void)fprintf(out, "{\"version\": %d, \"time\": \"%s\", \"simulated\": %s,\n \"gpus\": [",
-                  FORMAT_VERSION, format_time(moment_now().wall, time),
-                  monitor->host->inventory->simulated ? "true" : "false");
-    struct gpu_set listed = host_listed_gpus(monitor->host);
-    FOR_EACH_GPU(number, listed)
-        if (!error)
-            error = print_item(gpu_object(monitor, monitor->host->gpus[number]), &gpus, out);
+                  FORMAT_VERSION, format_time(snapshot->now.wall, time),
+                  snapshot->is_simulated ? "true" : "false");
+    for (size_t i = 0; !error && i < snapshot->gpu_count; i++)
+        error = print_item(gpu_object(&snapshot->names, &snapshot->gpus[i]), i, out);
     (void)fputs("],\n \"sessions\": [", out);
-    if (!error)
-        error = print_sessions(monitor->host, out);
+    for (size_t i = 0; !error && i < snapshot->session_count; i++)
+        error = print_item(session_object(&snapshot->names, snapshot->by_age[i]), i, out);
     (void)fputs("]}\n", out);
     return error;
 }

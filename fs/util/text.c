@@ -74,7 +74,11 @@ char *text_skip_bom(char *text)
 
 uint64_t text_hash(const char *bytes, size_t size)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    return text_hash_more(UINT64_C(0xcbf29ce484222325), bytes, size);
+}
+
+uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size)
+{
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ (unsigned char)bytes[i]) * UINT64_C(0x100000001b3);
     return hash;

@@ -24,6 +24,8 @@ char *text_skip_bom(char *text);
 
 /* FNV-1a. It tells texts apart, and is no defence against a chosen collision. */
 uint64_t text_hash(const char *bytes, size_t size);
+/* The hash of a text that goes on with these bytes. */
+uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size);
 
 /* Text in memory, written through a stream. */
 struct text {

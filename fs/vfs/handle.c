@@ -63,7 +63,8 @@ static struct holdings *holdings_get(struct handles *handles, uid_t uid)
 
 static size_t bytes_of(const struct handle *handle)
 {
-    return handle->size + handle->caller.identity.group_count * sizeof(gid_t);
+    return handle->size + handle->printed_bytes +
+           handle->caller.identity.group_count * sizeof(gid_t);
 }
 
 static void charge(struct holdings *holdings, ssize_t bytes)
@@ -207,17 +208,34 @@ int handle_set_content(struct handle *handle, char *content, size_t size, struct
     return error;
 }
 
+int handle_check_limits(const struct handle *handle, struct refusal *why)
+{
+    return check_limits(handle->holdings, why);
+}
+
+void handle_hold(struct handle *handle, ssize_t printed_bytes)
+{
+    handle->printed_bytes += (size_t)printed_bytes;
+    charge(handle->holdings, printed_bytes);
+}
+
 void handle_list_report(struct handle *handle)
 {
     LIST_INSERT_HEAD(&handle->holdings->reports, handle, report_link);
     handle->is_listed_report = true;
 }
 
-const struct handle *handle_newest_report(const struct handles *handles, uid_t uid, uint64_t node)
+const struct handle *handle_newest_report(const struct handles *handles,
+                                          const struct fuse_ctx *reader, uint64_t node)
 {
-    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
-    const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL;
-    while (handle && handle->node != node)
-        handle = LIST_NEXT(handle, report_link);
-    return handle;
+    struct holdings **found = tfind(&reader->uid, &handles->by_user, compare_holdings);
+    const struct handle *newest = NULL;
+    for (const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL; handle;
+         handle = LIST_NEXT(handle, report_link)) {
+        if (handle->node == node && handle->opener == reader->pid)
+            return handle;
+        if (handle->node == node && !newest)
+            newest = handle;
+    }
+    return newest;
 }

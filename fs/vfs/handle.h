@@ -15,6 +15,9 @@ enum {
     CONTENT_MAX = 256 << 20,
 };
 
+/* How many pieces of a long file one read can span. */
+enum { PIECES_PER_HANDLE = 4 };
+
 /* Who is calling. Taken at open, so that a descriptor handed to a privileged writer gains nothing.
  */
 struct caller {
@@ -87,7 +90,12 @@ struct handle {
     size_t size;
     off_t next_offset;    /* of a stream's reader */
     uint64_t next_cursor; /* where its next piece begins */
-    bool has_more_pieces;
+
+    /* In place of `content`, for a file with a draft. */
+    struct printout *printout, *pieces[PIECES_PER_HANDLE];
+    bool has_printout; /* it is done, and `progress` has its size */
+    size_t printed_bytes;
+
     int64_t first_tried; /* boot clock: when its file was first asked whether it is ready */
     fuse_req_t pending_open;
     bool is_listed_report;
@@ -116,7 +124,12 @@ struct handle *handle_find(const struct handles *handles, uint64_t number);
 /* Takes `content`, which may be NULL, also on failure. Returns 0 or -EMFILE. */
 int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why);
 
+/* For content that is kept elsewhere. The first returns 0 or -EMFILE. */
+int handle_check_limits(const struct handle *handle, struct refusal *why);
+void handle_hold(struct handle *handle, ssize_t printed_bytes);
+
 /* fstat() does not say which descriptor it is about. For a program that has just opened a report,
- * that is its user's newest. */
+ * that is the newest that its thread opened, or else its user's newest. */
 void handle_list_report(struct handle *handle);
-const struct handle *handle_newest_report(const struct handles *handles, uid_t uid, uint64_t node);
+const struct handle *handle_newest_report(const struct handles *handles,
+                                          const struct fuse_ctx *reader, uint64_t node);

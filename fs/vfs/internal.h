@@ -42,8 +42,16 @@ void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t
 void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhandle *poll);
 /* Tries the handle's blocked reads again, and tells its poller. */
 void reading_retry(struct handle *handle);
-/* Drops them without an answer. */
+/* Drops them without an answer, and the printout. */
 void reading_abandon(struct handle *handle);
+
+/* printing.c: the content of files with a draft. After -EINPROGRESS the handle is woken. */
+
+/* `must_be_same`: an earlier daemon gave some of the content. -ESTALE if it has changed. */
+int printing_load(struct handle *handle, bool must_be_same, struct refusal *why);
+/* After that. Answers the request, unless it returns an error. */
+int printing_reply(struct handle *handle, fuse_req_t request, size_t size, off_t offset);
+void printing_drop(struct handle *handle);
 
 /* writing.c */
 

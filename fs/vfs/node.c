@@ -4,9 +4,6 @@
 /* An id is the row in its lowest byte, and the subject above that. */
 enum { ROW_BITS = 8, UNKNOWN_SIZE = 4096 };
 
-/* Some programs read no further than the size, so this errs on the large side. */
-enum { LONG_STREAM_SIZE = 256 << 20 };
-
 uint64_t node_id(const struct node *node)
 {
     return node->subject << ROW_BITS | node->row;
@@ -122,13 +119,12 @@ static off_t size_of(const struct vfs *vfs, const struct node *node, const struc
     struct text content;
     if (!file->show)
         return 0;
-    const struct handle *open =
-        file->flags & FILE_REPORT ? handle_newest_report(&vfs->handles, reader->uid, node_id(node))
-                                  : NULL;
-    if (open)
-        return open->has_more_pieces ? LONG_STREAM_SIZE : (off_t)open->size;
-    if (file->flags & (FILE_BLOCKS | FILE_COSTLY) || node_render(&vfs->tree, &view, &content) < 0)
-        return UNKNOWN_SIZE;
+    const struct handle *open = file->flags & FILE_REPORT || file->draft
+                                    ? handle_newest_report(&vfs->handles, reader, node_id(node))
+                                    : NULL;
+    bool renders = !(file->flags & (FILE_BLOCKS | FILE_COSTLY | (open ? FILE_REPORT : 0)));
+    if (!renders || node_render(&vfs->tree, &view, &content) < 0)
+        return open ? (off_t)open->progress.size : UNKNOWN_SIZE;
     free(content.bytes);
     /* Readers share one size in the kernel. At 0, another's sendfile() would not ask the daemon. */
     return (off_t)(file->flags & FILE_PRIVATE ? MAX(content.size, 1) : content.size);

@@ -27,10 +27,8 @@ static void refuse_open(fuse_req_t request, uint64_t id, int error, const struct
 
 static void accept_open(struct vfs *vfs, struct handle *handle, fuse_req_t request)
 {
-    /* tail would trust a size that is not known, and seek. */
-    struct fuse_file_info info = {
-        .fh = handle->number, .direct_io = 1, .nonseekable = handle->has_more_pieces};
-    if (node_file(&vfs->tree, handle->node)->flags & FILE_REPORT)
+    struct fuse_file_info info = {.fh = handle->number, .direct_io = 1};
+    if (handle->printout || node_file(&vfs->tree, handle->node)->flags & FILE_REPORT)
         handle_list_report(handle);
     handle_store_save(vfs->store, handle);
     if (fuse_reply_open(request, &info) < 0)

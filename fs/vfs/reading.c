@@ -18,11 +18,20 @@ static const struct file *file_of(const struct handle *handle)
     return node_file(&handle->vfs->tree, handle->node);
 }
 
+static bool is_ready(struct handle *handle, const struct view *view)
+{
+    const struct file *file = file_of(handle);
+    if (!file->ready || handle->printout)
+        return true;
+    if (!handle->first_tried)
+        handle->first_tried = moment_now().boot;
+    return file->ready(view);
+}
+
 /* Renders the content, or the piece of a stream at `cursor`. */
 static int take_content(struct handle *handle, uint64_t cursor, struct refusal *why)
 {
     const struct tree *tree = &handle->vfs->tree;
-    const struct file *file = file_of(handle);
     uint64_t next_cursor = cursor;
     struct view view = {tree->context,
                         .reader = handle->caller.identity.uid,
@@ -32,10 +41,10 @@ static int take_content(struct handle *handle, uint64_t cursor, struct refusal *
                         .cursor = &next_cursor};
     if (!node_find(tree, handle->node, &view.node))
         return REFUSE(why, ENODEV, "the file is gone");
-    if (file->ready && !handle->first_tried)
-        handle->first_tried = moment_now().boot;
-    if (file->ready && !file->ready(&view))
-        return -EAGAIN;
+    if (!is_ready(handle, &view))
+        return -EINPROGRESS;
+    if (file_of(handle)->draft)
+        return printing_load(handle, handle->next_offset > 0, why);
     struct text content;
     int error = node_render(tree, &view, &content);
     if (!error)
@@ -44,7 +53,6 @@ static int take_content(struct handle *handle, uint64_t cursor, struct refusal *
         return error;
     handle->progress.cursor = cursor;
     handle->next_cursor = next_cursor;
-    handle->has_more_pieces = next_cursor != 0 && next_cursor != STREAM_END;
     return 0;
 }
 
@@ -53,8 +61,7 @@ static int advance_stream(struct handle *handle, struct refusal *why)
 {
     struct handle_progress *progress = &handle->progress;
     int error = handle->content ? 0 : take_content(handle, progress->cursor, why);
-    while (!error && handle->next_cursor != STREAM_END &&
-           handle->next_offset >= progress->start + (off_t)handle->size) {
+    while (!error && handle->next_offset >= progress->start + (off_t)handle->size) {
         off_t end = progress->start + (off_t)handle->size;
         error = take_content(handle, handle->next_cursor, why);
         if (!error)
@@ -63,18 +70,25 @@ static int advance_stream(struct handle *handle, struct refusal *why)
     return error;
 }
 
-int reading_load(struct handle *handle, struct refusal *why)
+/* -EAGAIN and -EINPROGRESS are those of `show`. */
+static int load(struct handle *handle, struct refusal *why)
 {
     struct node node;
     if (handle->progress.read_error)
         return REFUSE(why, -handle->progress.read_error, "what the file waited for has ended");
-    if (file_of(handle)->flags & FILE_STREAM)
+    if (file_of(handle)->flags & FILE_STREAM && !file_of(handle)->draft)
         return advance_stream(handle, why);
     if (!handle->content)
         return take_content(handle, 0, why);
     return node_find(&handle->vfs->tree, handle->node, &node)
                ? 0
                : REFUSE(why, ENODEV, "the file is gone");
+}
+
+int reading_load(struct handle *handle, struct refusal *why)
+{
+    int error = load(handle, why);
+    return error == -EINPROGRESS ? -EAGAIN : error;
 }
 
 static int load_for_read(struct handle *handle, off_t offset)
@@ -85,7 +99,7 @@ static int load_for_read(struct handle *handle, off_t offset)
     if (file_of(handle)->flags & FILE_STREAM) {
         if (progress->start < 0)
             progress->start = offset;
-        return offset < progress->start ? -ESPIPE : reading_load(handle, &unused);
+        return offset < progress->start ? -ESPIPE : load(handle, &unused);
     }
     /* A caller that wrote and then went back to the start wants the content from its start. */
     if (offset < progress->start)
@@ -96,28 +110,53 @@ static int load_for_read(struct handle *handle, off_t offset)
     /* The rest of what an earlier daemon began to give must be of the same content. */
     bool is_resumed = !handle->content && progress->size > 0 && offset > progress->start;
     uint64_t former_hash = progress->hash;
-    int error = reading_load(handle, &unused);
+    int error = load(handle, &unused);
     if (!error && is_resumed && progress->hash != former_hash)
         error = progress->read_error = -ESTALE;
     return error;
 }
 
-/* Returns false, without an answer, if the read must wait. */
-static bool try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+/* These two answer the request, unless they return an error. */
+
+static int read_content(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
     int error = load_for_read(handle, offset);
-    if (error == -EAGAIN)
-        return false;
-    handle_store_save(handle->vfs->store, handle);
+    if (error != -EAGAIN)
+        handle_store_save(handle->vfs->store, handle);
+    if (error)
+        return error;
     size_t skipped = MIN((size_t)(offset - handle->progress.start), handle->size);
     size = MIN(size, handle->size - skipped);
-    if (error) {
-        fuse_reply_err(request, -error);
-        return true;
-    }
     handle->next_offset = offset + (off_t)size;
     fuse_reply_buf(request, size ? handle->content + skipped : NULL, size);
-    return true;
+    return 0;
+}
+
+static int read_printout(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    struct refusal unused;
+    /* A reader who had it all from an earlier daemon meets the end, whatever has changed since. */
+    if (!(file_of(handle)->flags & FILE_STREAM) && offset > 0 &&
+        offset >= (off_t)handle->progress.size) {
+        fuse_reply_buf(request, NULL, 0);
+        return 0;
+    }
+    handle->next_offset = offset;
+    int error = load(handle, &unused);
+    handle_store_save(handle->vfs->store, handle);
+    return error ? error : printing_reply(handle, request, size, offset);
+}
+
+/* Returns 0 once it has answered, or else how the read must wait. */
+static int try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
+{
+    int error =
+        (file_of(handle)->draft ? read_printout : read_content)(handle, request, size, offset);
+    if (error == -EAGAIN || error == -EINPROGRESS)
+        return error;
+    if (error)
+        fuse_reply_err(request, -error);
+    return 0;
 }
 
 static int compare_reads(const void *a, const void *b)
@@ -165,12 +204,12 @@ static int block(struct handle *handle, fuse_req_t request, size_t size, off_t o
 void reading_serve(struct handle *handle, fuse_req_t request, size_t size, off_t offset,
                    bool may_block)
 {
-    if (try_read(handle, request, size, offset))
-        return;
-    /* The brief wait for a file to be ready is like that for a disk, which O_NONBLOCK does not
-     * skip. */
-    may_block |= !(file_of(handle)->flags & FILE_BLOCKS);
-    int error = may_block ? block(handle, request, size, offset) : -EAGAIN;
+    /* Reads of a printout take turns, or each would push out the pieces that another waits for. */
+    int error = handle->printout && !TAILQ_EMPTY(&handle->blocked_reads)
+                    ? -EINPROGRESS
+                    : try_read(handle, request, size, offset);
+    if (error == -EINPROGRESS || (error && may_block))
+        error = block(handle, request, size, offset);
     if (error)
         fuse_reply_err(request, -error);
 }
@@ -191,7 +230,7 @@ void reading_poll(struct handle *handle, fuse_req_t request, struct fuse_pollhan
     }
     /* Until its first read, a resumed stream does not know where it is, and has news anyway. */
     bool must_wait = file_of(handle)->flags & FILE_BLOCKS && handle->progress.start >= 0 &&
-                     reading_load(handle, &unused) == -EAGAIN;
+                     load(handle, &unused) == -EAGAIN;
     handle_store_save(handle->vfs->store, handle);
     fuse_reply_poll(request, POLLOUT | POLLWRNORM | (must_wait ? 0 : POLLIN | POLLRDNORM));
 }
@@ -201,8 +240,10 @@ void reading_retry(struct handle *handle)
     for (struct blocked_read *blocked = TAILQ_FIRST(&handle->blocked_reads), *next; blocked;
          blocked = next) {
         next = TAILQ_NEXT(blocked, link);
-        if (try_read(handle, blocked->request, blocked->size, blocked->offset))
+        if (try_read(handle, blocked->request, blocked->size, blocked->offset) == 0)
             unblock(handle, blocked);
+        else if (handle->printout)
+            break;
     }
     if (handle->poll)
         fuse_lowlevel_notify_poll(handle->poll);
@@ -217,4 +258,5 @@ void reading_abandon(struct handle *handle)
         unblock(handle, blocked);
     }
     set_poller(handle, NULL);
+    printing_drop(handle);
 }

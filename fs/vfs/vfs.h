@@ -43,9 +43,6 @@ struct view {
     uint64_t *cursor; /* where a stream goes on; kept only after success */
 };
 
-/* The cursor after a stream's last piece. */
-#define STREAM_END UINT64_MAX
-
 /* A line that was written, or a removal. */
 struct command {
     void *context;
@@ -56,7 +53,17 @@ struct command {
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
 };
 
+/* A copy of all that a file's content is made from, so that a worker can print it. */
+struct draft {
+    /* Prints the piece at `cursor`, which is 0 for the first, and sets it for the next, or to 0
+     * after the last. A piece may be printed again, and must then start with the same bytes. */
+    int (*print)(struct draft *draft, uint64_t *cursor, FILE *out);
+    void (*free)(struct draft *draft);
+};
+
+/* -EAGAIN waits for an event, and -EINPROGRESS for a moment, which O_NONBLOCK does not skip. */
 typedef int show_fn(const struct view *view, FILE *out);
+typedef int draft_fn(const struct view *view, struct draft **draft);
 typedef int write_fn(struct command *command, char *line, struct refusal *why);
 typedef int command_fn(struct command *command, struct refusal *why);
 typedef bool ready_fn(const struct view *view);
@@ -68,7 +75,7 @@ enum file_flag {
     FILE_PRIVATE = 2, /* its content depends on the reader */
     FILE_REPORT = 4,  /* it changes by itself, so stat() tells of the caller's open copy */
     FILE_COSTLY = 8,  /* it is not rendered just for stat() */
-    FILE_STREAM = 16, /* it is shown piece by piece, through view->cursor */
+    FILE_STREAM = 16, /* it is shown piece by piece, through view->cursor or its draft */
     /* What the kernel may cache. A file's name is best looked up each time, since sendfile() goes
      * by the last size that it saw. */
     FIXED_NAME = 32,
@@ -86,6 +93,9 @@ struct file {
     const struct family *family;
     size_t variant; /* for a `show` that serves several rows */
 
+    /* For a file that can be long. Readers share a draft, so its view has no reader and no `why`.
+     * `show` then serves only stat(), and fails if the file is long now. */
+    draft_fn *draft;
     /* Whether the content can be taken now. If not, it has the handle's listener woken soon. */
     ready_fn *ready;
     open_fn *open;
@@ -112,6 +122,7 @@ struct tree {
     const struct file *files;
     unsigned count; /* at most 256 */
     void *context;  /* for every handler */
+    struct workers *workers;
     /* A number that is stored with whatever a write changes, and that outlives the daemon. */
     uint64_t *receipt;
     /* Called before each written line and after each write, so that nothing overdue is seen. */
@@ -131,8 +142,9 @@ struct vfs {
     struct stat defaults;        /* the attributes that nodes have in common */
     struct wire_request request; /* the one being served, which the connection sets */
     struct handles handles;
-    void *blocked_reads;        /* a tsearch() tree */
-    struct handle_store *store; /* NULL unless the mount can be handed over */
+    LIST_HEAD(, printout) printouts; /* those that are not done, newest first */
+    void *blocked_reads;             /* a tsearch() tree */
+    struct handle_store *store;      /* NULL unless the mount can be handed over */
 };
 
 /* libfuse's callbacks, for a session whose user data is the struct vfs. */

@@ -60,10 +60,10 @@ struct snapshot snapshot_of_memory(struct alloc *alloc)
         add_gpu(&snapshot, alloc_host(alloc)->gpus[number]);
     FOR_EACH_SESSION(session, alloc_host(alloc))
         add_session(&snapshot, session);
-    assert_ok(alloc_history(alloc, 0, 100, add_past, &snapshot));
+    assert_ok(alloc_history(alloc_state_path(alloc), 0, 100, add_past, &snapshot));
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
-    assert_ok(alloc_usage(alloc, LONG_AGO, &rows, &count));
+    assert_ok(alloc_usage(alloc_state_path(alloc), LONG_AGO, &rows, &count));
     for (size_t i = 0; i < count; i++)
         APPEND(snapshot.exact, "usage %d %u %g\n", rows[i].month, rows[i].uid, rows[i].gpu_seconds);
     return snapshot;

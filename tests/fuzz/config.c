@@ -8,17 +8,26 @@
 
 /* Names of three letters exist. A directory service must not be asked for made-up ones. */
 
-struct passwd *getpwnam(const char *name)
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+
+int getpwnam_r(const char *name, struct passwd *user, char *room, size_t size,
+               struct passwd **found)
 {
-    static struct passwd user = {.pw_uid = 1001};
-    return strlen(name) == 3 ? &user : NULL;
+    (void)snprintf(room, size, "%s", name);
+    *user = (struct passwd){.pw_name = room, .pw_uid = 1001};
+    *found = strlen(name) == 3 ? user : NULL;
+    return 0;
 }
 
-struct group *getgrnam(const char *name)
+int getgrnam_r(const char *name, struct group *group, char *room, size_t size, struct group **found)
 {
-    static struct group group = {.gr_gid = 2001};
-    return strlen(name) == 3 ? &group : NULL;
+    (void)snprintf(room, size, "%s", name);
+    *group = (struct group){.gr_name = room, .gr_gid = 2001};
+    *found = strlen(name) == 3 ? group : NULL;
+    return 0;
 }
+
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 static void check_gpu_rule(const struct gpu_rule *rule)
 {

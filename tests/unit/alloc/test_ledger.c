@@ -17,7 +17,7 @@ static void assert_usage(const struct fixture *host, const char *expected)
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count;
     char text[256] = "";
-    assert_ok(alloc_usage(host->alloc, host->now, &rows, &count));
+    assert_ok(alloc_usage(host->state_path, host->now, &rows, &count));
     for (size_t i = 0; i < count; i++)
         (void)snprintf(text + strlen(text), sizeof(text) - strlen(text), "%d %u %g;", rows[i].month,
                        rows[i].uid, rows[i].gpu_seconds / 3600);
@@ -39,7 +39,7 @@ static int add_row(void *context, void *row)
 static struct page history_after(const struct fixture *host, uint64_t *last, unsigned limit)
 {
     struct page page = {0};
-    assert_ok(alloc_history(host->alloc, *last, limit, add_row, &page));
+    assert_ok(alloc_history(host->state_path, *last, limit, add_row, &page));
     if (page.count > 0)
         *last = page.rows[page.count - 1].number;
     return page;

@@ -17,14 +17,14 @@ static int add_session(void *gpu_seconds, void *row)
 
 static int add_up_history(const struct fixture *host, double *gpu_seconds)
 {
-    return alloc_history(host->alloc, 0, 100, add_session, gpu_seconds);
+    return alloc_history(host->state_path, 0, 100, add_session, gpu_seconds);
 }
 
 static int add_up_usage(const struct fixture *host, double *gpu_seconds)
 {
     AUTO_FREE struct monthly_use *rows = NULL;
     size_t count = 0;
-    int error = alloc_usage(host->alloc, host->now, &rows, &count);
+    int error = alloc_usage(host->state_path, host->now, &rows, &count);
     for (size_t i = 0; i < count; i++)
         *gpu_seconds += rows[i].gpu_seconds;
     return error;

@@ -1,0 +1,86 @@
+/* A copy of what the reports show, so that another thread can print it while the host moves on.
+ * Copying holds the loop for as long as it takes, so leave all computing to the printing. */
+#pragma once
+
+#include "fs/session/tracker.h"
+#include "fs/users/names.h"
+
+struct gpu_slot {
+    uint16_t gpu, slot;
+};
+
+struct session_copy {
+    uint64_t key;
+    const char *id;
+    const char *request;   /* as it was asked, or empty; see session_copy_request() */
+    const char *waits_for; /* a constant; empty unless it is queued */
+    int64_t created, granted;
+    int64_t lease_left; /* NEVER without a lease */
+    uid_t uid;
+    pid_t pid;
+    enum session_state state;
+    unsigned position; /* in the queue, from 1; or 0 */
+    const struct held *held;
+};
+
+/* What only a session with slots has. For a waiter it is empty and unknown. */
+struct held {
+    struct series utilization, memory;
+    size_t count;
+    struct gpu_slot slots[];
+};
+
+struct process_copy {
+    struct gpu_process process;
+    char session[SESSION_ID_SIZE]; /* that it belongs to, or empty */
+    bool is_foreign;
+};
+
+struct gpu_copy {
+    unsigned number;
+    struct device device;
+    enum gpu_state state;
+    char drain_reason[DRAIN_REASON_SIZE];
+    struct activity activity;
+    int64_t held_since;
+    unsigned slot_count, used;
+    const struct session_copy **holders; /* by slot, after snapshot_link() */
+    bool knows_processes;
+    size_t process_count;
+    struct process_copy *processes;
+};
+
+/* Each has what the one before it has. */
+enum snapshot_scope { COPY_NOTHING, COPY_WAITERS, COPY_ALL };
+
+struct snapshot {
+    struct moment now;
+    const char *state_path; /* for past use, which is read from there */
+    bool is_simulated, has_hardware;
+    struct gpu_set held_back;
+    size_t gpu_count;
+    struct gpu_copy *gpus; /* the listed ones */
+    size_t waiter_count, session_count;
+    struct session_copy *sessions;      /* the waiters first, in the queue's order */
+    const struct session_copy **by_age; /* the same, oldest first, after snapshot_link() */
+
+    struct name_list names;
+    struct block *blocks; /* which hold all of the above */
+};
+
+#define FOR_EACH_GPU_COPY(gpu, snapshot)                                                           \
+    for (const struct gpu_copy *gpu = (snapshot)->gpus;                                            \
+         (gpu) < (snapshot)->gpus + (snapshot)->gpu_count; (gpu)++)
+
+/* Both return 0 or -ENOMEM. snapshot_done() is due either way. Only the first is for the loop. */
+int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
+                  enum snapshot_scope scope);
+int snapshot_link(struct snapshot *snapshot);
+void snapshot_done(struct snapshot *snapshot);
+
+/* It borrows the session's texts, and has nothing of its slots. */
+struct session_copy session_copy_of(const struct session *session, unsigned position,
+                                    struct moment now);
+/* A waiter's request has its lease and its process as they are now. The result may be `text`. */
+const char *session_copy_request(const struct session_copy *session, char text[REQUEST_TEXT_SIZE]);
+struct gpu_set session_copy_gpus(const struct session_copy *session);

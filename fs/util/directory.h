@@ -1,0 +1,16 @@
+/* The system's users and groups. Each of these calls can wait for a directory service, so the event
+ * loop makes none of them while it serves: fs/users/ has what it uses. Any thread may call them. */
+#pragma once
+
+#include "config.h"
+#include "request.h"
+
+/* Gives the user's name, escaped, or else their number. False if the directory failed to tell. */
+bool directory_user_name(uid_t uid, char name[USER_NAME_SIZE]);
+
+/* These two return 0, -EINVAL or -ENOMEM. */
+
+/* Reads NAME, a number, @GROUP or *. */
+int directory_principal(const char *name, struct principal *principal, struct refusal *why);
+/* Finds a user by name or number. The caller frees who->groups. */
+int directory_identity(const char *name, struct identity *who, struct refusal *why);

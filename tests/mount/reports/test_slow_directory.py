@@ -1,0 +1,94 @@
+"""While look-ups of users hang, only those who need one wait, and not for long."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+import sandbox
+from asking import ask
+from directory import Directory
+from harness import PATIENCE, eventually
+from reports import events_so_far, rows
+
+pytestmark = pytest.mark.root
+
+UID = sandbox.USERS["user1"][0]
+
+
+@pytest.fixture
+def directory(gpufs, clock):
+    directory = Directory(gpufs.folder)
+    preloaded = f"{clock.environment['LD_PRELOAD']} {directory.environment['LD_PRELOAD']}"
+    gpufs.daemon_environment.update(directory.environment, LD_PRELOAD=preloaded)
+    return directory
+
+
+def check_others_are_served(mount):
+    assert mount.value("gpus/0/vendor") == "amd"
+    assert mount.write("allocate", "other on=3") == mount.write("release", "other") == "ok"
+    assert mount.sh("ls -lR . > /dev/null").returncode == 0
+
+
+@pytest.mark.parametrize("path", ["sessions/job/owner", "status", "usage", "events"])
+def test_a_reader_waits_for_a_name_alone(directory, mount, path):
+    with mount.open("events") as events:
+        with directory.hanging():
+            assert ask(mount, "job", "user1") == [0]
+            command = ("head", "-n1") if path == "events" else ("cat", mount.root / path)
+            reader = mount.spawn(*command, stdin=events)
+            check_others_are_served(mount)
+            assert reader.poll() is None
+        assert "user1" in reader.communicate(timeout=PATIENCE)[0]
+
+
+def test_a_name_that_does_not_come_is_the_number_and_later_the_last_known(directory, clock, mount):
+    clock.run()
+    with directory.hanging(), mount.open("events") as events:
+        assert ask(mount, "job", "user1") == [0]
+        assert events_so_far(events) == [f"granted job user={UID} gpus=0"]
+        assert mount.value("sessions/job/owner") == rows(mount, "usage")[0]["user"] == str(UID)
+        assert directory.look_ups() == 1
+    eventually(lambda: mount.value("sessions/job/owner") == "user1", "the name")
+    with directory.hanging():
+        clock.skip(3600)
+        assert mount.value("sessions/job/owner") == rows(mount, "usage")[0]["user"] == "user1"
+        assert directory.look_ups() == 2
+
+
+def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount):
+    with directory.hanging():
+        for uid in range(70_000, 70_012):
+            script = "echo job$UID on=0 wait > allocate"
+            command = ("setpriv", f"--reuid={uid}", "bash", "-c", script)
+            assert mount.run(*command, cwd=mount.root).returncode == 0
+        readers = [mount.spawn("cat", mount.root / "queue") for _ in range(20)]
+        check_others_are_served(mount)
+        assert len(list(Path(f"/proc/{mount.daemon.pid}/task").iterdir())) <= 6
+    assert {reader.communicate(timeout=PATIENCE)[0].count("\n") for reader in readers} == {11}
+
+
+def test_a_reload_waits_alone_and_ends_with_the_newest_file(directory, clock, mount):
+    clock.run()
+    with directory.hanging():
+        mount.config.write_text("[gpufs]\nusers = user1\n")
+        mount.daemon.send_signal(signal.SIGHUP)
+        eventually(directory.look_ups, "the look-up")
+        check_others_are_served(mount)
+        assert ask(mount, "before", "user2") == [0]
+        mount.config.write_text("[gpufs]\nusers = @gpu-admins\n")
+        mount.daemon.send_signal(signal.SIGHUP)
+        eventually(lambda: "still being read" in mount.log.read_text(), "the warning")
+    eventually(lambda: "reloaded" in mount.log.read_text(), "the reload")
+    assert mount.write_as("user1", "allocate", "after") == "EPERM"
+    assert ask(mount, "after", "admin1") == [1]
+
+
+def test_the_daemon_stops_while_look_ups_hang(directory, clock, mount):
+    clock.run()
+    with directory.hanging():
+        assert ask(mount, "job", "user1") == [0]
+        mount.config.write_text("[gpufs]\nusers = user1\n")
+        mount.daemon.send_signal(signal.SIGHUP)
+        eventually(lambda: directory.look_ups() == 2, "the look-ups")
+        mount.stop()
