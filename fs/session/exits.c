@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 
 #define POLL_PAUSE (100 * MILLISECOND)
+/* Processes often exit in crowds, so after a find the pause only lets callers have their turn. */
+#define POLL_PAUSE_AFTER_FIND (10 * MILLISECOND)
 
 enum {
     BATCH = 256,            /* processes or sessions in one pass of the loop */
@@ -61,11 +63,15 @@ static void refile(struct watched_process *process)
         TAILQ_REMOVE(process->list, process, link);
     if (list == &exits->polled && TAILQ_EMPTY(list))
         wake_at(exits->poll_timer, moment_now().boot + POLL_PAUSE);
-    if (list == &exits->exited)
-        sd_event_source_set_enabled(exits->reporter, SD_EVENT_ON);
     if (list)
         TAILQ_INSERT_TAIL(list, process, link);
     process->list = list;
+}
+
+static void report_soon(const struct exits *exits)
+{
+    if (!TAILQ_EMPTY(&exits->exited))
+        sd_event_source_set_enabled(exits->reporter, SD_EVENT_ONESHOT);
 }
 
 static void drop_pidfd(struct watched_process *process)
@@ -116,7 +122,7 @@ static int look_at(struct watched_process *process)
 
 /* The pidfds have an epoll of their own, since sd-event would collect all that are ready for each
  * one that it dispatches. */
-static int on_pidfds(sd_event_source *source, int fd, uint32_t unused, void *context)
+static int on_pidfds(sd_event_source *source, int fd, uint32_t unused, void *exits)
 {
     struct epoll_event events[BATCH];
     int count = epoll_wait(fd, events, BATCH, 0);
@@ -125,10 +131,10 @@ static int on_pidfds(sd_event_source *source, int fd, uint32_t unused, void *con
         process->has_exited = true;
         refile(process);
     }
+    report_soon(exits);
     return 0;
 }
 
-/* Processes often exit in crowds, so after a find it goes on without a pause. */
 static int on_poll_timer(sd_event_source *source, uint64_t time, void *context)
 {
     struct exits *exits = context;
@@ -142,8 +148,10 @@ static int on_poll_timer(sd_event_source *source, uint64_t time, void *context)
         (void)look_at(process);
         has_found |= process->has_exited;
     }
+    exits->polled_at = moment_now().boot;
     if (!TAILQ_EMPTY(&exits->polled))
-        wake_at(source, moment_now().boot + (has_found ? 0 : POLL_PAUSE));
+        wake_at(source, exits->polled_at + (has_found ? POLL_PAUSE_AFTER_FIND : POLL_PAUSE));
+    report_soon(exits);
     return 0;
 }
 
@@ -159,8 +167,7 @@ static int report_exits(sd_event_source *source, void *context)
         refile(process);
         alloc_process_exited(exits->runner->alloc, watch->key, now);
     }
-    if (TAILQ_EMPTY(&exits->exited))
-        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    report_soon(exits);
     runner_catch_up_soon(exits->runner);
     return 0;
 }
@@ -194,9 +201,15 @@ int exit_watch_new(struct exits *exits, struct process_id id, uint64_t key, bool
     TAILQ_INSERT_TAIL(&process->unreported, made, link);
     process->watches++;
     process->urgent_watches += is_urgent;
-    bool must_look = process->watches == 1 || is_urgent;
-    int error = must_look && process->pidfd < 0 && !process->has_exited ? look_at(process) : 0;
+    bool was_polled = process->list == &exits->polled;
+    int error = process->watches == 1 || (was_polled && is_urgent) ? look_at(process) : 0;
     refile(process);
+    /* A report at once would bring on the next grant, and a crowd that has exited would be found by
+     * one refused grant each, ahead of all callers. */
+    if (was_polled && process->has_exited)
+        wake_at(exits->poll_timer, exits->polled_at + POLL_PAUSE_AFTER_FIND);
+    else if (process->has_exited)
+        report_soon(exits);
     *watch = error ? exit_watch_free(made) : made;
     return error;
 }
@@ -252,10 +265,9 @@ int exits_start(struct exits *exits)
                                   on_poll_timer, exits);
     if (error >= 0)
         error = sd_event_add_defer(loop, &exits->reporter, report_exits, exits);
-    if (error >= 0)
-        error = sd_event_source_set_priority(exits->on_pidfds, PRIORITY_EXITS);
-    if (error >= 0)
-        error = sd_event_source_set_priority(exits->reporter, PRIORITY_EXITS);
+    sd_event_source *sources[] = {exits->on_pidfds, exits->poll_timer, exits->reporter};
+    for (size_t i = 0; error >= 0 && i < COUNT_OF(sources); i++)
+        error = sd_event_source_set_priority(sources[i], PRIORITY_EXITS);
     return MIN(error, 0);
 }
 

@@ -18,6 +18,7 @@ struct exits {
     struct watched_processes urgent, ordinary, polled, exited;
     size_t pidfds, pidfds_max;
     int epoll; /* of the pidfds; `on_pidfds` owns it */
+    int64_t polled_at;
     sd_event_source *on_pidfds, *poll_timer, *reporter;
 };
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from asking import ask, granted, release, state, waiters
+from asking import ask, await_end, granted, release, state, waiters
 from harness import PATIENCE, eventually
 
 LIMIT = 128  # half of it is for watching processes
@@ -70,6 +70,13 @@ def test_whoever_saw_a_crowd_exit_finds_it_gone(mount, crowd, processes, session
     assert (state(mount, "next"), pidfds(mount)) == ("active", 0)
 
 
+def test_a_session_that_is_bound_to_a_zombie_ends_at_once(clock, mount, crowd):
+    [job] = crowd(1)
+    end_without_reaping(job)
+    bind(mount, [job] * 2, "")
+    assert mount.sessions() == []
+
+
 def test_a_process_stays_watched_for_its_other_sessions(mount, crowd):
     [job] = crowd(1)
     bind(mount, [job] * 3, "")
@@ -124,7 +131,9 @@ def test_a_waiter_without_a_descriptor_is_not_granted_after_its_exit(clock, gpuf
     how(dead)
     with mount.open("events") as events:
         release(mount, "one")
-        assert (granted(mount, "next"), "dead" in mount.sessions()) == ([1], False)
+        clock.skip(0.02)
+        await_end(mount, "dead")
+        assert granted(mount, "next") == [1]
         assert b"granted dead" not in events.read(4096)
 
 
@@ -135,7 +144,7 @@ def test_an_exit_is_noticed_without_a_descriptor(gpufs, crowd, words, how):
     bind(mount, jobs, words)
     for number in (399, 100):
         how(jobs[number])
-        eventually(lambda: f"job{number}" not in mount.sessions(), "the end")
+        await_end(mount, f"job{number}")
     assert len(mount.sessions()) == 398
 
 
