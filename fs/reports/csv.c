@@ -12,14 +12,18 @@ enum { ROWS_IN_FIRST_PIECE = 20000, ROWS_PER_PIECE = 6000 };
 static void print_cell(FILE *out, const char *text)
 {
     bool is_formula = *text && strchr("=+-@", text[strspn(text, " ")]);
-    bool is_quoted = is_formula || strpbrk(text, ",;\"");
-    (void)fprintf(out, "%s%s", is_quoted ? "\"" : "", is_formula ? "'" : "");
+    if (!is_formula && !strpbrk(text, ",;\"")) {
+        (void)fputs(text, out);
+        (void)fputc(',', out);
+        return;
+    }
+    (void)fputs(is_formula ? "\"'" : "\"", out);
     for (; *text; text++) {
         if (*text == '"')
             (void)fputc('"', out);
         (void)fputc(*text, out);
     }
-    (void)fputs(is_quoted ? "\"," : ",", out);
+    (void)fputs("\",", out);
 }
 
 struct piece {

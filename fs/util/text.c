@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <math.h>
 #include <stdbool.h>
+#include <stdio_ext.h>
 #include <time.h>
 #include <wchar.h>
 #include <wctype.h>
@@ -88,13 +89,16 @@ uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size)
 static ssize_t append(void *cookie, const char *bytes, size_t size)
 {
     struct text *text = cookie;
-    char *grown = realloc(text->bytes, text->size + size + 1);
-    if (!grown)
-        return 0;
-    memcpy(grown + text->size, bytes, size);
-    text->bytes = grown;
+    if (text->size + size > text->room) {
+        size_t room = text->size + MAX(size, text->size / 4);
+        char *grown = realloc(text->bytes, room + 1);
+        if (!grown)
+            return 0;
+        text->bytes = grown;
+        text->room = room;
+    }
+    *(char *)mempcpy(text->bytes + text->size, bytes, size) = '\0';
     text->size += size;
-    grown[text->size] = '\0';
     return (ssize_t)size;
 }
 
@@ -103,10 +107,12 @@ int text_start(struct text *text)
     *text = (struct text){.bytes = calloc(1, 1)};
     if (text->bytes)
         text->stream = fopencookie(text, "w", (cookie_io_functions_t){.write = append});
-    if (text->stream)
-        return 0;
-    free(text->bytes);
-    return -ENOMEM;
+    if (!text->stream) {
+        free(text->bytes);
+        return -ENOMEM;
+    }
+    __fsetlocking(text->stream, FSETLOCKING_BYCALLER);
+    return 0;
 }
 
 int text_finish(struct text *text, int error)

@@ -27,11 +27,11 @@ uint64_t text_hash(const char *bytes, size_t size);
 /* The hash of a text that goes on with these bytes. */
 uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size);
 
-/* Text in memory, written through a stream. */
+/* Text in memory, written through a stream by one thread. */
 struct text {
     FILE *stream;
     char *bytes; /* the caller frees it after text_finish() succeeds */
-    size_t size;
+    size_t size, room;
 };
 
 /* Both return 0 or -ENOMEM. text_finish() also passes on `error`, and frees all on any error. */
