@@ -5,6 +5,8 @@ import json
 import os
 import re
 import select
+import sqlite3
+from contextlib import closing
 
 from harness import PATIENCE
 
@@ -18,6 +20,19 @@ def pairs(mount, path):
 
 def rows(mount, path):
     return list(csv.DictReader(mount.lines(path), strict=True))
+
+
+def add_history(mount, count, request="gpus=1"):
+    """Root's sessions job1, job2 and so on, put straight into the state file to save commits."""
+    insert = "INSERT INTO history VALUES (NULL, ?, 0, ?, '0', 1, 1, 1, 1.0, 'released')"
+    with closing(sqlite3.connect(mount.state)) as database, database:
+        database.executemany(insert, [(f"job{number + 1}", request) for number in range(count)])
+
+
+def drop_history(mount, count):
+    """As a full history loses its oldest rows."""
+    with closing(sqlite3.connect(mount.state)) as database, database:
+        database.execute("DELETE FROM history WHERE number <= ?", [count])
 
 
 def document(mount):

@@ -4,15 +4,13 @@ import os
 import pwd
 import re
 import signal
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 import sandbox
 from asking import ask, await_end, release
 from harness import eventually
-from reports import TIME, rows
+from reports import TIME, add_history, rows
 
 HEADER = "session,user,gpus,request,created,granted,ended,gpu_hours,reason"
 
@@ -77,12 +75,8 @@ def test_a_reboot_is_the_reason_for_bound_sessions(mount, folder):
 
 @pytest.fixture
 def long_history(mount):
-    """Sessions job1 to job45000, put straight into the state file to save their commits."""
-    mount.stop()
-    insert = "INSERT INTO history VALUES (NULL, ?, 0, 'gpus=1', '0', 1, 1, 1, 1.0, 'released')"
-    with closing(sqlite3.connect(mount.state)) as database, database:
-        database.executemany(insert, [(f"job{number}",) for number in range(1, 45001)])
-    return mount.start(*mount.arguments)
+    add_history(mount, 45000)
+    return mount
 
 
 @pytest.mark.slow

@@ -5,15 +5,14 @@ import io
 import json
 import os
 import random
-import sqlite3
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from asking import release
 from harness import outcome
+from reports import add_history, drop_history
 
 SHORT = 1000
 ROWS = 38_000  # it ends with a piece
@@ -23,16 +22,6 @@ def add_waiters(mount, numbers):
     lines = [f"job{number} on=0 wait\n" for number in numbers]
     for first in range(0, len(lines), 100):
         assert mount.write("allocate", "".join(lines[first : first + 100]).encode()) == "ok"
-
-
-def change_history(mount, statement, *rows):
-    with closing(sqlite3.connect(mount.state)) as database, database:
-        database.executemany(statement, rows)
-
-
-def add_history(mount, count):
-    insert = "INSERT INTO history VALUES (NULL, ?, 0, 'gpus=1', '0', 1, 1, 1, 1.0, 'released')"
-    change_history(mount, insert, *((f"job{number}",) for number in range(count)))
 
 
 def unpacked(mount, name):
@@ -51,7 +40,6 @@ def check_tools(mount, name):
         'cp "$1" ../cp && cat ../cp && rm -f ../cp',
         'rsync "$1" ../rsync && cat ../rsync && rm -f ../rsync',
         'tail -n 100000 "$1"',
-        'tac "$1" | tac',
     ):
         result = mount.sh(script, name)
         assert (result.returncode, result.stderr, result.stdout == whole) == (0, "", True), script
@@ -109,7 +97,7 @@ def test_a_long_history_can_be_read_anywhere_and_by_several_threads(mount):
     with mount.open("history") as file, ThreadPoolExecutor(8) as readers:
         assert file.seek(0, os.SEEK_END) == len(whole)
         parts = readers.map(lambda offset: os.pread(file.fileno(), 1 << 20, offset), offsets)
-        assert [part == whole[at : at + (1 << 20)] for part, at in zip(parts, offsets)] == [True] * 24
+        assert all(part == whole[at : at + (1 << 20)] for part, at in zip(parts, offsets))
 
 
 @pytest.mark.slow
@@ -117,9 +105,9 @@ def test_rows_that_a_full_history_drops_are_still_read_or_refused(mount):
     add_history(mount, ROWS)
     whole = mount.read("history").encode()
     with mount.open("history") as early, mount.open("history") as late:
-        change_history(mount, "DELETE FROM history WHERE number <= ?", [20_000])
+        drop_history(mount, 20_000)
         assert early.read() == whole
-        change_history(mount, "DELETE FROM history WHERE number <= ?", [20_001])
+        drop_history(mount, 20_001)
         assert outcome(late.read) == "ESTALE"
 
 

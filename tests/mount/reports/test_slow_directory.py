@@ -9,7 +9,7 @@ import sandbox
 from asking import ask
 from directory import Directory
 from harness import PATIENCE, eventually
-from reports import events_so_far, rows
+from reports import add_history, events_so_far, rows
 
 pytestmark = pytest.mark.root
 
@@ -28,6 +28,14 @@ def check_others_are_served(mount):
     assert mount.value("gpus/0/vendor") == "amd"
     assert mount.write("allocate", "other on=3") == mount.write("release", "other") == "ok"
     assert mount.sh("ls -lR . > /dev/null").returncode == 0
+
+
+def is_held_up(mount, child):
+    """The daemon answers in order, so a call that outlasts a later one is being held."""
+    status = Path(f"/proc/{child.pid}/status")
+    before = status.read_text()
+    mount.read("README")
+    return "State:\tS" in before and before == status.read_text()
 
 
 @pytest.mark.parametrize("path", ["sessions/job/owner", "status", "usage", "events"])
@@ -66,6 +74,26 @@ def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount)
         check_others_are_served(mount)
         assert len(list(Path(f"/proc/{mount.daemon.pid}/task").iterdir())) <= 6
     assert {reader.communicate(timeout=PATIENCE)[0].count("\n") for reader in readers} == {11}
+
+
+@pytest.mark.slow
+def test_readers_who_wait_together_hold_one_copy_until_the_last_closes(directory, mount):
+    add_history(mount, 10_000, "x" * 1000)  # a third of what one user may hold
+    hold = ("sh", "-c", "exec 3< history; echo open; read line")
+
+    def start_holding():
+        return mount.spawn(*hold, cwd=mount.root, user="user1")
+
+    with directory.hanging():
+        first = start_holding()
+        eventually(directory.look_ups, "the look-up")
+        together = [start_holding() for _ in range(7)]
+        for reader in together:
+            eventually(lambda: is_held_up(mount, reader), "the open")
+    assert {reader.stdout.readline() for reader in (first, *together)} == {"open\n"}
+    for reader in together[:3] + together[4:]:
+        reader.communicate(timeout=PATIENCE)
+    assert [start_holding().stdout.readline() for _ in range(3)] == ["open\n", "open\n", ""]
 
 
 def test_a_reload_waits_alone_and_ends_with_the_newest_file(directory, clock, mount):
