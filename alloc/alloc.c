@@ -121,5 +121,5 @@ uint64_t *alloc_receipt(struct alloc *alloc)
 
 const char *alloc_state_path(const struct alloc *alloc)
 {
-    return sqlite3_db_filename(alloc->store.database.sqlite, "main");
+    return database_path(&alloc->store.database);
 }

@@ -37,6 +37,7 @@ int database_open(struct database *database, const char *path, struct refusal *w
 /* Until this call the file stays as it was found. It commits the migration if there is room, so
  * that a daemon also starts on a full disk. */
 void database_accept(struct database *database);
+const char *database_path(const struct database *database);
 /* Another connection to a file that this process has open, for any one thread. */
 int database_open_reader(struct database *database, const char *path);
 /* Also after an open failed. */

@@ -152,6 +152,11 @@ int database_open(struct database *database, const char *path, struct refusal *w
     return error ? error : connect(database, path, why);
 }
 
+const char *database_path(const struct database *database)
+{
+    return sqlite3_db_filename(database->sqlite, "main");
+}
+
 int database_open_reader(struct database *database, const char *path)
 {
     *database = (struct database){.lock = -1};

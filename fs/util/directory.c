@@ -87,7 +87,7 @@ int directory_identity(const char *name, struct identity *who, struct refusal *w
     if (principal.kind != PRINCIPAL_USER)
         return REFUSE(why, EINVAL, "user takes one user's name, not '%.60s'", name);
     *who = (struct identity){.uid = principal.id};
-    struct entry user;
+    struct entry user = {0};
     error = ask(USER_BY_UID, NULL, who->uid, &user);
     if (error)
         return error == -ENOMEM ? REFUSE_NO_MEMORY(why) : 0;
