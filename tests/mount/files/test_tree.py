@@ -34,6 +34,11 @@ def test_every_file_is_listed_with_its_mode(held):
         assert stat.filemode(path.stat().st_mode) == mode, name
 
 
+def test_a_session_has_every_file_that_was_released(held):
+    others = "devices oci.json docker-args wait stats lease pid".split()
+    assert {*SESSION_FILES, *others} <= set(os.listdir(held.root / "sessions/job1"))
+
+
 def test_sizes_are_true_and_follow_changes(held):
     for change in ("gpus/1/slots/0", "gpus/2/slots/0"):
         for name in (*READ_ONLY, "gpus/1/slots/0", "gpus/1/state"):
