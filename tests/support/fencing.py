@@ -3,10 +3,12 @@
 The nodes have no driver, so open() tells what was decided: ENXIO is allowed, EPERM refused.
 """
 
+import contextlib
 import ctypes
 import errno
 import os
 import platform
+import resource
 import stat
 import struct
 import subprocess
@@ -111,6 +113,8 @@ class Cgroups:
 
     def attach_foreign_program(self, cgroup, how):
         """One that allows everything. Returns its id."""
+        with contextlib.suppress(ValueError):  # it counts only before Linux 5.11
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (resource.RLIM_INFINITY,) * 2)
         code = ctypes.create_string_buffer(struct.pack("BBhi" * 2, 0xB7, 0, 0, 1, 0x95, 0, 0, 0))
         licence = ctypes.create_string_buffer(1)
         addresses = ctypes.addressof(code), ctypes.addressof(licence)
