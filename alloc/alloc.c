@@ -11,7 +11,8 @@ static void alloc_free(struct alloc *alloc)
     }
     FOR_EACH_GPU(number, host->known)
         gpu_delete(host, number);
-    database_close(&alloc->store.database);
+    state_files_close(alloc->store.files);
+    free(host->deadlines.entries);
     free(alloc);
 }
 
@@ -46,7 +47,7 @@ static int start_new_boot(struct alloc *alloc, const struct alloc_setup *setup, 
         return error;
     SET_TEXT(store->record.boot_id, setup->boot_id);
     store->record.simulated = setup->simulated;
-    store_begin(store, true);
+    store_begin(store);
     /* A wall clock that went backwards gives no lease more time than it had. */
     store_shift_boot_clock(store, now.boot - MAX(now.wall - last.wall, 0) - last.boot);
     return store_commit(store, now, why);
@@ -56,7 +57,7 @@ static int start(struct alloc *alloc, const struct alloc_setup *setup, struct mo
                  struct refusal *why)
 {
     struct store *store = &alloc->store;
-    int error = database_open(&store->database, setup->state_path, why);
+    int error = state_files_open(&store->files, setup->state_path, why);
     if (error)
         return error;
     error = store_load(store);
@@ -70,12 +71,19 @@ static int start(struct alloc *alloc, const struct alloc_setup *setup, struct mo
         return REFUSE(why, EPROTO, "holds the state of %s GPUs, and %s ones need their own --state",
                       setup->simulated ? "real" : "simulated",
                       setup->simulated ? "simulated" : "real");
+    error = state_files_accept(store->files, setup->state_path, why);
+    if (error)
+        return error;
+    /* On a full disk this fails, and the daemon starts all the same. */
+    disk_close_log(store, 0);
+    (void)disk_run(store, now, why);
+    if (strcmp(store->record.boot_id, setup->boot_id) != 0)
+        error = start_new_boot(alloc, setup, now, why);
+    if (error == -EINPROGRESS)
+        return store->disk.trouble ? store->disk.trouble : -EBUSY;
     /* A crashed daemon may have left a commit unsynced. */
-    store->sync_due = now.boot;
-    database_accept(&store->database);
-    if (strcmp(store->record.boot_id, setup->boot_id) == 0)
-        return 0;
-    return start_new_boot(alloc, setup, now, why);
+    disk_owe(store);
+    return error;
 }
 
 int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc **alloc,
@@ -85,8 +93,12 @@ int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc 
     if (!opened)
         return REFUSE_NO_MEMORY(why);
     TAILQ_INIT(&opened->host.queue);
-    opened->store.host = &opened->host;
-    int error = start(opened, setup, now, why);
+    TAILQ_INIT(&opened->host.cohorts);
+    opened->store = (struct store){setup->state_path, setup->make_folders, .host = &opened->host};
+    /* Only the pages that are in use take memory. */
+    opened->host.deadlines.entries = malloc((SESSIONS_MAX + 1) * sizeof(void *));
+    int error =
+        opened->host.deadlines.entries ? start(opened, setup, now, why) : REFUSE_NO_MEMORY(why);
     if (error)
         alloc_free(opened);
     else
@@ -98,9 +110,14 @@ void alloc_close(struct alloc *alloc, struct moment now)
 {
     if (!alloc)
         return;
+    struct store *store = &alloc->store;
     struct refusal unused;
-    store_begin(&alloc->store, true);
-    (void)store_commit(&alloc->store, now, &unused);
+    store_begin(store);
+    (void)store_commit(store, now, &unused);
+    store->disk.has_lost_files = !state_files_are_in_place(store->files, store->path);
+    if (store->disk.has_lost_files)
+        database_keep_log(&store->files->database); /* the log at its path may be another's */
+    (void)disk_run(store, now, &unused);
     alloc_free(alloc);
 }
 
@@ -121,5 +138,5 @@ uint64_t *alloc_receipt(struct alloc *alloc)
 
 const char *alloc_state_path(const struct alloc *alloc)
 {
-    return database_path(&alloc->store.database);
+    return alloc->store.path;
 }

@@ -6,6 +6,7 @@ struct outcome outcome_for(const struct session *session, enum outcome_effect ef
     return (struct outcome){
         .session = session->key,
         .effect = effect,
+        .former_revision = session->terms.revision,
         .former_lease = session->terms.lease,
         .former_lease_until = session->state == SESSION_QUEUED ? 0 : session->terms.lease_until,
         .former_process = session->terms.process,
@@ -25,17 +26,15 @@ int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id
 void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now)
 {
     struct session *session = host_session(&alloc->host, key);
-    struct refusal unused;
-    if (session && apply_one(alloc, change_to_end(session, END_EXITED), now, &unused) < 0) {
-        session->end_reason = END_EXITED;
-        alloc->host.calendar.deadlines_due = 0;
-    }
+    if (session && !session->end_reason)
+        session_mark_over(&alloc->host, session, END_EXITED);
 }
 
-static int set_terms(struct alloc *alloc, struct session *session, struct terms terms,
+static int set_terms(struct alloc *alloc, struct session *session, struct terms terms, bool is_undo,
                      struct moment now, struct refusal *why)
 {
     struct change change = change_of(session, CHANGE_TERMS);
+    change.is_undo = is_undo;
     change_set_terms(&change, terms, now);
     return apply_one(alloc, change, now, why);
 }
@@ -49,6 +48,7 @@ static int give_back(struct alloc *alloc, struct session *session, unsigned gpu,
         return apply_one(alloc, change_to_end(session, reason), now, why);
     struct change change = change_of(session, CHANGE_SLOTS);
     struct session *next = &change.next;
+    change.is_undo = reason == END_UNDONE;
     if (change_copy_claims(&change, 0) < 0)
         return REFUSE_NO_MEMORY(why);
     struct claim *claim = session_claim(next, gpu, slot);
@@ -97,7 +97,7 @@ int alloc_renew(struct alloc *alloc, const struct asker *asker, uint64_t key, in
     else
         rules_start_lease(alloc->host.config, &terms, lease, asker->now.boot);
     *outcome = outcome_for(session, DID_SET_TERMS);
-    return set_terms(alloc, session, terms, asker->now, why);
+    return set_terms(alloc, session, terms, false, asker->now, why);
 }
 
 int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
@@ -110,14 +110,14 @@ int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
     struct terms terms = session->terms;
     terms.process = asker->process;
     *outcome = outcome_for(session, DID_SET_TERMS);
-    return set_terms(alloc, session, terms, asker->now, why);
+    return set_terms(alloc, session, terms, false, asker->now, why);
 }
 
 /* If the session was granted since, its former lease counts from that grant. */
 static struct terms former_terms(const struct host *host, const struct session *session,
                                  const struct outcome *outcome)
 {
-    struct terms terms = {outcome->former_lease, NEVER, outcome->former_process};
+    struct terms terms = {outcome->former_lease, NEVER, .process = outcome->former_process};
     if (session->state == SESSION_QUEUED)
         return terms;
     terms.lease_until = outcome->former_lease_until;
@@ -132,12 +132,24 @@ int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment
     struct session *session = host_session(&alloc->host, outcome->session);
     if (!session || outcome->effect == DID_NOTHING)
         return 0;
-    if (outcome->effect == DID_CREATE)
-        return apply_one(alloc, change_to_end(session, END_UNDONE), now, why);
-    struct terms terms = former_terms(&alloc->host, session, outcome);
-    if (outcome->effect == DID_SET_TERMS)
-        return set_terms(alloc, session, terms, now, why);
-    if (!session_claim(session, outcome->gpu, outcome->slot))
+    bool is_claim = outcome->effect == DID_CLAIM;
+    if (is_claim && !session_claim(session, outcome->gpu, outcome->slot))
         return 0;
-    return give_back(alloc, session, outcome->gpu, outcome->slot, terms, END_UNDONE, now, why);
+    /* Marked rather than ended, so that it goes also if that cannot be written now. */
+    if (outcome->effect == DID_CREATE || (is_claim && session->claim_count == 1)) {
+        session_mark_over(&alloc->host, session, END_UNDONE);
+        disk_owe(&alloc->store);
+        return 0;
+    }
+    bool is_latest = session->terms.revision == outcome->former_revision + 1;
+    struct terms terms = is_latest ? former_terms(&alloc->host, session, outcome) : session->terms;
+    if (!is_claim && !is_latest)
+        return REFUSE(why, EINVAL, "the session was changed again since");
+    int error = is_claim ? give_back(alloc, session, outcome->gpu, outcome->slot, terms, END_UNDONE,
+                                     now, why)
+                         : set_terms(alloc, session, terms, true, now, why);
+    /* So that the change before this one can be taken back too. */
+    if (!error && is_latest)
+        session->terms.revision = outcome->former_revision;
+    return error;
 }

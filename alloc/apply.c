@@ -22,12 +22,31 @@ static void abandon(const struct alloc *alloc, const struct change *change, size
     }
 }
 
+/* A power cut ends a bound session anyway, and what is due by the clock would be due again, so
+ * losing such a change loses nothing. */
+static bool must_be_synced(const struct session *before, const struct session *after)
+{
+    if (after->end_reason && after->end_reason != END_RELEASED && after->end_reason != END_UNDONE)
+        return false;
+    return !after->terms.process.pid || (before->is_registered && !before->terms.process.pid);
+}
+
+/* Nobody is told that these have happened, so they need no disk that can be trusted. */
+static bool is_automatic(const struct change *change)
+{
+    return change->is_undo || change->kind == CHANGE_EXPIRED ||
+           (change->kind == CHANGE_ENDED && change->next.end_reason != END_RELEASED);
+}
+
 /* Does everything that can fail before the commit. After a failure nothing is left of it. */
 static int prepare(struct alloc *alloc, struct change *change, struct refusal *why)
 {
     size_t done = 0;
-    int error = 0;
-    for (; can_be_refused(change) && done < COUNT_OF(alloc->hooks.effects); done++) {
+    int error =
+        is_automatic(change)
+            ? 0
+            : disk_admit(&alloc->store, must_be_synced(change->session, &change->next), why);
+    for (; !error && can_be_refused(change) && done < COUNT_OF(alloc->hooks.effects); done++) {
         const struct effect *effect = &alloc->hooks.effects[done];
         if (effect->prepare &&
             (error = effect->prepare(effect->context, or_null_if_new(change->session),
@@ -43,27 +62,24 @@ static int prepare(struct alloc *alloc, struct change *change, struct refusal *w
     return error;
 }
 
-/* A power cut ends a bound session anyway, and what is due by the clock would be due again, so
- * losing such a change loses nothing. */
-static bool must_be_synced(const struct change *change)
-{
-    const struct session *session = change->session, *next = &change->next;
-    if (change->kind == CHANGE_ENDED && next->end_reason != END_RELEASED &&
-        next->end_reason != END_UNDONE)
-        return false;
-    return !next->terms.process.pid || (session->is_registered && !session->terms.process.pid);
-}
-
 static int commit(struct alloc *alloc, const struct decisions *decisions, struct moment now,
                   struct refusal *why)
 {
-    bool durable = false;
-    for (size_t i = 0; i < decisions->change_count; i++)
-        durable |= must_be_synced(&decisions->changes[i]);
-    store_begin(&alloc->store, durable);
+    store_begin(&alloc->store);
     for (size_t i = 0; i < decisions->change_count; i++)
         store_write_change(&alloc->store, &decisions->changes[i], now);
-    return store_commit(&alloc->store, now, why);
+    int error = store_commit(&alloc->store, now, why);
+    if (error)
+        return error;
+    alloc->deadlines_retry_at = 0;
+    for (size_t i = 0; i < decisions->change_count; i++) {
+        struct change *change = &decisions->changes[i];
+        uint64_t owed =
+            must_be_synced(change->session, &change->next) ? disk_owe(&alloc->store) : 0;
+        if (change->kind != CHANGE_TERMS)
+            change->next.owed = owed;
+    }
+    return 0;
 }
 
 /* Cannot fail. */
@@ -74,6 +90,7 @@ static void install(struct host *host, struct change *change)
     bool ends = change->kind == CHANGE_ENDED;
     *session = change->next;
     session->is_registered = true;
+    session->due = former.due;
     change->claims_to_free = session->claims != former.claims ? former.claims : NULL;
 
     if (change->kind == CHANGE_QUEUED)
@@ -81,13 +98,11 @@ static void install(struct host *host, struct change *change)
     else if (former.is_registered && former.waiter && (ends || !session->waiter))
         queue_leave(host, former.waiter);
     if (former.waiter != session->waiter)
-        free(former.waiter);
+        waiter_free(host, former.waiter);
     if (ends)
         session_unregister(host, session);
-    if (ends && former.waiter)
-        host->calendar.queue_due = 0; /* its bookings are free now */
-    if (!ends)
-        host->calendar.deadlines_due = MIN(host->calendar.deadlines_due, session_deadline(session));
+    else
+        session_note_deadline(host, session);
 
     for (size_t i = 0; i < session->claim_count; i++)
         if (!session_claim(&former, session->claims[i].gpu, session->claims[i].slot))
@@ -143,8 +158,10 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
 
     if (decisions->calendar)
         calendar_copy(&alloc->host.calendar, decisions->calendar);
-    for (size_t i = 0; i < decisions->wait_state_count; i++)
-        decisions->wait_states[i].waiter->wait = decisions->wait_states[i].wait;
+    for (size_t i = 0; i < decisions->standing_count; i++)
+        decisions->standings[i].cohort->standing = decisions->standings[i].standing;
+    for (size_t i = 0; i < decisions->hold_count; i++)
+        decisions->holds[i].waiter->hold = decisions->holds[i].hold;
     for (size_t i = 0; i < count; i++)
         install(&alloc->host, &changes[i]);
     for (size_t i = 0; i < count; i++)

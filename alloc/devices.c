@@ -107,7 +107,7 @@ static int store_changes(struct alloc *alloc, const struct numbering *numbering,
         if (is_stored_as(gpu, &next.device))
             continue;
         if (!begun)
-            store_begin(&alloc->store, true);
+            store_begin(&alloc->store);
         begun = true;
         store_put_gpu(&alloc->store, &next);
     }
@@ -158,6 +158,24 @@ void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_li
     gpu_replace_processes(&alloc->host, alloc->host.gpus[number], list);
 }
 
+/* Writes the GPU as `next` has it, or deletes it if that is NULL. */
+static int store_durably(struct store *store, unsigned number, const struct gpu *next,
+                         struct moment now, struct refusal *why)
+{
+    int error = disk_admit(store, true, why);
+    if (error)
+        return error;
+    store_begin(store);
+    if (next)
+        store_put_gpu(store, next);
+    else
+        store_delete_gpu(store, number);
+    error = store_commit(store, now, why);
+    if (!error)
+        disk_owe(store);
+    return error;
+}
+
 int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct moment now,
                 struct refusal *why)
 {
@@ -167,9 +185,7 @@ int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct
     struct gpu next = *gpu;
     next.drained = reason != NULL;
     SET_TEXT(next.drain_reason, reason ? reason : "");
-    store_begin(&alloc->store, true);
-    store_put_gpu(&alloc->store, &next);
-    int error = store_commit(&alloc->store, now, why);
+    int error = store_durably(&alloc->store, number, &next, now, why);
     if (error)
         return error;
     *gpu = next;
@@ -184,9 +200,7 @@ int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct
         return REFUSE(why, EBUSY, "GPU %u is not missing; drain or mask it instead", number);
     if (gpu->used > 0)
         return REFUSE(why, EBUSY, "GPU %u is still held; release its sessions first", number);
-    store_begin(&alloc->store, true);
-    store_delete_gpu(&alloc->store, number);
-    int error = store_commit(&alloc->store, now, why);
+    int error = store_durably(&alloc->store, number, NULL, now, why);
     if (error)
         return error;
     gpu_delete(&alloc->host, number);

@@ -9,6 +9,10 @@ struct alloc {
     struct host host;
     struct store store;
     struct alloc_hooks hooks;
+
+    /* Of the scheduler's passes since it last had nothing to do. */
+    unsigned failed_passes, failed_commits;
+    int64_t deadlines_retry_at;
 };
 
 /* apply.c */

@@ -5,7 +5,7 @@
 #define HEARTBEAT (10 * MINUTE)
 
 /* After a failure the other sessions get another pass. Past either limit the fault is taken to be
- * the disk's, and the rest of the run tries to write nothing. */
+ * the disk's, and the remaining passes try to write nothing. */
 enum { FAILED_COMMITS_MAX = 2, FAILED_PASSES_MAX = 64 };
 
 int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
@@ -28,10 +28,8 @@ int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct
     }
 }
 
-/* Keeps the sessions whose change failed out of the next passes, so that others can go on.
- * Returns whether it was the commit that failed. */
-static bool postpone(struct calendar *calendar, const struct decisions *decisions,
-                     struct moment now)
+/* Keeps the waiters whose change failed out of the next passes, so that others can go on. */
+static void postpone(struct alloc *alloc, const struct decisions *decisions, struct moment now)
 {
     bool any_was_refused = false;
     for (size_t i = 0; i < decisions->change_count; i++)
@@ -40,43 +38,43 @@ static bool postpone(struct calendar *calendar, const struct decisions *decision
         const struct change *change = &decisions->changes[i];
         if (change->was_refused || !any_was_refused)
             change->session->retry_at = now.boot + RETRY_PAUSE;
-        /* A waiter is marked as over, so that it cannot be granted before the retry. A holder is
-         * not, since its owner may still renew the lease. */
-        if (change->kind == CHANGE_ENDED && change->session->waiter) {
-            change->session->end_reason = change->next.end_reason;
-            calendar->queue_due = calendar->deadlines_due = 0;
-        }
+        if (change->kind == CHANGE_ENDED)
+            session_mark_over(&alloc->host, change->session, change->next.end_reason);
     }
-    return !any_was_refused;
+    alloc->failed_passes++;
+    alloc->failed_commits += !any_was_refused;
 }
 
-static int64_t scheduler_due(const struct host *host)
+static int64_t deadlines_due(const struct alloc *alloc)
 {
-    return MIN(host->calendar.queue_due, host->calendar.deadlines_due);
+    return MAX(host_next_deadline(&alloc->host), alloc->deadlines_retry_at);
 }
 
-static int run_scheduler(struct alloc *alloc, struct moment now, struct refusal *why)
+static int run_pass(struct alloc *alloc, struct moment now, struct refusal *why)
 {
+    struct host_view view = {&alloc->host, .meets_deadlines = deadlines_due(alloc) <= now.boot,
+                             .cannot_write = alloc->failed_passes >= FAILED_PASSES_MAX ||
+                                             alloc->failed_commits >= FAILED_COMMITS_MAX};
     struct calendar *calendar = &alloc->host.calendar;
-    struct refusal later;
-    int first_error = 0;
-    for (unsigned failures = 0, failed_commits = 0; scheduler_due(&alloc->host) <= now.boot;) {
-        bool gives_up = failures >= FAILED_PASSES_MAX || failed_commits >= FAILED_COMMITS_MAX;
-        struct host_view view = {&alloc->host, .cannot_write = gives_up};
-        struct decisions decisions;
-        struct refusal *cause = first_error ? &later : why;
-        int error = decide_after_scans(alloc, &view, now, &decisions, cause);
-        if (error) {
-            calendar->queue_due = MAX(calendar->queue_due, now.boot + RETRY_PAUSE);
-            calendar->deadlines_due = MAX(calendar->deadlines_due, now.boot + RETRY_PAUSE);
-        } else if ((error = apply(alloc, &decisions, now, cause))) {
-            failed_commits += postpone(calendar, &decisions, now);
-            failures++;
-        }
-        decisions_done(&decisions);
-        first_error = first_error ? first_error : error;
+    struct decisions decisions;
+    int error = decide_after_scans(alloc, &view, now, &decisions, why);
+    bool is_decided = !error;
+    if (is_decided)
+        error = apply(alloc, &decisions, now, why);
+    if (error == -EINPROGRESS && alloc_awaits_disk(alloc)) {
+        error = 0;
+    } else if (error && view.meets_deadlines) {
+        alloc->deadlines_retry_at = now.boot + RETRY_PAUSE;
+        /* A waiter whose time is over gives up its bookings all the same. */
+        for (size_t i = 0; i < decisions.change_count; i++)
+            queue_forget_bookings_of(&alloc->host, decisions.changes[i].session);
+    } else if (error && is_decided) {
+        postpone(alloc, &decisions, now);
+    } else if (error) {
+        calendar->queue_due = now.boot + RETRY_PAUSE;
     }
-    return first_error;
+    decisions_done(&decisions);
+    return error ? error : decisions.is_partial;
 }
 
 static int64_t heartbeat_due(const struct alloc *alloc)
@@ -84,30 +82,66 @@ static int64_t heartbeat_due(const struct alloc *alloc)
     return alloc->host.session_count > 0 ? alloc->store.record.written.boot + HEARTBEAT : NEVER;
 }
 
-static int keep_durable(struct alloc *alloc, struct moment now, struct refusal *why)
+static int beat(struct store *store, struct moment now, struct refusal *why)
 {
-    struct store *store = &alloc->store;
-    if (heartbeat_due(alloc) <= now.boot) {
-        store->record.written = now; /* a failed beat is not worth repeating */
-        store_begin(store, true);
-        return store_commit(store, now, why);
-    }
-    if (store->sync_due > now.boot)
-        return 0;
-    int error = database_sync(&store->database, why);
-    store->sync_due = error ? now.boot + RETRY_PAUSE : NEVER;
-    return error;
+    store->record.written = now; /* a failed beat is not worth repeating */
+    store_begin(store);
+    return store_commit(store, now, why);
+}
+
+static int64_t scheduler_due(const struct alloc *alloc)
+{
+    return MIN(alloc->host.calendar.queue_due, deadlines_due(alloc));
 }
 
 int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why)
 {
-    struct refusal later;
-    int error = run_scheduler(alloc, now, why);
-    int sync_error = keep_durable(alloc, now, error ? &later : why);
-    return error ? error : sync_error;
+    int error = 0;
+    if (scheduler_due(alloc) <= now.boot)
+        error = run_pass(alloc, now, why);
+    else if (heartbeat_due(alloc) <= now.boot)
+        error = beat(&alloc->store, now, why);
+    if (scheduler_due(alloc) > now.boot)
+        alloc->failed_passes = alloc->failed_commits = 0;
+    /* The job that failed has told of it. */
+    return error == -EINPROGRESS ? 0 : error;
 }
 
 int64_t alloc_next_due(const struct alloc *alloc)
 {
-    return MIN(scheduler_due(&alloc->host), MIN(alloc->store.sync_due, heartbeat_due(alloc)));
+    return MIN(scheduler_due(alloc), heartbeat_due(alloc));
+}
+
+int64_t alloc_disk_due(const struct alloc *alloc)
+{
+    return alloc->store.disk.job ? NEVER : alloc->store.disk.due;
+}
+
+bool alloc_awaits_disk(const struct alloc *alloc)
+{
+    return !disk_takes_commits(&alloc->store.disk) && !alloc->store.disk.trouble;
+}
+
+void alloc_check_files(struct alloc *alloc, struct moment now)
+{
+    disk_note_commit(&alloc->store, now);
+}
+
+void alloc_disk_begin(struct alloc *alloc, struct moment now)
+{
+    disk_begin(&alloc->store, now);
+}
+
+void alloc_disk_work(struct alloc *alloc)
+{
+    disk_work(&alloc->store);
+}
+
+int alloc_disk_finish(struct alloc *alloc, struct moment now, struct refusal *why)
+{
+    bool was_failing = alloc->store.disk.trouble != 0;
+    int result = disk_finish(&alloc->store, now, why);
+    if (was_failing && result >= 0)
+        alloc->deadlines_retry_at = 0;
+    return result;
 }

@@ -43,16 +43,16 @@ static void keep_groups(const struct config *config, const struct identity *who,
                 owner->groups[owner->group_count++] = who->groups[i];
 }
 
-static int prepare_to_wait(const struct config *config, struct session *session,
-                           const struct asker *asker, const struct request *request)
+static int prepare_to_wait(struct host *host, struct session *session, const struct asker *asker,
+                           const struct request *request)
 {
     session->owner.groups =
         calloc(MIN(asker->who.group_count, WAITER_GROUPS_MAX) + 1, sizeof(gid_t));
     if (!session->owner.groups)
         return -ENOMEM;
-    keep_groups(config, &asker->who, &session->owner);
+    keep_groups(host->config, &asker->who, &session->owner);
     session->wait_until = request->wait == NEVER ? NEVER : asker->now.boot + request->wait;
-    return session_add_waiter(session, &request->demand);
+    return session_add_waiter(host, session, &request->demand);
 }
 
 static int start_session(struct alloc *alloc, const struct asker *asker,
@@ -61,15 +61,26 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
 {
     struct host *host = &alloc->host;
     struct session *session = propose(host, asker, request->id, words);
-    if (!session || (request->wait && prepare_to_wait(host->config, session, asker, request) < 0)) {
+    if (session)
+        session->owner.admin = asker->who.admin;
+    if (!session || (request->wait && prepare_to_wait(host, session, asker, request) < 0)) {
         session_free(host, session);
         return REFUSE_NO_MEMORY(why);
     }
-    session->owner.admin = asker->who.admin;
     session->terms.lease = request->lease;
     session->terms.process = asker->process;
     *outcome = (struct outcome){.session = session->key, .effect = DID_CREATE};
     return submit(alloc, &(struct arrival){session, asker, .request = request}, why);
+}
+
+/* A repetition tells that the request stands, so it too waits until that is durable. */
+static int accept_repetition(struct alloc *alloc, const struct session *session,
+                             struct outcome *outcome)
+{
+    *outcome = (struct outcome){.session = session->key, .effect = DID_NOTHING};
+    if (session->owed > alloc->host.synced)
+        disk_owe(&alloc->store);
+    return 0;
 }
 
 int alloc_request(struct alloc *alloc, const struct asker *asker, const struct request *request,
@@ -90,10 +101,8 @@ int alloc_request(struct alloc *alloc, const struct asker *asker, const struct r
                       "session %s exists with a different request (%.150s); release it or pick "
                       "another id",
                       session->id, session->request ? session->request : "a write to a slot");
-    if (session) {
-        *outcome = (struct outcome){.session = session->key, .effect = DID_NOTHING};
-        return 0;
-    }
+    if (session)
+        return accept_repetition(alloc, session, outcome);
     error = admit_user(host->config, &asker->who, why);
     if (!error)
         error = admit_lease(host->config, request->lease, why);
@@ -108,9 +117,11 @@ static int claim_again(struct alloc *alloc, const struct arrival *write, struct 
     const struct claim *claim = session_claim(write->session, write->gpu->number, write->slot);
     bool is_repetition = (!request->lease || request->lease == claim->asked_lease) &&
                          (!request->pid || write->asker->process.pid == claim->asked_pid);
-    *outcome = outcome_for(write->session, is_repetition ? DID_NOTHING : DID_SET_TERMS);
-    int error = is_repetition ? 0 : admit_lease(alloc->host.config, request->lease, why);
-    if (error || is_repetition)
+    if (is_repetition)
+        return accept_repetition(alloc, write->session, outcome);
+    *outcome = outcome_for(write->session, DID_SET_TERMS);
+    int error = admit_lease(alloc->host.config, request->lease, why);
+    if (error)
         return error;
     struct change change = change_of(write->session, CHANGE_TERMS);
     if (change_take_slot(&change, alloc->host.config, write->asker, request, write->gpu,

@@ -45,12 +45,30 @@ static int start_loop(struct daemon *daemon)
     return MIN(error, 0);
 }
 
+static void note_gpus(void *daemon)
+{
+    files_note_gpus(&((struct daemon *)daemon)->files);
+}
+
+static void resume_writes(void *daemon)
+{
+    vfs_resume(&((struct daemon *)daemon)->vfs);
+}
+
+static void follow_disk(void *context, int error, const struct refusal *why)
+{
+    struct daemon *daemon = context;
+    files_note_sync(&daemon->files);
+    vfs_note_disk(&daemon->vfs, error, why);
+}
+
 /* Everything that works on the allocator, which must be open. */
 static int start_parts(struct daemon *daemon)
 {
     const struct host *host = alloc_host(daemon->alloc);
-    daemon->runner = (struct runner){daemon->loop, daemon->alloc, .after = files_note_gpus,
-                                     .context = &daemon->files};
+    daemon->runner = (struct runner){
+        daemon->loop,      daemon->alloc,      daemon->workers,         daemon->options->state_path,
+        .context = daemon, .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
     daemon->monitor =
         (struct monitor){&daemon->runner, daemon->workers, .measured = trackers_sample};
     daemon->exits = (struct exits){.runner = &daemon->runner};
@@ -89,7 +107,7 @@ static int open_state(struct daemon *daemon, struct refusal *why)
         return REFUSE(why, -error, "cannot create the folder of %s: %s", path, strerror(-error));
 
     struct refusal cause;
-    struct alloc_setup setup = {path, boot_id, daemon->options->simulate > 0};
+    struct alloc_setup setup = {path, boot_id, daemon->options->simulate > 0, path_make_parents};
     error = alloc_open(&setup, moment_now(), &daemon->alloc, &cause);
     return error ? REFUSE(why, -error, "state file %s: %s", path, cause.sentence) : 0;
 }
@@ -148,6 +166,7 @@ static void stop(struct daemon *daemon)
     fence_free(daemon->enforcement.fence);
     cdi_done(&daemon->cdi);
     names_done();
+    runner_done(&daemon->runner);
     workers_free(daemon->workers);
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);
@@ -157,7 +176,6 @@ static void stop(struct daemon *daemon)
     alloc_close(daemon->alloc, moment_now());
     inventory_free(daemon->inventory);
     config_free(daemon->config);
-    runner_done(&daemon->runner);
     sd_event_unref(daemon->loop);
 }
 
@@ -179,6 +197,8 @@ int daemon_run(const struct options *options, void (*on_ready)(void))
         refusal_set(&why, "the event loop failed: %s", strerror(-error));
     if (error)
         log_line(LOG_ERR, "%s", why.sentence);
+    else
+        runner_settle(&daemon.runner);
     stop(&daemon);
     return error;
 }

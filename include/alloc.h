@@ -2,12 +2,14 @@
  *
  * A function that changes something does all of it, in the database and then in memory, or nothing.
  * It returns 0, or a negative errno with a sentence in `why`; -ENOSPC, -EIO and -ENOMEM are
- * possible everywhere. */
+ * possible everywhere. So is -EINPROGRESS, which means: ask again after the next job for the disk,
+ * unless that fails. None of them waits for a sync. One that raises host->owed is durable only once
+ * host->synced has caught up with that. */
 #pragma once
 
 #include "host.h"
 
-enum { SESSIONS_MAX = 65536, SESSIONS_PER_USER_MAX = 16384, HISTORY_MAX = 1000000 };
+enum { HISTORY_MAX = 1000000 };
 
 /* How the world outside follows a session */
 
@@ -56,13 +58,17 @@ struct alloc_setup {
     const char *state_path;
     const char *boot_id;
     bool simulated;
+    /* Optional. Creates the folders that lead to the path, should they be removed. Any thread. */
+    int (*make_folders)(const char *path);
 };
 
-/* Opens or creates the database and loads it; its GPUs are missing until alloc_configure().
- * -EBUSY: it is in use. -EPROTO: it is newer, damaged or something else, and was left untouched. */
+/* Borrows the path. Opens or creates the database and loads it; its GPUs are missing until
+ * alloc_configure(). -EBUSY: it is in use. -EPROTO: it is newer, damaged or something else, and was
+ * left untouched. */
 int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc **alloc,
                struct refusal *why);
-/* Accepts NULL. Sessions stay in the database, and no hook is called. */
+/* Accepts NULL. Sessions stay in the database, and no hook is called. It waits for the disk, and
+ * must not be called while a job for that is under way. */
 void alloc_close(struct alloc *alloc, struct moment now);
 
 /* The same pointer until the allocator is closed. */
@@ -73,11 +79,28 @@ void alloc_set_hooks(struct alloc *alloc, const struct alloc_hooks *hooks);
  * change, it tells the next daemon whether that change was made. */
 uint64_t *alloc_receipt(struct alloc *alloc);
 
-/* Does what is due: ends leases and waits, serves the queue, syncs. Call it whenever the boot clock
- * has reached alloc_next_due(), which every change may bring forward. What cannot be written is
- * tried again a second later; the first such error is returned. */
+/* Does a short piece of what is due: ends leases and waits, or serves the queue. Call it while the
+ * boot clock has reached alloc_next_due(), which every change may bring forward, and make no
+ * request before that is over. What cannot be written is tried again a second later.
+ * Returns 1 if the piece was part of a larger job. */
 int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why);
 int64_t alloc_next_due(const struct alloc *alloc);
+
+/* The disk. Whatever waits for it is a job, of which one is under way at a time. */
+
+/* When the next job should begin. NEVER while one is under way. */
+int64_t alloc_disk_due(const struct alloc *alloc);
+/* Whether a job keeps every change from being written, as a rule for a moment. */
+bool alloc_awaits_disk(const struct alloc *alloc);
+/* Makes a job due soon, since the database's files may have been removed. */
+void alloc_check_files(struct alloc *alloc, struct moment now);
+
+void alloc_disk_begin(struct alloc *alloc, struct moment now);
+/* The slow part, for any thread. The allocator can be used meanwhile. */
+void alloc_disk_work(struct alloc *alloc);
+/* After a failure, take back what is still owed. Returns 1, with a sentence, if the job had to
+ * write the database anew. */
+int alloc_disk_finish(struct alloc *alloc, struct moment now, struct refusal *why);
 
 /* Hardware */
 
@@ -106,6 +129,7 @@ struct outcome {
     uint64_t session;
     enum outcome_effect { DID_NOTHING, DID_CREATE, DID_CLAIM, DID_SET_TERMS } effect;
     unsigned gpu, slot;
+    uint32_t former_revision;
     int64_t former_lease, former_lease_until; /* the latter is 0 if the lease had not begun */
     struct process_id former_process;
 };
@@ -124,10 +148,11 @@ int alloc_renew(struct alloc *alloc, const struct asker *asker, uint64_t key, in
 /* Binds to asker->process, or to none. */
 int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
                  struct outcome *outcome, struct refusal *why);
+/* -EINVAL if the session's terms were changed again since. */
 int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment now,
                struct refusal *why);
 
-/* Ends the session now, or in a later alloc_run() if that cannot be written. */
+/* Has the next alloc_run() end the session. */
 void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now);
 
 /* Past use. It is read through a connection that lasts for one call, so any thread may do that,

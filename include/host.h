@@ -3,13 +3,14 @@
 #pragma once
 
 #include "config.h"
+#include "heap.h"
 #include "process.h"
 #include "readings.h"
 #include "request.h"
 
 #include <sys/queue.h>
 
-enum { DRAIN_REASON_SIZE = 256 };
+enum { DRAIN_REASON_SIZE = 256, SESSIONS_MAX = 65536, SESSIONS_PER_USER_MAX = 16384 };
 
 /* GPUs */
 
@@ -68,6 +69,7 @@ struct terms {
     int64_t lease;       /* its length; 0 for none */
     int64_t lease_until; /* boot clock; NEVER without a lease, and until the grant */
     struct process_id process;
+    uint32_t revision; /* rises with each change by the owner; not stored */
 };
 
 /* What one user holds. It exists while they have a session. */
@@ -89,12 +91,14 @@ struct session {
     int64_t created, granted;   /* wall clock; granted is 0 while queued */
     double gpu_seconds;         /* of slots that it has given back */
     int64_t wait_until;         /* boot clock; NEVER without a limit, and after the grant */
-    int64_t retry_at;           /* boot clock: a change that failed is not tried again before */
+    int64_t retry_at;           /* boot clock: a grant that failed is not tried again before */
+    uint64_t owed;              /* the commit that must be synced for its slots or place to last */
     struct terms terms;
     size_t claim_count;
     struct claim *claims;  /* by GPU, then slot */
     struct waiter *waiter; /* while it is queued */
     void *attachment;      /* for the allocator's caller */
+    struct heap_entry due; /* among the host's deadlines, if it has one */
 };
 
 /* The queue */
@@ -107,32 +111,49 @@ struct plan {
     uint64_t least_cost;        /* towards a quota */
 };
 
-enum wait_cause {
-    WAITS_FOR_GPUS,
-    WAITS_BEHIND_ANOTHER,
-    WAITS_FOR_QUOTA,
-    WAITS_FOR_RESUME,
-    WAITS_FOR_CARD,
-    WAITS_FOR_SLOT_COUNT,
-    WAITS_FOR_RETRY,
+/* Where a cohort stands, as the scheduler last decided. Neither this nor a hold is stored, so a
+ * restart resets them. */
+struct standing {
+    struct plan plan;
+    bool is_impossible;
+    uint64_t budget;       /* what was left of the quota when `wanted` was found */
+    struct gpu_set wanted; /* the GPUs that could serve it, and that the budget pays for */
+
+    /* A spell is a time in which `wanted` is not empty. Every member begins a hold with it. */
+    uint64_t spell;
+    int64_t spell_start, hold_back;
+
+    /* No member's hold ends before this time, and none lapsed before this serial. */
+    int64_t next_lapse;
+    uint64_t oldest_lapse;
 };
 
-/* Where a waiter stands, as the scheduler last decided. It is not stored, so a restart resets it.
- */
-struct wait_state {
-    struct plan plan;
-    enum wait_cause cause;
-    enum { HOLD_NONE, HOLD_ACTIVE, HOLD_LAPSED } hold; /* see hold_back in docs/scheduling.md */
+/* The waiters of one user that ask for the same. What is true of one is true of those behind it, so
+ * the scheduler's work grows with the number of cohorts, and not with the length of a sweep. */
+struct cohort {
+    TAILQ_ENTRY(cohort) link;
+    struct account *account;
+    struct demand demand;
+    struct identity who;
+    size_t references; /* its members, and one that is only proposed */
+    TAILQ_HEAD(, waiter) members;
+    struct standing standing;
+};
+
+/* See hold_back in docs/scheduling.md. */
+struct hold {
+    uint64_t spell; /* in a later spell of its cohort, only `lapses` still counts */
     uint64_t lapses;
-    int64_t hold_until;
+    bool has_lapsed;
+    int64_t until;
     uint64_t serial_at_lapse; /* the slots with higher serials went to jobs that passed it */
 };
 
 struct waiter {
-    TAILQ_ENTRY(waiter) link;
+    TAILQ_ENTRY(waiter) link, cohort_link;
     struct session *session;
-    struct demand demand;
-    struct wait_state wait;
+    struct cohort *cohort;
+    struct hold hold;
 };
 
 /* The calendar. Its times are on the boot clock. */
@@ -141,15 +162,15 @@ struct waiter {
 struct booking {
     uint64_t session;
     struct gpu_set gpus;
-    int64_t until; /* when the hold lapses; the queue is due by then */
+    int64_t until;     /* when the hold lapses; the queue is due by then */
+    bool is_postponed; /* the waiter fits, but its grant could not be written */
 };
 
 struct calendar {
     struct gpu_set booked; /* the GPUs of all bookings */
     struct gpu_set wanted; /* the GPUs that some waiter could use */
-    /* When the scheduler must next go through the queue, and through the ends of waits and leases.
-     * Both may be early, never late. */
-    int64_t queue_due, deadlines_due;
+    /* When the scheduler must next go through the queue. It may be early, never late. */
+    int64_t queue_due;
     size_t count;
     struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
 };
@@ -169,11 +190,16 @@ struct host {
     uint64_t last_serial;
 
     uint64_t last_key;
-    size_t session_count;
-    void *by_key, *by_id, *accounts; /* tsearch() trees */
+    size_t session_count, waiter_count, cohort_count;
+    void *by_key, *by_id, *accounts, *by_demand; /* tsearch() trees; the last is of cohorts */
     TAILQ_HEAD(, waiter) queue;
-    size_t waiter_count;
+    TAILQ_HEAD(, cohort) cohorts;
+    struct heap deadlines;
     struct calendar calendar;
+
+    /* The commits that must survive a power cut are numbered. These are the last that was made, and
+     * the last that is known to be on the disk. */
+    uint64_t owed, synced;
 };
 
 /* Reading it. Those that return a pointer give NULL for what does not exist. */
@@ -181,6 +207,14 @@ struct host {
 static inline bool gpu_is_present(const struct gpu *gpu)
 {
     return gpu->inventory_index >= 0;
+}
+
+/* The holder, if this is the first of all its slots. So going through the slots meets each once. */
+static inline const struct session *gpu_first_slot_holder(const struct gpu *gpu, unsigned slot)
+{
+    const struct session *holder = gpu->holders[slot];
+    return holder && holder->claims->gpu == gpu->number && holder->claims->slot == slot ? holder
+                                                                                        : NULL;
 }
 
 /* Every GPU but the masked ones that nobody holds. */
@@ -199,6 +233,8 @@ const struct gpu_process *host_first_foreign(const struct host *host, const stru
 
 struct session *host_session(const struct host *host, uint64_t key);
 struct session *host_session_named(const struct host *host, const char *id);
+/* Whether some session's id is longer than this one, and starts with it. */
+bool host_has_longer_id(const struct host *host, const char *id);
 /* The oldest session whose key is above `key`. */
 struct session *host_session_after(const struct host *host, uint64_t key);
 
@@ -220,4 +256,4 @@ int64_t session_lease_left(const struct session *session, struct moment now);
 const char *session_state_name(enum session_state state);
 const char *end_reason_name(enum end_reason reason);
 /* Words that follow "waits for". */
-const char *waiter_waits_for(const struct waiter *waiter);
+const char *waiter_waits_for(const struct host *host, const struct waiter *waiter);

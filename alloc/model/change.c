@@ -29,6 +29,7 @@ int change_copy_claims(struct change *change, size_t more)
 void change_set_terms(struct change *change, struct terms terms, struct moment now)
 {
     struct session *next = &change->next;
+    terms.revision = change->session->terms.revision + 1;
     next->terms = terms;
     if (next->state != SESSION_QUEUED)
         next->state =

@@ -35,8 +35,6 @@ const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu 
 /* A session with its account, which is not registered yet. It copies `request`, which may be
  * NULL. Returns NULL when out of memory. */
 struct session *session_new(struct host *host, const char *id, uid_t uid, const char *request);
-/* Gives it a waiter that is not in the queue yet. Returns 0 or -ENOMEM. */
-int session_add_waiter(struct session *session, const struct demand *demand);
 /* For one that is not registered. Accepts NULL. */
 void session_free(struct host *host, struct session *session);
 
@@ -44,19 +42,33 @@ void session_free(struct host *host, struct session *session);
 int session_register(struct host *host, struct session *session);
 void session_unregister(struct host *host, struct session *session);
 
-void queue_join(struct host *host, struct waiter *waiter);
-void queue_leave(struct host *host, struct waiter *waiter);
+/* Has it come up when its wait or its lease ends, or at once if it is over. */
+void session_note_deadline(struct host *host, struct session *session);
+/* From now on it gets nothing more, and the scheduler ends it as soon as that can be written. */
+void session_mark_over(struct host *host, struct session *session, enum end_reason reason);
+/* NEVER if no session has one. */
+int64_t host_next_deadline(const struct host *host);
 
-/* Leaves out the unused bookings, which are most of its size. */
-void calendar_copy(struct calendar *to, const struct calendar *from);
-
-/* The end of its wait or its lease, whichever is running; NEVER if neither is. */
-int64_t session_deadline(const struct session *session);
 /* NULL if the session does not hold that slot. */
 struct claim *session_claim(const struct session *session, unsigned gpu, unsigned slot);
 void session_sort_claims(struct session *session);
 /* NULL for a user without sessions. */
 struct account *account_find(const struct host *host, uid_t uid);
+
+/* queue.c */
+
+/* Gives it a waiter that is not in the queue yet. Its owner must be set. Returns 0 or -ENOMEM. */
+int session_add_waiter(struct host *host, struct session *session, const struct demand *demand);
+/* For one that is not in the queue. Accepts NULL. */
+void waiter_free(struct host *host, struct waiter *waiter);
+
+void queue_join(struct host *host, struct waiter *waiter);
+void queue_leave(struct host *host, struct waiter *waiter);
+/* Makes a pass through the queue due, if GPUs are held back for this session. */
+void queue_forget_bookings_of(struct host *host, const struct session *session);
+
+/* Leaves out the unused bookings, which are most of its size. */
+void calendar_copy(struct calendar *to, const struct calendar *from);
 
 /* rules.c */
 

@@ -1,4 +1,4 @@
-/* Sessions: finding them, their users' accounts, and the queue. */
+/* Sessions: finding them, their users' accounts, and their deadlines. */
 #include "model.h"
 
 #include <search.h>
@@ -49,24 +49,15 @@ struct session *session_new(struct host *host, const char *id, uid_t uid, const 
     return NULL;
 }
 
-int session_add_waiter(struct session *session, const struct demand *demand)
-{
-    session->waiter = malloc(sizeof(*session->waiter));
-    if (!session->waiter)
-        return -ENOMEM;
-    *session->waiter = (struct waiter){.session = session, .demand = *demand};
-    return 0;
-}
-
 void session_free(struct host *host, struct session *session)
 {
     if (!session)
         return;
+    waiter_free(host, session->waiter);
     if (session->account && --session->account->sessions == 0) {
         tdelete(session->account, &host->accounts, compare_accounts);
         free(session->account);
     }
-    free(session->waiter);
     free(session->claims);
     free(session->request);
     free(session->owner.groups);
@@ -102,6 +93,7 @@ void session_unregister(struct host *host, struct session *session)
 {
     tdelete(session, &host->by_key, compare_keys);
     tdelete(session->id, &host->by_id, compare_ids);
+    heap_remove(&host->deadlines, &session->due);
     host->session_count--;
 }
 
@@ -113,7 +105,19 @@ struct session *host_session(const struct host *host, uint64_t key)
 struct session *host_session_named(const struct host *host, const char *id)
 {
     char *found = element(tfind(id, &host->by_id, compare_ids));
-    return found ? (struct session *)(found - offsetof(struct session, id)) : NULL;
+    return found ? OWNER_OF(found, struct session, id) : NULL;
+}
+
+/* The ids that start with a text follow it in the tree, without a gap. */
+static int compare_as_prefix(const void *prefix, const void *id)
+{
+    int order = strncmp(prefix, id, strlen(prefix));
+    return order ? order : strcmp(prefix, id) == 0;
+}
+
+bool host_has_longer_id(const struct host *host, const char *id)
+{
+    return tfind(id, &host->by_id, compare_as_prefix) != NULL;
 }
 
 struct successor {
@@ -138,25 +142,6 @@ struct session *host_session_after(const struct host *host, uint64_t key)
     const struct session *found = NULL;
     tfind(&(struct successor){key, &found}, &host->by_key, note_successor);
     return (struct session *)found;
-}
-
-void queue_join(struct host *host, struct waiter *waiter)
-{
-    TAILQ_INSERT_TAIL(&host->queue, waiter, link);
-    host->waiter_count++;
-    waiter->session->account->waiters++;
-}
-
-void queue_leave(struct host *host, struct waiter *waiter)
-{
-    TAILQ_REMOVE(&host->queue, waiter, link);
-    host->waiter_count--;
-    waiter->session->account->waiters--;
-}
-
-void calendar_copy(struct calendar *to, const struct calendar *from)
-{
-    memcpy(to, from, offsetof(struct calendar, bookings) + from->count * sizeof(struct booking));
 }
 
 static int compare_claims(const void *a, const void *b)
@@ -194,11 +179,28 @@ int64_t session_held_since(const struct session *session)
     return since;
 }
 
-int64_t session_deadline(const struct session *session)
+void session_note_deadline(struct host *host, struct session *session)
 {
-    if (session->state == SESSION_EXPIRED)
-        return NEVER;
-    return MIN(session->wait_until, session->terms.lease_until);
+    int64_t deadline = MIN(session->wait_until, session->terms.lease_until);
+    if (session->end_reason)
+        heap_set(&host->deadlines, &session->due, 0);
+    else if (session->state != SESSION_EXPIRED && deadline != NEVER)
+        heap_set(&host->deadlines, &session->due, deadline);
+    else
+        heap_remove(&host->deadlines, &session->due);
+}
+
+void session_mark_over(struct host *host, struct session *session, enum end_reason reason)
+{
+    session->end_reason = reason;
+    session_note_deadline(host, session);
+    if (session->waiter)
+        queue_forget_bookings_of(host, session);
+}
+
+int64_t host_next_deadline(const struct host *host)
+{
+    return host->deadlines.count > 0 ? host->deadlines.entries[1]->rank : NEVER;
 }
 
 int64_t session_lease_left(const struct session *session, struct moment now)
@@ -223,20 +225,4 @@ const char *end_reason_name(enum end_reason reason)
     static const char *const names[] = {"none",       "released",      "exited", "lease",
                                         "wait-limit", "unsatisfiable", "reboot", "undone"};
     return names[reason];
-}
-
-const char *waiter_waits_for(const struct waiter *waiter)
-{
-    static const char *const causes[] = {
-        [WAITS_FOR_GPUS] = "GPUs to come free",
-        [WAITS_BEHIND_ANOTHER] = "GPUs, behind an earlier waiter",
-        [WAITS_FOR_QUOTA] = "room in its user's quota",
-        [WAITS_FOR_RESUME] = "a drained GPU to be resumed",
-        [WAITS_FOR_CARD] = "the holder of a missing GPU on the same card to end",
-        [WAITS_FOR_SLOT_COUNT] = "a GPU to empty and take its new slot count",
-        [WAITS_FOR_RETRY] = "the daemon to be able to record its grant",
-    };
-    if (waiter->wait.cause == WAITS_FOR_GPUS && waiter->wait.hold == HOLD_LAPSED)
-        return "running sessions to end; others may pass meanwhile";
-    return causes[waiter->wait.cause];
 }

@@ -17,13 +17,19 @@ struct arrival {
 
 struct host_view {
     const struct host *host;       /* slots, accounts, queue, calendar and rules */
-    const struct arrival *arrival; /* NULL to decide what is due by the calendar */
+    const struct arrival *arrival; /* NULL to go through the queue, */
+    bool meets_deadlines;          /* or to end the waits and leases that are over */
     bool cannot_write;             /* so decide no change, and plan to try again */
 };
 
-struct new_wait_state {
+struct new_standing {
+    struct cohort *cohort;
+    struct standing standing;
+};
+
+struct new_hold {
     struct waiter *waiter;
-    struct wait_state wait;
+    struct hold hold;
 };
 
 struct decisions {
@@ -32,16 +38,19 @@ struct decisions {
     struct change *changes;
 
     /* For memory alone, once the changes are written. */
-    size_t wait_state_count;
-    struct new_wait_state *wait_states;
+    size_t standing_count, hold_count;
+    struct new_standing *standings;
+    struct new_hold *holds;
     struct calendar *calendar; /* NULL to keep the one there is */
+
+    bool is_partial; /* the pass has left some of its work to the next */
 
     /* The GPUs whose processes could alter these decisions, if a fresh scan shows others. */
     struct gpu_set gpus_to_scan;
 };
 
-/* One pass. It is pure: it changes nothing, and uses no database, hook or clock. Applying its
- * decisions can make another pass due, as when an ended lease frees slots for the queue.
+/* One pass. It is pure: it changes nothing, and uses no database, hook or clock. It is short, and
+ * applying its decisions can make another pass due: for what it left, or for slots that came free.
  * Returns 0 or -ENOMEM. Either way, the caller ends with decisions_done(). */
 int schedule(const struct host_view *view, struct moment now, struct decisions *decisions);
 void decisions_done(struct decisions *decisions);

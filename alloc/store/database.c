@@ -13,6 +13,8 @@ int database_errno(struct database *database, int result)
                                     : sqlite3_errstr(result));
     if (result == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
         return -ENOSPC;
+    if (result == SQLITE_BUSY)
+        return -EINPROGRESS;
     return result == SQLITE_NOMEM ? -ENOMEM : -EIO;
 }
 
@@ -80,32 +82,32 @@ static int roll_back(struct database *database)
                : database_read(database, rollback_sql, NULL, NULL, NULL);
 }
 
-static void write_version(struct database *database)
+static void write_version(struct database *database, size_t version)
 {
     char sql[96];
     (void)snprintf(sql, sizeof(sql), "PRAGMA application_id=%d; PRAGMA user_version=%zu",
-                   APPLICATION_ID, schema_version);
+                   version ? APPLICATION_ID : 0, version);
     if (!database->error)
         database->error = database_execute(database, sql);
 }
 
-void database_begin(struct database *database, bool durable)
+static void begin(struct database *database)
 {
     /* The last rollback may itself have failed. */
     database->error = roll_back(database);
     sqlite3_stmt *unused;
     if (!database->error)
         database->error = database_prepare(database, NULL, rollback_sql, rollback_sql, &unused);
-    if (!database->error && durable != database->durable)
-        database->error = database_execute(database, durable ? "PRAGMA synchronous=FULL"
-                                                             : "PRAGMA synchronous=NORMAL");
-    if (!database->error)
-        database->durable = durable;
     database_write(database, "BEGIN IMMEDIATE", NULL);
+}
+
+void database_begin(struct database *database)
+{
+    begin(database);
     for (size_t step = database->version; step < schema_version && !database->error; step++)
         database->error = database_execute(database, schema_steps[step]);
     if (database->version < schema_version)
-        write_version(database);
+        write_version(database, schema_version);
 }
 
 int database_refuse_write(const struct database *database, int error, struct refusal *why)
@@ -114,34 +116,50 @@ int database_refuse_write(const struct database *database, int error, struct ref
                   database->message);
 }
 
-int database_commit(struct database *database, struct refusal *why)
+static int commit(struct database *database, struct refusal *why)
 {
     bool reaches_commit = !database->error;
     database_write(database, "COMMIT", NULL);
     if (reaches_commit)
         database->is_in_doubt = database->error != 0;
-    if (!database->error) {
-        database->version = schema_version;
+    if (!database->error)
         return 0;
-    }
     int error = database_refuse_write(database, database->error, why);
     (void)roll_back(database);
     return error;
 }
 
+int database_commit(struct database *database, struct refusal *why)
+{
+    int error = commit(database, why);
+    if (!error)
+        database->version = schema_version;
+    return error;
+}
+
+int database_touch(struct database *database, struct refusal *why)
+{
+    begin(database);
+    write_version(database, database->version);
+    return commit(database, why);
+}
+
 int database_sync(struct database *database, struct refusal *why)
 {
-    /* A commit whose sync failed may be whole in the log, and a crash would bring it to life. The
-     * next commit takes its place there, so make one that changes nothing. */
-    if (database->is_in_doubt) {
-        database_begin(database, true);
-        write_version(database);
-        return database_commit(database, why);
-    }
     sqlite3_file *log = NULL;
     int result = sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (result == SQLITE_OK && log && log->pMethods)
-        result = log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
+    if (result == SQLITE_OK)
+        result =
+            log && log->pMethods ? log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) : SQLITE_IOERR;
     int error = database_errno(database, result & 0xff);
+    return error ? database_refuse_write(database, error, why) : 0;
+}
+
+int database_fold_log(struct database *database, struct refusal *why)
+{
+    int pages = 0, folded = 0;
+    int result = sqlite3_wal_checkpoint_v2(database->sqlite, "main", SQLITE_CHECKPOINT_PASSIVE,
+                                           &pages, &folded);
+    int error = database_errno(database, !result && folded < pages ? SQLITE_BUSY : result);
     return error ? database_refuse_write(database, error, why) : 0;
 }

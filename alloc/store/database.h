@@ -1,5 +1,6 @@
 /* The SQLite file: opening it safely, and transactions that remember their first error.
- * Unless said otherwise, functions return 0, -ENOSPC, -ENOMEM or -EIO. */
+ * Unless said otherwise, functions return 0, -ENOSPC, -ENOMEM or -EIO, and -EINPROGRESS if another
+ * connection is writing. A connection is for one thread at a time. */
 #pragma once
 
 #include "refusal.h"
@@ -13,7 +14,7 @@ struct database {
     sqlite3 *sqlite;
     int lock;
     size_t version;    /* of the format, as last committed */
-    bool durable;      /* what PRAGMA synchronous is set to */
+    int log_pages;     /* after the last commit */
     bool is_in_doubt;  /* the log may hold a commit that was reported as failed */
     int error;         /* the first one of this transaction */
     char message[200]; /* SQLite's words for the last one */
@@ -37,10 +38,13 @@ int database_open(struct database *database, const char *path, struct refusal *w
 /* Until this call the file stays as it was found. It commits the migration if there is room, so
  * that a daemon also starts on a full disk. */
 void database_accept(struct database *database);
-const char *database_path(const struct database *database);
 /* Another connection to a file that this process has open, for any one thread. */
 int database_open_reader(struct database *database, const char *path);
-/* Also after an open failed. */
+/* A second connection to an open database, for the calls that wait for the disk. */
+int database_open_beside(struct database *database, const char *path, struct refusal *why);
+/* Has its closing leave the log as it is. */
+void database_keep_log(struct database *database);
+/* Also after a failed opening. */
 void database_close(struct database *database);
 
 /* database.c */
@@ -51,13 +55,18 @@ int database_execute(struct database *database, const char *sql);
 /* Returns `error`, with a sentence made from those words. */
 int database_refuse_write(const struct database *database, int error, struct refusal *why);
 
-/* A commit that is not durable survives a crash at once, and a power cut after database_sync().
- * While the file has an older format, each transaction begins with the migration. */
-void database_begin(struct database *database, bool durable);
+/* A commit survives a crash at once, and a power cut after database_sync(). Only the first one in
+ * a new or folded log waits for a sync, that of the log's header. While the file has an older
+ * format, each transaction begins with the migration. */
+void database_begin(struct database *database);
 /* Rolls back on failure. The commit may then still come to life after a crash, for as long as
- * `is_in_doubt` is set; database_sync() ends that. */
+ * `is_in_doubt` is set: until the next one takes its place in the log. */
 int database_commit(struct database *database, struct refusal *why);
+/* A commit that changes nothing, and so migrates nothing. */
+int database_touch(struct database *database, struct refusal *why);
 int database_sync(struct database *database, struct refusal *why);
+/* Copies the log into the file, and syncs both. -EINPROGRESS: a reader still needs part of it. */
+int database_fold_log(struct database *database, struct refusal *why);
 
 /* Statements are prepared once, and found again by the address of their text, which must be a
  * constant. `numbers` has one entry for each parameter, or is NULL. */

@@ -85,7 +85,7 @@ static int charge_month(void *database, void *row)
 double ledger_charge_claim(struct store *store, uid_t uid, const struct claim *claim,
                            struct moment now)
 {
-    return split_by_month(claim, uid, now, charge_month, &store->database);
+    return split_by_month(claim, uid, now, charge_month, &store->files->database);
 }
 
 void ledger_add_history(struct store *store, const struct session *session, struct moment now)
@@ -99,10 +99,11 @@ void ledger_add_history(struct store *store, const struct session *session, stru
     SET_TEXT(past.request, session->request ? session->request : "");
     SET_TEXT(past.reason, end_reason_name(session->end_reason));
     gpu_set_format(session_gpus(session), ' ', past.gpus);
-    table_put(&store->database, &new_history, &past);
-    int64_t too_old = sqlite3_last_insert_rowid(store->database.sqlite) - HISTORY_MAX;
+    table_put(&store->files->database, &new_history, &past);
+    int64_t too_old = sqlite3_last_insert_rowid(store->files->database.sqlite) - HISTORY_MAX;
     if (too_old > 0)
-        database_write(&store->database, "DELETE FROM history WHERE number <= ?", NUMBERS(too_old));
+        database_write(&store->files->database, "DELETE FROM history WHERE number <= ?",
+                       NUMBERS(too_old));
 }
 
 int alloc_history(const char *state_path, uint64_t after, unsigned limit,

@@ -59,6 +59,8 @@ static int take_verdict(void *context, sqlite3_stmt *row)
 
 static int refuse_unreadable(const struct database *database, int error, struct refusal *why)
 {
+    if (error == -EINPROGRESS)
+        return REFUSE(why, EBUSY, "is locked by another program");
     if (error != -EIO)
         return REFUSE(why, -error, "cannot be read: %s", strerror(-error));
     return REFUSE(why, EPROTO,
@@ -101,16 +103,23 @@ static int check(struct database *database, struct refusal *why)
  * refused with the file unchanged. */
 static int begin_migration(struct database *database, struct refusal *why)
 {
-    database_begin(database, true);
+    database_begin(database);
     /* A step that SQLite cannot even follow has not found the tables of the version before. */
     if (database->error && sqlite3_errcode(database->sqlite) == SQLITE_ERROR)
         return refuse_unreadable(database, database->error, why);
     return database->error ? database_refuse_write(database, database->error, why) : 0;
 }
 
-static int connect(struct database *database, const char *path, struct refusal *why)
+/* In place of SQLite's own hook, which would fold a long log in the middle of a commit. */
+static int note_log_pages(void *database, sqlite3 *sqlite, const char *name, int pages)
 {
-    /* No connection is shared, and statistics would take a lock for each small allocation. */
+    ((struct database *)database)->log_pages = pages;
+    return SQLITE_OK;
+}
+
+static int open_connection(struct database *database, const char *path, struct refusal *why)
+{
+    /* Otherwise SQLite takes a lock for each call, and for each of its many small allocations. */
     (void)sqlite3_config(SQLITE_CONFIG_MULTITHREAD);
     (void)sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     int flags = SQLITE_OPEN_READWRITE;
@@ -118,6 +127,15 @@ static int connect(struct database *database, const char *path, struct refusal *
     if (error)
         return REFUSE(why, -error, "cannot be opened: %s", database->message);
     sqlite3_busy_timeout(database->sqlite, 200);
+    sqlite3_wal_hook(database->sqlite, note_log_pages, database);
+    return 0;
+}
+
+static int connect(struct database *database, const char *path, struct refusal *why)
+{
+    int error = open_connection(database, path, why);
+    if (error)
+        return error;
 
     /* Closing would fold a crashed daemon's log into the file, even one that is refused. */
     struct stat log;
@@ -128,7 +146,7 @@ static int connect(struct database *database, const char *path, struct refusal *
             return REFUSE(why, EPROTO,
                           "is damaged: it is empty, but its -wal file is not; both were left "
                           "untouched: restore a backup, or move both away to start empty");
-        sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+        database_keep_log(database);
     }
 
     int version = check(database, why);
@@ -137,9 +155,8 @@ static int connect(struct database *database, const char *path, struct refusal *
     /* Rows are short, and a commit writes every page that it touches: small pages sync faster.
      * Without cache_spill, nothing is written before a commit. */
     error = database_execute(database, "PRAGMA page_size=1024; PRAGMA journal_mode=WAL;"
-                                       "PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
+                                       "PRAGMA synchronous=NORMAL; PRAGMA temp_store=MEMORY;"
                                        "PRAGMA foreign_keys=ON; PRAGMA cache_spill=OFF");
-    database->durable = true;
     if (error)
         return database_refuse_write(database, error, why);
     database->version = (size_t)version;
@@ -150,11 +167,6 @@ int database_open(struct database *database, const char *path, struct refusal *w
 {
     int error = lock_file(database, path, why);
     return error ? error : connect(database, path, why);
-}
-
-const char *database_path(const struct database *database)
-{
-    return sqlite3_db_filename(database->sqlite, "main");
 }
 
 int database_open_reader(struct database *database, const char *path)
@@ -172,6 +184,26 @@ void database_accept(struct database *database)
     sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
     if (database->version < schema_version)
         (void)database_commit(database, &unused);
+    /* From now on it is the other connection that waits for a lock. */
+    sqlite3_busy_timeout(database->sqlite, 0);
+}
+
+int database_open_beside(struct database *database, const char *path, struct refusal *why)
+{
+    int error = open_connection(database, path, why);
+    if (error)
+        return error;
+    database_keep_log(database);
+    /* The query opens the log, which this connection is there to sync. */
+    error = database_execute(database, "PRAGMA synchronous=NORMAL; PRAGMA cache_size=16;"
+                                       "PRAGMA journal_size_limit=16777216; PRAGMA user_version");
+    return error ? refuse_unreadable(database, error, why) : 0;
+}
+
+void database_keep_log(struct database *database)
+{
+    if (database->sqlite)
+        sqlite3_db_config(database->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 }
 
 void database_close(struct database *database)
@@ -181,4 +213,5 @@ void database_close(struct database *database)
     sqlite3_close(database->sqlite);
     /* Last, since closing any descriptor of the file drops SQLite's locks on it. */
     close_descriptor(&database->lock);
+    *database = (struct database){.lock = -1};
 }

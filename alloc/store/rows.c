@@ -4,9 +4,6 @@
 #include "columns.h"
 #include "store.h"
 
-/* Half of the promised second, which leaves the rest for the timer and the disk. */
-#define SYNC_DELAY (SECOND / 2)
-
 struct session_row {
     struct session session;
     char state[16];
@@ -79,16 +76,21 @@ static const struct table claims = {"claims", claim_columns, COUNT_OF(claim_colu
 
 /* Writing */
 
-void store_begin(struct store *store, bool durable)
+void store_begin(struct store *store)
 {
-    database_begin(&store->database, durable);
+    if (disk_takes_commits(&store->disk))
+        database_begin(&store->files->database);
+    else
+        store->files->database.error = -EINPROGRESS;
 }
 
 int store_commit(struct store *store, struct moment now, struct refusal *why)
 {
-    struct database *database = &store->database;
+    struct database *database = &store->files->database;
     struct host_record record = store->record;
     struct refusal unused;
+    if (!disk_takes_commits(&store->disk))
+        return disk_refuse_for_now(store, why);
     record.only_row = 1;
     record.last_key = store->host->last_key;
     record.written = now;
@@ -96,21 +98,22 @@ int store_commit(struct store *store, struct moment now, struct refusal *why)
     int error = database_commit(database, why);
     if (!error)
         store->record = record;
-    if (!error && database->durable)
-        store->sync_due = NEVER;
-    else if (!error || (database->is_in_doubt && database_sync(database, &unused) < 0))
-        store->sync_due = MIN(store->sync_due, now.boot + (error ? SECOND : SYNC_DELAY));
+    /* A failed commit may be whole in the log. The next one takes its place there. */
+    if (!error || (database->is_in_doubt && database_touch(database, &unused) == 0))
+        disk_note_commit(store, now);
+    else if (error == -EINPROGRESS || database->is_in_doubt)
+        disk_close_log(store, 0);
     return error;
 }
 
 void store_put_gpu(struct store *store, const struct gpu *gpu)
 {
-    table_put(&store->database, &gpus, gpu);
+    table_put(&store->files->database, &gpus, gpu);
 }
 
 void store_delete_gpu(struct store *store, unsigned number)
 {
-    database_write(&store->database, "DELETE FROM gpus WHERE number = ?", NUMBERS(number));
+    database_write(&store->files->database, "DELETE FROM gpus WHERE number = ?", NUMBERS(number));
 }
 
 static void put_session(struct store *store, const struct session *session)
@@ -123,7 +126,7 @@ static void put_session(struct store *store, const struct session *session)
     for (size_t i = 0, used = 0; session->waiter && i < session->owner.group_count; i++)
         used += (size_t)snprintf(row.gids + used, sizeof(row.gids) - used, "%u ",
                                  session->owner.groups[i]);
-    table_put(&store->database, &sessions, &row);
+    table_put(&store->files->database, &sessions, &row);
 }
 
 /* Whether the session has this claim, with the same words. */
@@ -142,13 +145,13 @@ void store_write_change(struct store *store, struct change *change, struct momen
     for (size_t i = 0; i < session->claim_count; i++) {
         const struct claim *claim = &session->claims[i];
         if (ends || !has_claim(next, claim))
-            database_write(&store->database, "DELETE FROM claims WHERE gpu = ? AND slot = ?",
+            database_write(&store->files->database, "DELETE FROM claims WHERE gpu = ? AND slot = ?",
                            NUMBERS(claim->gpu, claim->slot));
         if (ends || !session_claim(next, claim->gpu, claim->slot))
             next->gpu_seconds += ledger_charge_claim(store, session->owner.uid, claim, now);
     }
     if (ends) {
-        database_write(&store->database, "DELETE FROM sessions WHERE key = ?",
+        database_write(&store->files->database, "DELETE FROM sessions WHERE key = ?",
                        NUMBERS((int64_t)session->key));
         ledger_add_history(store, next, now);
         return;
@@ -156,12 +159,13 @@ void store_write_change(struct store *store, struct change *change, struct momen
     put_session(store, next);
     for (size_t i = 0; i < next->claim_count; i++)
         if (!has_claim(session, &next->claims[i]))
-            table_put(&store->database, &claims, &(struct claim_row){next->claims[i], next->key});
+            table_put(&store->files->database, &claims,
+                      &(struct claim_row){next->claims[i], next->key});
 }
 
 void store_shift_boot_clock(struct store *store, int64_t shift)
 {
-    database_write(&store->database, "UPDATE claims SET since = since + ?", NUMBERS(shift));
+    database_write(&store->files->database, "UPDATE claims SET since = since + ?", NUMBERS(shift));
     FOR_EACH_GPU(number, store->host->known)
         store->host->gpus[number]->held_since += shift;
     FOR_EACH_SESSION(session, store->host) {
@@ -169,6 +173,7 @@ void store_shift_boot_clock(struct store *store, int64_t shift)
             session->claims[i].since += shift;
         if (session->terms.lease_until != NEVER)
             session->terms.lease_until += shift;
+        session_note_deadline(store->host, session);
         put_session(store, session);
     }
 }
@@ -207,7 +212,7 @@ static int requeue(struct host *host, struct session *session, char *gids)
             return -ENOMEM;
         *group = (gid_t)strtoul(gid, NULL, 10);
     }
-    int error = session_add_waiter(session, &request.demand);
+    int error = session_add_waiter(host, session, &request.demand);
     if (!error)
         queue_join(host, session->waiter);
     return error;
@@ -223,7 +228,8 @@ static int take_session(void *context, void *stored)
         if (strcmp(row->state, session_state_name(loaded->state)) == 0)
             break;
     if (loaded->state == SESSION_STATE_COUNT || session_id_check(loaded->id, &unused) < 0 ||
-        host_session_named(host, loaded->id) || loaded->key == 0 || loaded->key > host->last_key)
+        host_session_named(host, loaded->id) || loaded->key == 0 || loaded->key > host->last_key ||
+        host->session_count == SESSIONS_MAX)
         return -EPROTO;
 
     struct session *session =
@@ -238,6 +244,7 @@ static int take_session(void *context, void *stored)
         session_free(host, session);
         return -ENOMEM;
     }
+    session_note_deadline(host, session);
     return session->state == SESSION_QUEUED ? requeue(host, session, row->gids) : 0;
 }
 
@@ -261,7 +268,7 @@ static int take_claim(void *context, void *stored)
 
 int store_load(struct store *store)
 {
-    struct database *database = &store->database;
+    struct database *database = &store->files->database;
     struct host *host = store->host;
     struct gpu gpu = gpu_blank(0);
     int error = table_read(database, &host_table, "", NULL, &store->record, NULL, NULL);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "alloc/model/change.h"
-#include "database.h"
+#include "files.h"
 
 /* The row that every commit updates. */
 struct host_record {
@@ -14,12 +14,59 @@ struct host_record {
     uint64_t receipt;
 };
 
+enum disk_job { JOB_NONE, JOB_SYNC, JOB_FOLD, JOB_OPEN_LOG, JOB_WRITE_ANEW };
+
+struct disk {
+    int64_t due; /* boot clock: of the next job */
+    bool has_unsynced, has_lost_sync, has_lost_files, must_fold;
+    /* A commit could wait now, for a lock or for the sync of the log's header. So none is tried
+     * until a job has made one. */
+    bool is_closed;
+    bool is_writing_anew;
+    int pages_at_fold;
+    int trouble; /* what the last job failed with, or 0 */
+    struct refusal cause;
+
+    /* The job under way. Its thread sets only the last three. */
+    enum disk_job job;
+    int64_t began;
+    uint64_t covers; /* host->owed at its beginning */
+    int result;
+    struct refusal why;
+    struct state_files *fresh;
+};
+
 struct store {
-    struct database database;
+    const char *path;
+    int (*make_folders)(const char *path);
+    struct state_files *files;
     struct host *host;
     struct host_record record;
-    int64_t sync_due; /* boot clock */
+    struct disk disk;
 };
+
+static inline bool disk_takes_commits(const struct disk *disk)
+{
+    return !disk->is_closed && !disk->is_writing_anew;
+}
+
+/* disk.c */
+
+/* Has a commit synced within a second. */
+void disk_note_commit(struct store *store, struct moment now);
+/* Has what is committed synced at once, and returns the number that host->synced will reach. */
+uint64_t disk_owe(struct store *store);
+void disk_close_log(struct store *store, int64_t due);
+/* Returns -EINPROGRESS, and makes a job due. */
+int disk_refuse_for_now(struct store *store, struct refusal *why);
+/* Does so for a change that the disk could not be trusted to keep, else returns 0. */
+int disk_admit(struct store *store, bool is_durable, struct refusal *why);
+
+/* As alloc_disk_begin() and the two after it. disk_run() is all three. */
+void disk_begin(struct store *store, struct moment now);
+void disk_work(struct store *store);
+int disk_finish(struct store *store, struct moment now, struct refusal *why);
+int disk_run(struct store *store, struct moment now, struct refusal *why);
 
 /* rows.c */
 
@@ -28,7 +75,7 @@ struct store {
 int store_load(struct store *store);
 
 /* The writers below run between these two. */
-void store_begin(struct store *store, bool durable);
+void store_begin(struct store *store);
 int store_commit(struct store *store, struct moment now, struct refusal *why);
 
 /* Also adds the GPU seconds of the slots that are given back to change->next. */

@@ -17,6 +17,7 @@ struct files {
     const struct host *host;
     struct events *events;
     struct errors *errors;
+    bool awaits_sync; /* a read does, to be told of a grant */
 };
 
 /* Gives the tree to serve. Returns 0 or a negative errno; files_done() is due either way. */
@@ -26,6 +27,9 @@ void files_done(struct files *files);
 
 /* Adds each change to `events`, and answers the reads that wait for a grant. */
 struct effect files_effect(struct files *files);
+
+/* Answers the reads that waited for a grant to be synced. */
+void files_note_sync(struct files *files);
 
 /* Adds to `events` the GPUs whose state has changed for another reason than a grant or a release.
  */

@@ -70,6 +70,8 @@ open_fn open_wait;
 resume_fn resume_wait;
 /* Has the handle woken when the session is granted or ends. With NULL its reads fail. */
 void await_session(struct handle *handle, const struct session *session);
+/* Whether its grant is as durable as it will be. If not, the listeners are woken when it is. */
+bool is_granted(struct files *files, const struct session *session);
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
 
 /* access.c: for a session, or for one GPU alone. The variant is the format. */

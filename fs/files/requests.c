@@ -96,7 +96,7 @@ int show_allocate(const struct view *view, FILE *out)
         return 0; /* nothing was written through this descriptor */
     struct view of_session = *view;
     of_session.node = (struct node){.family = &session_family, .object = session};
-    return session->state == SESSION_QUEUED ? -EAGAIN : show_access(&of_session, out);
+    return is_granted(view->context, session) ? show_access(&of_session, out) : -EAGAIN;
 }
 
 /* Slots */
@@ -137,11 +137,23 @@ static int release(struct command *command, const char *id, struct refusal *why)
     return alloc_release(files->alloc, &asker, command->about, why);
 }
 
+/* A release cannot be taken back, so an id that may be the start of another waits for its end. */
+static bool must_hold(const struct command *command, const char *id)
+{
+    const struct files *files = command->context;
+    const struct session *session = host_session_named(files->host, id);
+    struct identity who = asker_of(command).who;
+    bool would_be_refused = session && !who.admin && who.uid != session->owner.uid;
+    return command->may_hold && !would_be_refused && host_has_longer_id(files->host, id);
+}
+
 int write_release(struct command *command, char *line, struct refusal *why)
 {
     if (strpbrk(line, BLANKS))
         return REFUSE(why, EINVAL, "release takes one session id on each line, and no other word");
     int error = session_id_check(line, why);
+    if (!error && must_hold(command, line))
+        return WRITE_HOLDS_LINE;
     return error ? error : release(command, line, why);
 }
 

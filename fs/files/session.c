@@ -42,7 +42,7 @@ int show_session_queue(const struct view *view, FILE *out)
     if (!session->waiter)
         return 0;
     struct session_copy copy =
-        session_copy_of(session, (unsigned)position_of(host, session->waiter), moment_now());
+        session_copy_of(host, session, (unsigned)position_of(host, session->waiter), moment_now());
     report_waiter(&copy, user_name(copy.uid), out);
     return 0;
 }
@@ -78,7 +78,7 @@ int write_lease(struct command *command, char *line, struct refusal *why)
     const struct files *files = command->context;
     bool is_none = strcasecmp(line, "none") == 0;
     /* The file reads as seconds, so here a bare number has a unit. */
-    char time[WRITE_SIZE_LIMIT + 1];
+    char time[LINE_SIZE_LIMIT + 1];
     (void)snprintf(time, sizeof(time), "%s%s", line, line[strspn(line, DIGITS)] ? "" : "s");
     int64_t lease = 0;
     int error = is_none ? 0 : parse_duration("lease", time, &lease, why);

@@ -9,6 +9,7 @@ enum { ROOT = 1, GPUS = 8, BY_ID, SESSIONS, GPU = 12, SLOTS = 29, SESSION = 31 }
 /* rm asks no questions about these, and so gets the daemon's answer. */
 #define OPEN_FOLDER (S_IFDIR | 0777)
 
+enum { LIST = FILE_TAKES_LISTS | FIXED_ATTRIBUTES };
 enum { FIXED = FIXED_NAME | FIXED_ATTRIBUTES, COSTLY_REPORT = FILE_REPORT | FILE_COSTLY };
 
 #define REPORT(kind) .show = show_report, .draft = draft_report, .variant = REPORT_##kind
@@ -19,9 +20,9 @@ static const struct file table[] = {
     [ROOT] = {0, "", .flags = FIXED, .type = FOLDER},
     {ROOT, "README", .show = show_readme},
     {ROOT, "status", REPORT(STATUS), .flags = FILE_REPORT, .ready = has_readings_and_processes},
-    {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | FIXED, .variant = ACCESS_ENV,
+    {ROOT, "allocate", show_allocate, write_allocate, FILE_BLOCKS | LIST, .variant = ACCESS_ENV,
      .undo = undo_request, .answer = answer_allocate, .resume = resume_allocate},
-    {ROOT, "release", .write = write_release, .flags = FIXED},
+    {ROOT, "release", .write = write_release, .flags = LIST},
     {ROOT, "errors", show_errors, .flags = FILE_PRIVATE},
     {ROOT, "queue", REPORT(QUEUE)},
     [GPUS] = {ROOT, "gpus", .flags = FIXED, .type = FOLDER},
@@ -86,9 +87,14 @@ static const struct file table[] = {
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");
 
-static void catch_up(void *files)
+static int catch_up(void *files)
 {
-    runner_catch_up(((struct files *)files)->runner);
+    return runner_catch_up(((struct files *)files)->runner);
+}
+
+static void resume_at(void *files, int64_t time)
+{
+    runner_resume_at(((struct files *)files)->runner, time);
 }
 
 static int explain(void *files, enum misuse misuse, const struct node *node, const char *name,
@@ -132,7 +138,10 @@ int files_start(struct files *files, struct tree *tree)
                           .context = files,
                           .workers = files->monitor->workers,
                           .receipt = alloc_receipt(files->alloc),
+                          .owed = &alloc_host(files->alloc)->owed,
+                          .synced = &alloc_host(files->alloc)->synced,
                           .catch_up = catch_up,
+                          .resume_at = resume_at,
                           .explain = explain,
                           .refused = errors_add};
     files->host = alloc_host(files->alloc);

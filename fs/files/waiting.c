@@ -23,9 +23,32 @@ void resume_wait(void *context, struct handle *handle)
     await_session(handle, host_session(files->host, handle->progress.wait_key));
 }
 
+bool is_granted(struct files *files, const struct session *session)
+{
+    if (session->state == SESSION_QUEUED)
+        return false;
+    files->awaits_sync |= session->owed > files->host->synced;
+    return session->owed <= files->host->synced;
+}
+
+void files_note_sync(struct files *files)
+{
+    if (!files->awaits_sync)
+        return;
+    files->awaits_sync = false;
+    FOR_EACH_GPU(number, files->host->known) {
+        const struct gpu *gpu = files->host->gpus[number];
+        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
+            const struct session *holder = gpu_first_slot_holder(gpu, slot);
+            if (holder && is_granted(files, holder))
+                listeners_wake(&tracker_of(holder)->listeners);
+        }
+    }
+}
+
 int show_wait(const struct view *view, FILE *out)
 {
-    if (node_session(&view->node)->state == SESSION_QUEUED)
+    if (!is_granted(view->context, node_session(&view->node)))
         return -EAGAIN;
     (void)fputs("active\n", out);
     return 0;
@@ -53,7 +76,7 @@ static int report_end(struct files *files, const struct session *session)
 
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
 {
-    if (kind == CHANGE_GRANTED)
+    if (kind == CHANGE_GRANTED && is_granted(files, session))
         listeners_wake(&tracker_of(session)->listeners);
     if (kind == CHANGE_ENDED)
         listeners_dismiss(&tracker_of(session)->listeners, report_end(files, session));

@@ -1,24 +1,33 @@
-/* Running the allocator's due work from the event loop. */
+/* Running the allocator's due work from the event loop: in slices that are too short for a caller
+ * to notice, and on a worker where it waits for the disk. */
 #pragma once
 
 #include "alloc.h"
-
-#include <systemd/sd-event.h>
+#include "worker.h"
 
 /* A caller who has seen a process exit must find its session gone, so exits go before requests,
  * whose priority is 0. */
-enum { PRIORITY_EXITS = -20, PRIORITY_DUE = -10 };
+enum { PRIORITY_EXITS = -20, PRIORITY_DUE = -10, PRIORITY_IDLE = 10 };
 
 struct runner {
-    /* The caller sets these. `after` is called after each catching up. */
+    /* The caller sets these. */
     sd_event *loop;
     struct alloc *alloc;
-    void (*after)(void *context);
+    struct workers *workers;
+    const char *state_path;
     void *context;
+    void (*after)(void *context);  /* each catching up */
+    void (*resume)(void *context); /* see runner_resume_at() */
+    /* After each job for the disk, with the sentence if it failed. */
+    void (*disk_done)(void *context, int error, const struct refusal *why);
 
-    sd_event_source *timer, *soon;
-    int64_t timer_due;
-    int last_error; /* to log it once */
+    sd_event_source *timer, *soon, *idle, *folder_watch;
+    int64_t timer_due, resume_due;
+    int last_error;
+    int64_t failed_at;
+    struct task disk_job;
+    bool has_disk_job;
+    int64_t blocks_until; /* see run_disk_jobs() */
 };
 
 /* Has one of the loop's timers fire once, at this time on the boot clock. */
@@ -30,9 +39,15 @@ static inline void wake_at(sd_event_source *timer, int64_t time)
 
 /* Returns 0 or a negative errno. runner_done() is due either way. */
 int runner_start(struct runner *runner);
+/* Once the loop has ended: gives the writes that wait for a sync a second to get their answer. */
+void runner_settle(struct runner *runner);
+/* Before the workers go. It waits for the disk, and calls nobody back. */
 void runner_done(struct runner *runner);
 
-/* Does what is due, so that an answer reflects it, and sets the timer for what comes next. */
-void runner_catch_up(struct runner *runner);
+/* Does a slice of what is due, and has the loop do the rest. Returns 0 if there is no rest, so that
+ * a request can be made; else -EAGAIN, or -EINPROGRESS if it needs the next job for the disk. */
+int runner_catch_up(struct runner *runner);
 /* Has the loop do that, after the exits that are pending. */
 void runner_catch_up_soon(struct runner *runner);
+/* Has `resume` called once, at this time on the boot clock or after the callers that wait now. */
+void runner_resume_at(struct runner *runner, int64_t time);

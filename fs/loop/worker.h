@@ -9,7 +9,7 @@
 /* The first member of a larger struct, of which `work` touches nothing else. */
 struct task {
     void (*work)(struct task *task);
-    /* Frees the task. `is_wanted` is false once the daemon is stopping. */
+    /* May free the task. `is_wanted` is false once the daemon is stopping. */
     void (*finish)(struct task *task, bool is_wanted);
 
     /* The workers' own. */

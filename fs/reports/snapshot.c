@@ -32,15 +32,15 @@ static const char *copy_text(struct snapshot *snapshot, const char *text)
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-struct session_copy session_copy_of(const struct session *session, unsigned position,
-                                    struct moment now)
+struct session_copy session_copy_of(const struct host *host, const struct session *session,
+                                    unsigned position, struct moment now)
 {
     static const struct held nothing = {{NAN, NAN, NAN, 0}, {NAN, NAN, NAN, 0}, .count = 0};
     return (struct session_copy){
         .key = session->key,
         .id = session->id,
         .request = session->request ? session->request : "",
-        .waits_for = session->waiter ? waiter_waits_for(session->waiter) : "",
+        .waits_for = session->waiter ? waiter_waits_for(host, session->waiter) : "",
         .created = session->created,
         .granted = session->granted,
         .lease_left = session_lease_left(session, now),
@@ -65,10 +65,11 @@ static const struct held *copy_held(struct snapshot *snapshot, const struct sess
     return held;
 }
 
-static bool add_session(struct snapshot *snapshot, const struct session *session, unsigned position)
+static bool add_session(struct snapshot *snapshot, const struct host *host,
+                        const struct session *session, unsigned position)
 {
     struct session_copy *copy = &snapshot->sessions[snapshot->session_count++];
-    *copy = session_copy_of(session, position, snapshot->now);
+    *copy = session_copy_of(host, session, position, snapshot->now);
     copy->id = copy_text(snapshot, copy->id);
     copy->request = copy_text(snapshot, copy->request);
     if (session->claim_count > 0)
@@ -77,12 +78,11 @@ static bool add_session(struct snapshot *snapshot, const struct session *session
 }
 
 /* Each session comes with its first slot, which is quicker than going through them by key. */
-static bool add_holders(struct snapshot *snapshot, const struct gpu *gpu)
+static bool add_holders(struct snapshot *snapshot, const struct host *host, const struct gpu *gpu)
 {
     for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-        const struct session *holder = gpu->holders[slot];
-        if (holder && holder->claims->gpu == gpu->number && holder->claims->slot == slot &&
-            !add_session(snapshot, holder, 0))
+        const struct session *holder = gpu_first_slot_holder(gpu, slot);
+        if (holder && !add_session(snapshot, host, holder, 0))
             return false;
     }
     return true;
@@ -111,7 +111,7 @@ static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, co
         copy->processes[i].is_foreign = host_is_foreign(monitor->host, gpu, process);
         SET_TEXT(copy->processes[i].session, session ? session->id : "");
     }
-    return copy->processes && add_holders(snapshot, gpu);
+    return copy->processes && add_holders(snapshot, monitor->host, gpu);
 }
 
 int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
@@ -132,7 +132,7 @@ int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
     if (!snapshot->gpus || !snapshot->sessions)
         return -ENOMEM;
     FOR_EACH_WAITER(waiter, host)
-        if (!add_session(snapshot, waiter->session, (unsigned)++snapshot->waiter_count))
+        if (!add_session(snapshot, host, waiter->session, (unsigned)++snapshot->waiter_count))
             return -ENOMEM;
     FOR_EACH_GPU(number, gpus)
         if (!add_gpu(snapshot, monitor, host->gpus[number]))

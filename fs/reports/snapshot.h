@@ -79,8 +79,8 @@ int snapshot_link(struct snapshot *snapshot);
 void snapshot_done(struct snapshot *snapshot);
 
 /* It borrows the session's texts, and has nothing of its slots. */
-struct session_copy session_copy_of(const struct session *session, unsigned position,
-                                    struct moment now);
+struct session_copy session_copy_of(const struct host *host, const struct session *session,
+                                    unsigned position, struct moment now);
 /* A waiter's request has its lease and its process as they are now. The result may be `text`. */
 const char *session_copy_request(const struct session_copy *session, char text[REQUEST_TEXT_SIZE]);
 struct gpu_set session_copy_gpus(const struct session_copy *session);

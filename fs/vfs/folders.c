@@ -1,5 +1,6 @@
 /* Names, attributes and folders. None of these may wait: the kernel holds locks meanwhile. */
 #include "internal.h"
+#include "pending.h"
 
 #define CACHE_FOREVER 86400.0
 
@@ -34,12 +35,23 @@ static bool find_or_refuse(fuse_req_t request, fuse_ino_t id, const char *name, 
     return exists;
 }
 
+/* While a write waits for the disk, the kernel keeps its inode locked against other writers, and on
+ * older kernels against close(). So where callers could meet, each thread gets an inode of its own.
+ */
+static uint64_t inode_for(fuse_req_t request, const struct node *node)
+{
+    const struct file *file = &tree_of(request)->files[node->row];
+    bool is_own = file->flags & FILE_TAKES_LISTS ||
+                  (file->write && pending_is_on(fuse_req_userdata(request), node_id(node)));
+    return node_id(node) | (is_own ? (uint64_t)fuse_req_ctx(request)->pid << NODE_ID_BITS : 0);
+}
+
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct node node = {0};
     if (!find_or_refuse(request, parent, name, &node))
         return;
-    struct fuse_entry_param entry = {.ino = node_id(&node),
+    struct fuse_entry_param entry = {.ino = inode_for(request, &node),
                                      .attr_timeout = cache_time(request, &node, FIXED_ATTRIBUTES),
                                      .entry_timeout = cache_time(request, &node, FIXED_NAME)};
     node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request), &entry.attr);
@@ -137,30 +149,15 @@ static void refuse_misuse(fuse_req_t request, enum misuse misuse, const struct n
     fuse_reply_err(request, -error);
 }
 
-static int remove_node(const struct tree *tree, const struct node *node, const char *name,
-                       const struct fuse_ctx *remover)
-{
-    struct caller caller = {0};
-    struct refusal why;
-    struct command command = {tree->context, *node, &caller, .writer = remover};
-    int error = caller_init(&caller, remover) < 0 ? REFUSE_NO_MEMORY(&why)
-                                                  : tree->files[node->row].remove(&command, &why);
-    caller_done(&caller);
-    tree->catch_up(tree->context);
-    if (error)
-        tree->refused(tree->context, remover->uid, NULL, name, &why);
-    return error;
-}
-
 static void on_remove(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    const struct vfs *vfs = fuse_req_userdata(request);
+    struct vfs *vfs = fuse_req_userdata(request);
     struct node node = {0};
     /* The last daemon may have died between removing it and answering. */
     if (!find(request, parent, name, &node))
         fuse_reply_err(request, vfs->request.is_resent ? 0 : ENOENT);
     else if (vfs->tree.files[node.row].remove)
-        fuse_reply_err(request, -remove_node(&vfs->tree, &node, name, fuse_req_ctx(request)));
+        removing_start(vfs, request, &node, name);
     else
         refuse_misuse(request, MISUSE_REMOVE, &node, name);
 }

@@ -184,6 +184,7 @@ void handle_close(struct handles *handles, struct handle *handle)
         free(holdings);
     }
     caller_done(&handle->caller);
+    free(handle->lines.held);
     free(handle->content);
     free(handle);
 }

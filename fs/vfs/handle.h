@@ -66,6 +66,7 @@ struct handle_progress {
     struct undo undo;
     uint64_t last_write; /* the kernel's number for it */
     int write_error;
+    uint32_t lines_done; /* of that write while it is unfinished, else 0 */
 
     uint64_t wait_key; /* the file's own number for what its reads wait for */
     int read_error;    /* what every read fails with from now on, or 0 */
@@ -85,6 +86,8 @@ struct handle {
     struct holdings *holdings;
     struct handle_progress progress;
     uint32_t place; /* in the handle store; 0 for none */
+
+    struct line_memory lines;
 
     char *content; /* NULL until it is taken, and after a change of daemon */
     size_t size;

@@ -6,6 +6,14 @@
 
 /* node.c */
 
+/* The kernel may know a node by several ids, which differ above these bits; see on_lookup(). */
+enum { NODE_ID_BITS = 42 };
+
+static inline uint64_t plain_id(uint64_t id)
+{
+    return id % (UINT64_C(1) << NODE_ID_BITS);
+}
+
 uint64_t node_id(const struct node *node);
 /* The row for an id that the kernel was once given, even if its node is gone. */
 const struct file *node_file(const struct tree *tree, uint64_t id);
@@ -55,9 +63,17 @@ void printing_drop(struct handle *handle);
 
 /* writing.c */
 
-/* Carries out the lines of a write, unless that was done before. Returns 0 or the first refusal. */
-int writing_serve(struct vfs *vfs, struct handle *handle, const struct fuse_ctx *writer,
-                  const char *data, size_t size, off_t offset);
+typedef void reply_fn(struct handle *handle, fuse_req_t request, int error, size_t size);
+
+/* Carries out the lines of a chunk, unless that was done before, and calls `reply`, now or later,
+ * with 0 or the first refusal. */
+void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk, off_t offset,
+                   reply_fn *reply);
+
+/* removing.c */
+
+/* Answers `request`, now or later. */
+void removing_start(struct vfs *vfs, fuse_req_t request, const struct node *node, const char *name);
 
 /* handle_store.c. Every function accepts a NULL store. */
 

@@ -1,24 +1,61 @@
-/* Turning the writes to one descriptor into lines. */
+/* Turning the writes to one descriptor into lines.
+ *
+ * A write that ends without a newline may be a whole line, as from `printf job1`, or may have been
+ * cut anywhere, as by dd. The first must be acted on at once, since only write() can tell a shell
+ * of a refusal. The second must not be. So the end of a write is held back if the write looks like
+ * a block of a list. Otherwise it is taken, and taken back should the next write continue it. */
 #pragma once
 
 #include "refusal.h"
 
-enum { WRITE_SIZE_LIMIT = 4096 };
+enum { LINE_SIZE_LIMIT = 4096 };
 
 enum line_state {
     LINE_ENDED,
-    LINE_OPEN,    /* the last write had no newline at its end */
+    LINE_OPEN,    /* the last write had no newline at its end, and was acted on */
     LINE_SPOILED, /* the start of this line was refused, so its rest is too */
+    LINE_HELD,    /* its start waits for the rest */
 };
 
-struct line_reader {
-    void *context;
-    /* Gets a trimmed line that it may cut up; an empty one stands for a blank write. */
-    int (*take)(void *context, char *line, struct refusal *why);
-    /* Takes back the last line, if that was accepted. Returns 0, or why it still stands. */
-    int (*undo)(void *context, struct refusal *why);
+/* What a descriptor remembers beside its state, and what a restart loses. It starts as all zero. */
+struct line_memory {
+    char *held; /* its owner frees it */
+    bool comes_in_blocks;
+    size_t written;
+    int64_t accepted_at; /* the last write; 0 if that was refused */
 };
 
-/* Returns 0, -E2BIG, -EINVAL or the reader's first error. Lines before that one stand. */
-int lines_write(enum line_state *state, const char *data, size_t size,
-                const struct line_reader *reader, struct refusal *why);
+/* A write; or, without data, the closing of the descriptor. */
+struct chunk {
+    const char *data;
+    size_t size;
+    int64_t time;
+    bool may_be_list;
+    bool starts_afresh; /* the writer has gone back to the start, or has read an answer */
+    bool is_block;      /* known to be cut without regard to lines, whatever its size */
+};
+
+/* The lines of one chunk. */
+struct lines {
+    bool must_undo; /* it continues a line that was acted on, and has no lines */
+    bool is_blank;  /* it has no lines, and ends none */
+
+    char *text;
+    size_t at, after_line, end; /* what lies beyond `end` is held */
+    bool is_list, began_held, ends_line;
+    enum line_state after_refusal;
+};
+
+/* Returns 0, -EINVAL, -ESTALE or -ENOMEM. Either way, lines_end() is due. */
+int lines_begin(struct lines *lines, enum line_state state, const struct line_memory *memory,
+                const struct chunk *chunk, struct refusal *why);
+/* Gives the next line that is not blank, trimmed, until lines_advance(). Returns 1, 0 if there is
+ * none, or -E2BIG. */
+int lines_peek(struct lines *lines, char line[LINE_SIZE_LIMIT], struct refusal *why);
+void lines_advance(struct lines *lines);
+/* Whether that line could be the start of a longer one, and lines_hold() can then keep it. */
+bool lines_may_hold(const struct lines *lines);
+void lines_hold(struct lines *lines);
+/* Returns the descriptor's new state. */
+enum line_state lines_end(struct lines *lines, struct line_memory *memory,
+                          const struct chunk *chunk, bool was_refused);

@@ -34,7 +34,7 @@ static bool find(const struct tree *tree, unsigned row, uint64_t subject, struct
 
 bool node_find(const struct tree *tree, uint64_t id, struct node *node)
 {
-    return find(tree, id % (1 << ROW_BITS), id >> ROW_BITS, node);
+    return find(tree, id % (1 << ROW_BITS), plain_id(id) >> ROW_BITS, node);
 }
 
 struct node node_parent(const struct tree *tree, const struct node *node)

@@ -1,6 +1,9 @@
-/* The life of an open file. There is no flush: shells ignore its error, so every refusal comes from
- * write. */
+/* The life of an open file. There is no flush: shells ignore its error, and it would make every
+ * close() depend on the daemon. */
 #include "internal.h"
+#include "pending.h"
+
+#include <fcntl.h>
 
 static void close_handle(struct vfs *vfs, struct handle *handle)
 {
@@ -87,7 +90,8 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
     struct handle *handle = NULL;
     int error = writes && !file->write
                     ? tree->explain(tree->context, MISUSE_READ_ONLY, &node, file->name, &why)
-                    : handle_open(&vfs->handles, id, fuse_req_ctx(request), writes, &handle, &why);
+                    : handle_open(&vfs->handles, plain_id(id), fuse_req_ctx(request), writes,
+                                  &handle, &why);
     if (!handle) {
         refuse_open(request, id, error, &why);
         return;
@@ -127,17 +131,37 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
         reading_serve(handle, request, size, offset, !(info->flags & O_NONBLOCK));
 }
 
+static void reply_to_write(struct handle *handle, fuse_req_t request, int error, size_t size)
+{
+    if (error)
+        fuse_reply_err(request, -error);
+    else
+        fuse_reply_write(request, size);
+}
+
+/* The one common program that cuts its output at sizes which do not show that. */
+static bool is_dd(fuse_req_t request)
+{
+    char path[32], name[8] = "";
+    (void)snprintf(path, sizeof(path), "/proc/%d/comm", fuse_req_ctx(request)->pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "dd\n") == 0;
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
     struct handle *handle = find_or_refuse(request, info);
     if (!handle)
         return;
-    int error = writing_serve(handle->vfs, handle, fuse_req_ctx(request), data, size, offset);
-    if (error)
-        fuse_reply_err(request, -error);
-    else
-        fuse_reply_write(request, size);
+    /* A descriptor that can also read is for a request and its answer. */
+    bool may_be_list = node_file(&handle->vfs->tree, id)->flags & FILE_TAKES_LISTS &&
+                       (info->flags & O_ACCMODE) == O_WRONLY;
+    struct chunk chunk = {data, size, moment_now().boot, may_be_list,
+                          .starts_afresh = offset == 0 || handle->content};
+    chunk.is_block = may_be_list && !handle->lines.comes_in_blocks &&
+                     (size < 2 || data[size - 1] != '\n') && is_dd(request);
+    writing_start(handle, request, chunk, offset, reply_to_write);
 }
 
 static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info,
@@ -150,13 +174,22 @@ static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
         fuse_pollhandle_destroy(poll);
 }
 
+static void reply_to_release(struct handle *handle, fuse_req_t request, int error, size_t size)
+{
+    if (handle)
+        release_handle(handle->vfs, handle);
+    fuse_reply_err(request, 0);
+}
+
+/* The kernel queues this before close() returns, so a held line is taken before the next call. */
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct vfs *vfs = fuse_req_userdata(request);
     struct handle *handle = handle_find(&vfs->handles, info->fh);
-    if (handle)
-        release_handle(vfs, handle);
-    fuse_reply_err(request, 0);
+    if (handle && handle->progress.line == LINE_HELD)
+        writing_start(handle, request, (struct chunk){0}, 0, reply_to_release);
+    else
+        reply_to_release(handle, request, 0, 0);
 }
 
 static void on_init(void *vfs, struct fuse_conn_info *connection)
@@ -187,12 +220,14 @@ void vfs_init(struct vfs *vfs, const struct tree *tree)
                                      .st_uid = geteuid(),
                                      .st_gid = getegid(),
                                      .st_mtime = now.wall / SECOND}};
+    TAILQ_INIT(&vfs->pending);
     /* The boot clock in microseconds is above every number that an earlier daemon gave out. */
     vfs->handles.last_number = (uint64_t)now.boot;
 }
 
 void vfs_done(struct vfs *vfs)
 {
+    pending_abandon_all(vfs);
     while (vfs->handles.by_number)
         close_handle(vfs, *(struct handle **)vfs->handles.by_number);
     handle_store_close(vfs->store);

@@ -51,7 +51,14 @@ struct command {
     const struct fuse_ctx *writer; /* who writes now */
     struct handle *handle;         /* NULL for a removal */
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
+    bool may_hold;                 /* the line had no newline, and can wait for more */
 };
+
+/* Beside 0 and a refusal, a handler of a command that has changed nothing may return:
+ *   -EAGAIN           to be called again in a few milliseconds;
+ *   -EINPROGRESS      to be called again after vfs_note_disk(), unless that brings an error;
+ *   WRITE_HOLDS_LINE  with `may_hold`, to be called again once the line is known to be whole. */
+enum { WRITE_HOLDS_LINE = 1 };
 
 /* A copy of all that a file's content is made from, so that a worker can print it. */
 struct draft {
@@ -80,6 +87,7 @@ enum file_flag {
      * by the last size that it saw. */
     FIXED_NAME = 32,
     FIXED_ATTRIBUTES = 64,
+    FILE_TAKES_LISTS = 128, /* everybody writes to it, and may write many lines */
 };
 
 /* One kind of file or folder. Every handler is optional. */
@@ -125,8 +133,14 @@ struct tree {
     struct workers *workers;
     /* A number that is stored with whatever a write changes, and that outlives the daemon. */
     uint64_t *receipt;
-    /* Called before each written line and after each write, so that nothing overdue is seen. */
-    void (*catch_up)(void *context);
+    /* A command that raises the first is answered only once the second has caught up with that. */
+    const uint64_t *owed, *synced;
+    /* Called before and after each command, so that nothing overdue is seen. Returns 0, -EAGAIN if
+     * it has more to do, or -EINPROGRESS as a handler does. */
+    int (*catch_up)(void *context);
+    /* Asks for a call of vfs_resume() at this time on the boot clock, which may be past or NEVER.
+     */
+    void (*resume_at)(void *context, int64_t time);
     /* Gives the error and the sentence. For MISUSE_CREATE `node` is the folder of `name`, and
      * for MISUSE_GONE and MISUSE_MKDIR it is NULL. */
     int (*explain)(void *context, enum misuse misuse, const struct node *node, const char *name,
@@ -144,13 +158,18 @@ struct vfs {
     struct handles handles;
     LIST_HEAD(, printout) printouts; /* those that are not done, newest first */
     void *blocked_reads;             /* a tsearch() tree */
-    struct handle_store *store;      /* NULL unless the mount can be handed over */
+    TAILQ_HEAD(, pending) pending;
+    struct handle_store *store; /* NULL unless the mount can be handed over */
 };
 
 /* libfuse's callbacks, for a session whose user data is the struct vfs. */
 struct fuse_lowlevel_ops vfs_operations(void);
 
 void vfs_init(struct vfs *vfs, const struct tree *tree);
+/* Goes on with the writes that have had to wait, for a moment. */
+void vfs_resume(struct vfs *vfs);
+/* Tells those writes that a job for the disk is over. `why` is read only after an error. */
+void vfs_note_disk(struct vfs *vfs, int error, const struct refusal *why);
 /* Leaves unanswered requests to the kernel, which fails them or hands them to the next daemon. */
 void vfs_done(struct vfs *vfs);
 

@@ -1,81 +1,125 @@
 /* Carrying out a write, line by line and only once, also if the kernel delivers it again. */
+#include "array.h"
 #include "internal.h"
+#include "pending.h"
+
+/* More than the lines of the longest write that the kernel sends. */
+#define LINES_MAX (UINT64_C(1) << 20)
 
 struct write {
-    struct vfs *vfs;
+    struct pending pending;
+    fuse_req_t request;
+    struct wire_request wire;
+    reply_fn *reply;
     const struct file *file;
     struct command command;
-    unsigned lines_taken;
+    off_t offset;
+
+    enum { NOT_BEGUN, TAKING_LINES, LINES_ENDED } stage;
+    struct lines lines;
+    uint32_t lines_taken;
+    /* Of the lines that wait for a sync, to take them back if that fails. */
+    size_t undo_count;
+    struct undo *undos;
+    bool stands;
+
+    struct chunk chunk;
+    char data[];
 };
 
-/* Each line starts afresh, since the one before it may have changed anything. */
-static int begin_line(struct write *write, struct refusal *why)
+static const struct tree *tree_of(const struct write *write)
 {
-    const struct tree *tree = &write->vfs->tree;
-    struct command *command = &write->command;
-    tree->catch_up(tree->context);
-    *command->about = '\0';
-    if (!node_find(tree, command->handle->node, &command->node))
+    return &write->pending.vfs->tree;
+}
+
+/* Each line starts afresh, since anything may have changed after the one before it. */
+static int find_node(struct write *write, struct refusal *why)
+{
+    const struct tree *tree = tree_of(write);
+    *write->command.about = '\0';
+    if (!node_find(tree, write->pending.node, &write->command.node))
         return tree->explain(tree->context, MISUSE_GONE, NULL, NULL, why);
     return 0;
 }
 
-/* Names one line of one write. The hash tells writes apart, and the low bits count the lines. */
-static uint64_t receipt_of(const struct write *write)
+/* Names the next line of this write. The hash tells writes apart, and the low bits count lines. */
+static uint64_t next_receipt(const struct write *write)
 {
-    const uint64_t name[] = {write->command.handle->number, write->vfs->request.unique};
-    return text_hash((const char *)name, sizeof(name)) / WRITE_SIZE_LIMIT * WRITE_SIZE_LIMIT +
-           write->lines_taken;
+    const uint64_t name[] = {write->command.handle->number, write->wire.unique};
+    return text_hash((const char *)name, sizeof(name)) / LINES_MAX * LINES_MAX +
+           write->lines_taken + 1;
 }
 
-/* The last daemon may have died between a commit and its answer. */
+/* The last daemon may have died after any line, also between its commit and the note of it. */
 static bool was_carried_out(const struct write *write)
 {
-    uint64_t stored = *write->vfs->tree.receipt, own = receipt_of(write);
-    return write->vfs->request.is_resent && stored / WRITE_SIZE_LIMIT == own / WRITE_SIZE_LIMIT &&
-           stored >= own;
+    const struct handle_progress *progress = &write->command.handle->progress;
+    uint64_t stored = *tree_of(write)->receipt, own = next_receipt(write);
+    return write->wire.is_resent && ((progress->last_write == write->wire.unique &&
+                                      write->lines_taken < progress->lines_done) ||
+                                     (stored / LINES_MAX == own / LINES_MAX && stored >= own));
 }
 
 static int carry_out(struct write *write, char *line, struct refusal *why)
 {
-    const struct tree *tree = &write->vfs->tree;
-    int error = begin_line(write, why);
+    const struct tree *tree = tree_of(write);
+    struct undo *undo = &write->command.handle->progress.undo;
+    int error = find_node(write, why);
     if (error)
         return error;
-    if (!*line)
-        return tree->explain(tree->context, MISUSE_BLANK_WRITE, &write->command.node, NULL, why);
-    uint64_t former_receipt = *tree->receipt;
-    *tree->receipt = receipt_of(write);
-    error = write->file->write(&write->command, line, why);
-    if (error)
+    struct undo *kept = APPEND(write->undos, write->undo_count);
+    if (!kept)
+        return REFUSE_NO_MEMORY(why);
+    uint64_t former_receipt = *tree->receipt, former_owed = *tree->owed;
+    *tree->receipt = next_receipt(write);
+    write->command.may_hold = write->chunk.may_be_list && lines_may_hold(&write->lines);
+    undo->kind = UNDO_IMPOSSIBLE;
+    int result = write->file->write(&write->command, line, why);
+    if (result != 0)
         *tree->receipt = former_receipt;
-    return error;
+    *kept = *undo;
+    write->undo_count -= *tree->owed == former_owed;
+    return result;
 }
 
-static int take_line(void *context, char *line, struct refusal *why)
+static int take_line(struct write *write, struct refusal *why)
 {
-    struct write *write = context;
-    struct undo *undo = &write->command.handle->progress.undo;
-    undo->kind = UNDO_IMPOSSIBLE;
-    write->lines_taken++;
+    struct handle *handle = write->command.handle;
+    char line[LINE_SIZE_LIMIT];
+    int result = lines_peek(&write->lines, line, why);
+    if (result <= 0)
+        return result;
     if (was_carried_out(write)) {
         /* The answer still needs to know what the line was about, which its first word tells. */
-        SET_TEXT(write->command.about, strsep(&line, BLANKS));
-        return 0;
+        line[strcspn(line, BLANKS)] = '\0';
+        SET_TEXT(write->command.about, line);
+        handle->progress.undo.kind = UNDO_IMPOSSIBLE;
+        write->stands = true;
+        write->pending.owed = *tree_of(write)->owed;
+    } else if ((result = carry_out(write, line, why)) != 0) {
+        handle->progress.undo.kind = UNDO_NOTHING;
+        if (result == WRITE_HOLDS_LINE)
+            lines_hold(&write->lines);
+        return MIN(result, 0);
     }
-    int error = carry_out(write, line, why);
-    if (error)
-        undo->kind = UNDO_NOTHING;
-    return error;
+    lines_advance(&write->lines);
+    write->lines_taken++;
+    if (lines_peek(&write->lines, line, why) == 0)
+        return 0;
+    /* Another write may come next, and overwrite the receipt. */
+    if (handle->progress.last_write != write->wire.unique)
+        handle->progress.lines_done = 0;
+    handle->progress.last_write = write->wire.unique;
+    handle->progress.lines_done = MAX(handle->progress.lines_done, write->lines_taken);
+    handle_store_save(write->pending.vfs->store, handle);
+    return 1;
 }
 
-static int undo_line(void *context, struct refusal *why)
+/* Takes back what the handle's undo describes. Returns 0, or why that still stands. */
+static int undo_line(struct write *write, struct refusal *why)
 {
-    struct write *write = context;
-    struct undo *undo = &write->command.handle->progress.undo;
-    enum undo_kind kind = undo->kind;
-    undo->kind = UNDO_NOTHING;
-    int error = begin_line(write, why);
+    enum undo_kind kind = write->command.handle->progress.undo.kind;
+    int error = find_node(write, why);
     if (error || kind == UNDO_NOTHING)
         return error;
     if (kind == UNDO_IMPOSSIBLE)
@@ -83,37 +127,156 @@ static int undo_line(void *context, struct refusal *why)
     return write->file->undo(&write->command, why);
 }
 
-int writing_serve(struct vfs *vfs, struct handle *handle, const struct fuse_ctx *writer,
-                  const char *data, size_t size, off_t offset)
+static int refuse_continuation(struct write *write, struct refusal *why)
 {
-    const struct tree *tree = &vfs->tree;
-    struct handle_progress *progress = &handle->progress;
-    if (vfs->request.is_resent && vfs->request.unique == progress->last_write)
-        return progress->write_error;
+    struct refusal cause;
+    int error = undo_line(write, &cause);
+    if (error == -EINPROGRESS)
+        return error;
+    write->command.handle->progress.undo.kind = UNDO_NOTHING;
+    return REFUSE(why, EINVAL,
+                  "the line came in several writes, and its first part %s%s; write it in one piece",
+                  error ? "stands: " : "was undone", error ? cause.sentence : "");
+}
 
-    struct write write = {
-        .vfs = vfs,
-        .file = node_file(tree, handle->node),
-        .command = {tree->context, .caller = &handle->caller, .writer = writer, .handle = handle},
-    };
-    struct line_reader reader = {.context = &write, .take = take_line, .undo = undo_line};
-    struct refusal why;
-    handle_regain_groups(handle, writer);
-    int error = lines_write(&progress->line, data, size, &reader, &why);
-    progress->last_write = vfs->request.unique;
+/* After a sync has failed: undoes one line, the last first. */
+static int take_back(struct write *write, struct refusal *why)
+{
+    struct undo *undo = &write->command.handle->progress.undo;
+    struct refusal unused;
+    if (write->pending.is_unsynced && write->undo_count > 0) {
+        *undo = write->undos[--write->undo_count];
+        write->stands |= undo_line(write, &unused) < 0;
+        return 1;
+    }
+    undo->kind = UNDO_NOTHING;
+    if (write->pending.is_unsynced && write->stands) {
+        size_t used = strlen(why->sentence);
+        (void)snprintf(why->sentence + used, sizeof(why->sentence) - used,
+                       "; the write has had its effect, but a power cut may undo that");
+    }
+    return write->pending.disk_error;
+}
+
+static int begin(struct write *write, struct refusal *why)
+{
+    const struct tree *tree = tree_of(write);
+    struct handle *handle = write->command.handle;
+    write->stage = TAKING_LINES;
+    handle_regain_groups(handle, write->command.writer);
+    int error =
+        lines_begin(&write->lines, handle->progress.line, &handle->lines, &write->chunk, why);
+    if (error || !write->lines.is_blank)
+        return error;
+    handle->progress.undo.kind = UNDO_NOTHING;
+    error = find_node(write, why);
+    return error
+               ? error
+               : tree->explain(tree->context, MISUSE_BLANK_WRITE, &write->command.node, NULL, why);
+}
+
+/* Sets what the descriptor is to give from now on, and what the next daemon is to answer. */
+static void note_result(struct write *write, int error, const struct refusal *why)
+{
+    struct handle *handle = write->command.handle;
+    struct handle_progress *progress = &handle->progress;
+    struct refusal unused;
+    if (write->stage == TAKING_LINES) {
+        progress->line = lines_end(&write->lines, &handle->lines, &write->chunk, error != 0);
+    } else if (write->stage == LINES_ENDED && progress->line == LINE_HELD) {
+        progress->line = LINE_SPOILED;
+    }
+    write->stage = LINES_ENDED;
+    progress->last_write = write->wire.unique;
+    progress->lines_done = 0;
     progress->write_error = error;
-    progress->start = offset + (error ? 0 : (off_t)size);
-    if (error || write.lines_taken > 0) {
-        progress->read_error = handle_set_content(handle, NULL, 0, &why);
-        if (write.file->answer) {
-            write.file->answer(&write.command, error ? &why : NULL);
+    progress->start = write->offset + (error ? 0 : (off_t)write->chunk.size);
+    if (error || write->lines_taken > 0) {
+        progress->read_error = handle_set_content(handle, NULL, 0, &unused);
+        if (write->file->answer) {
+            write->file->answer(&write->command, error ? why : NULL);
             reading_retry(handle);
         }
     }
-    handle_store_save(vfs->store, handle);
+    handle_store_save(write->pending.vfs->store, handle);
+}
+
+static int take_step(struct write *write, struct refusal *why)
+{
+    int error = 0;
+    if (write->stage == NOT_BEGUN) {
+        struct refusal unused;
+        error = begin(write, write->pending.disk_error ? &unused : why);
+    }
+    if (write->pending.disk_error)
+        return take_back(write, why);
     if (error)
-        tree->refused(tree->context, handle->caller.identity.uid, &write.command.node,
-                      write.command.about, &why);
-    tree->catch_up(tree->context);
-    return error;
+        return error;
+    return write->lines.must_undo ? refuse_continuation(write, why) : take_line(write, why);
+}
+
+static int step(struct pending *pending)
+{
+    struct write *write = (struct write *)pending;
+    int result = take_step(write, &pending->why);
+    if (result <= 0 && result != -EAGAIN && result != -EINPROGRESS)
+        note_result(write, result, &pending->why);
+    return result;
+}
+
+static void finish(struct pending *pending, bool is_answered)
+{
+    struct write *write = (struct write *)pending;
+    const struct tree *tree = tree_of(write);
+    struct handle *handle = write->command.handle;
+    struct node node;
+    if (is_answered && pending->error && *pending->why.sentence)
+        tree->refused(tree->context, handle->caller.identity.uid,
+                      node_find(tree, pending->node, &node) ? &node : NULL, write->command.about,
+                      &pending->why);
+    handle_hold(handle, -(ssize_t)write->chunk.size);
+    if (is_answered)
+        write->reply(handle, write->request, pending->error, write->chunk.size);
+    else
+        fuse_reply_none(write->request);
+    free(write->lines.text);
+    free(write->undos);
+    free(write);
+}
+
+void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk, off_t offset,
+                   reply_fn *reply)
+{
+    struct vfs *vfs = handle->vfs;
+    const struct handle_progress *progress = &handle->progress;
+    struct refusal unused;
+    bool has_room = chunk.size < LINE_SIZE_LIMIT || handle_check_limits(handle, &unused) == 0;
+    struct write *write = has_room ? malloc(sizeof(*write) + chunk.size) : NULL;
+    if (!write) {
+        reply(handle, request, has_room ? -ENOMEM : -EMFILE, 0);
+        return;
+    }
+    *write = (struct write){
+        .pending = {vfs, handle->node, step, .finish = finish},
+        .request = request,
+        .wire = vfs->request,
+        .reply = reply,
+        .file = node_file(&vfs->tree, handle->node),
+        .command = {vfs->tree.context, .caller = &handle->caller, .writer = fuse_req_ctx(request),
+                    .handle = handle},
+        .offset = offset,
+        .chunk = chunk,
+    };
+    if (chunk.data)
+        write->chunk.data = memcpy(write->data, chunk.data, chunk.size);
+    handle_hold(handle, (ssize_t)chunk.size);
+    /* The last daemon has carried it out, and may not have synced it. */
+    if (write->wire.is_resent && write->wire.unique == progress->last_write &&
+        progress->lines_done == 0) {
+        write->stage = LINES_ENDED;
+        write->stands = write->pending.has_ended = true;
+        write->pending.error = progress->write_error;
+        write->pending.owed = *vfs->tree.owed;
+    }
+    pending_start(&write->pending);
 }

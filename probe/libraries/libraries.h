@@ -1,5 +1,5 @@
-/* Finding a shared library without loading it. One thread at a time may use these. Each search fills in
- * `path`, or leaves it empty. A `name` also matches with a version after it. */
+/* Finding a shared library without loading it. One thread at a time may use these. Each search
+ * fills in `path`, or leaves it empty. A `name` also matches with a version after it. */
 #pragma once
 
 #include "probe/sysfs/sysfs.h"

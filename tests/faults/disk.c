@@ -8,7 +8,7 @@
 
 /* It lies behind the system's own file, whose methods are replaced. */
 struct file_extra {
-    struct image_file *synced; /* NULL for a file of another database */
+    int index; /* in the image; -1 for a file of another database */
 };
 
 struct fault *const disk_fault = &(struct fault){0};
@@ -16,6 +16,9 @@ struct fault *const disk_fault = &(struct fault){0};
 static sqlite3_vfs *real_vfs;
 static char followed_path[PATH_MAX];
 static struct image synced;
+
+enum { SECTOR = 512 };
+static bool is_dirty[COUNT_OF(synced.files)][IMAGE_FILE_MAX / SECTOR];
 
 /* The system has one table of methods for files that it locks, and one for logs. */
 static struct methods {
@@ -49,6 +52,10 @@ static int read_file(sqlite3_file *file, void *bytes, int size, sqlite3_int64 of
 /* A write that fails gets halfway. */
 static int write_file(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
+    int index = extra(file)->index;
+    assert(index < 0 || offset + size < IMAGE_FILE_MAX);
+    for (sqlite3_int64 at = offset / SECTOR; index >= 0 && at * SECTOR < offset + size; at++)
+        is_dirty[index][at] = true;
     if (!fails())
         return real(file)->xWrite(file, bytes, size, offset);
     if (disk_fault->strikes == 1)
@@ -61,18 +68,25 @@ static int truncate_file(sqlite3_file *file, sqlite3_int64 size)
     return fails() ? SQLITE_IOERR_TRUNCATE : real(file)->xTruncate(file, size);
 }
 
+/* As in Linux, what a failed sync could not write is not tried again by the next. */
 static int sync_file(sqlite3_file *file, int flags)
 {
-    struct image_file *kept = extra(file)->synced;
+    int index = extra(file)->index;
+    bool has_failed = fails();
+    if (index < 0)
+        return has_failed ? SQLITE_IOERR_FSYNC : SQLITE_OK;
+    struct image_file *kept = &synced.files[index];
     sqlite3_int64 size;
-    if (fails())
-        return SQLITE_IOERR_FSYNC;
-    if (!kept)
-        return SQLITE_OK;
     int result = real(file)->xFileSize(file, &size);
-    assert(result == SQLITE_OK && size < IMAGE_FILE_MAX);
-    kept->size = (size_t)size;
-    return size > 0 ? real(file)->xRead(file, kept->bytes, (int)size, 0) : result;
+    assert(result == SQLITE_OK);
+    if (!has_failed && (size_t)size > kept->size)
+        memset(kept->bytes + kept->size, 0, (size_t)size - kept->size);
+    for (sqlite3_int64 at = 0; !has_failed && at < size; at += SECTOR)
+        if (is_dirty[index][at / SECTOR])
+            real(file)->xRead(file, kept->bytes + at, (int)MIN(SECTOR, size - at), at);
+    memset(is_dirty[index], 0, sizeof(is_dirty[index]));
+    kept->size = has_failed ? kept->size : (size_t)size;
+    return has_failed ? SQLITE_IOERR_FSYNC : result;
 }
 
 static int size_file(sqlite3_file *file, sqlite3_int64 *size)
@@ -125,7 +139,7 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
     int result = fails() ? SQLITE_CANTOPEN : real_vfs->xOpen(real_vfs, name, file, flags, given);
     if (result == SQLITE_OK) {
         file->pMethods = failing_methods(file->pMethods);
-        extra(file)->synced = synced_file(name);
+        extra(file)->index = image_file_index(followed_path, name);
     }
     return result;
 }
@@ -165,6 +179,7 @@ void disk_load(const char *path, const struct image *image)
     SET_TEXT(followed_path, path);
     image_write(image, path);
     image_copy(&synced, image);
+    memset(is_dirty, 0, sizeof(is_dirty));
 }
 
 const struct image *disk_synced(void)

@@ -58,11 +58,9 @@ void expect_reported(const struct trial *trial, int result, const struct refusal
         fail_msg(TRIAL_FORMAT "%s: %s", TRIAL_WORDS(trial), strerror(-result), why->sentence);
 }
 
-void expect_after(const struct trial *trial, const struct fixture *fixture, enum calamity calamity,
-                  const struct snapshot *one, const struct snapshot *other)
+struct snapshot snapshot_after(const struct trial *trial, const struct fixture *fixture,
+                               enum calamity calamity)
 {
-    static const char *const names[] = {"after a crash", "after a power cut",
-                                        "after a power cut that kept some unsynced sectors"};
     static struct image left;
     if (calamity == POWER_CUT)
         image_copy(&left, disk_synced());
@@ -70,7 +68,15 @@ void expect_after(const struct trial *trial, const struct fixture *fixture, enum
         image_read(&left, fixture->state_path);
     if (calamity == TORN_POWER_CUT)
         image_tear(&left, disk_synced(), (unsigned)trial->call);
-    struct snapshot found = snapshot_of_image(fixture, &left);
+    return snapshot_of_image(fixture, &left);
+}
+
+void expect_after(const struct trial *trial, const struct fixture *fixture, enum calamity calamity,
+                  const struct snapshot *one, const struct snapshot *other)
+{
+    static const char *const names[] = {"after a crash", "after a power cut",
+                                        "after a power cut that kept some unsynced sectors"};
+    struct snapshot found = snapshot_after(trial, fixture, calamity);
     expect_state(trial, names[calamity], &found, one, other);
 }
 

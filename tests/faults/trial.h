@@ -25,7 +25,9 @@ void expect_reported(const struct trial *trial, int result, const struct refusal
 
 enum calamity { CRASH, POWER_CUT, TORN_POWER_CUT, CALAMITY_COUNT };
 
-/* The same check on what a start would find after that calamity, were it to come now. */
+/* What a start would find after that calamity, were it to come now; and the same check on that. */
+struct snapshot snapshot_after(const struct trial *trial, const struct fixture *fixture,
+                               enum calamity calamity);
 void expect_after(const struct trial *trial, const struct fixture *fixture, enum calamity calamity,
                   const struct snapshot *one, const struct snapshot *other);
 

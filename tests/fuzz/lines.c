@@ -1,4 +1,5 @@
-/* Writes to one descriptor, parted by '|'. A line that starts with '!' is refused. */
+/* Writes to one descriptor, parted by '|'. A line that starts with '!' is refused, and one that
+ * starts with '?' is held if it can be. The first byte says whether they are a list, and blocks. */
 #include "fs/vfs/lines.h"
 #include "fuzz.h"
 
@@ -6,54 +7,60 @@
 
 #define TRIMMED " \t\r"
 
-struct write {
-    const char *data;
-    size_t size;
-    unsigned taken, undone;
-    bool refused;
-};
-
-static int take(void *context, char *line, struct refusal *why)
+static int take_lines(struct lines *lines, const struct chunk *chunk, struct refusal *why)
 {
-    struct write *write = context;
-    size_t length = strlen(line);
-    assert(!write->refused && !write->undone && !strchr(line, '\n'));
-    assert(length == 0 || (!strchr(TRIMMED, *line) && !strchr(TRIMMED, line[length - 1])));
-    assert(length > 0 ? memmem(write->data, write->size, line, length) != NULL : !write->taken);
-    write->taken++;
-    write->refused = length == 0 || *line == '!';
-    return write->refused ? REFUSE(why, EINVAL, "refused") : 0;
+    char line[LINE_SIZE_LIMIT];
+    int result;
+    for (; (result = lines_peek(lines, line, why)) > 0; lines_advance(lines)) {
+        size_t length = strlen(line);
+        assert(length > 0 && !strchr(line, '\n') && strstr(lines->text, line));
+        assert(!strchr(TRIMMED, *line) && !strchr(TRIMMED, line[length - 1]));
+        if (*line == '!')
+            return REFUSE(why, EINVAL, "refused");
+        if (*line == '?' && chunk->may_be_list && lines_may_hold(lines)) {
+            lines_hold(lines);
+            break;
+        }
+    }
+    return MIN(result, 0);
 }
 
-static int undo(void *context, struct refusal *why)
+static enum line_state check_write(enum line_state before, struct line_memory *memory,
+                                   const struct chunk *chunk)
 {
-    struct write *write = context;
-    write->undone++;
-    return write->size % 2 ? REFUSE(why, EIO, "it stands") : 0;
-}
-
-static void check_write(enum line_state *state, const char *data, size_t size)
-{
-    struct write write = {.data = data, .size = size};
+    struct lines lines;
     struct refusal why = {""};
-    enum line_state before = *state;
-    int error = lines_write(state, data, size, &(struct line_reader){&write, take, undo}, &why);
-    assert(error ? *why.sentence : !write.refused && !write.undone);
-    assert(write.undone <= (before == LINE_OPEN));
-    assert(error || write.taken > 0 || before == LINE_OPEN);
-    assert((*state == LINE_ENDED) == (size > 0 && data[size - 1] == '\n'));
-    if (size >= WRITE_SIZE_LIMIT || before == LINE_SPOILED || memchr(data, '\0', size))
-        assert(error && !write.taken);
+    int error = lines_begin(&lines, before, memory, chunk, &why);
+    assert(!lines.must_undo || before == LINE_OPEN);
+    if (!error)
+        error = lines.must_undo || lines.is_blank ? REFUSE(&why, EINVAL, "refused")
+                                                  : take_lines(&lines, chunk, &why);
+    enum line_state state = lines_end(&lines, memory, chunk, error != 0);
+    assert(!error || *why.sentence);
+    assert((state == LINE_HELD) == (memory->held != NULL));
+    assert(!memory->held ||
+           (strlen(memory->held) < LINE_SIZE_LIMIT && !strchr(memory->held, '\n')));
+    assert(error ||
+           (state == LINE_ENDED) == (!chunk->data || chunk->data[chunk->size - 1] == '\n'));
+    assert(error ||
+           (before != LINE_SPOILED && (!chunk->data || !memchr(chunk->data, 0, chunk->size))));
+    return state;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     enum line_state state = LINE_ENDED;
+    struct line_memory memory = {0};
     const char *text = (const char *)data;
     for (size_t start = 0, length; start < size; start += length + 1) {
         const char *bar = memchr(text + start, '|', size - start);
         length = bar ? (size_t)(bar - text) - start : size - start;
-        check_write(&state, text + start, length);
+        struct chunk chunk = {text + start, length, (int64_t)(start + 1) * SECOND / 8,
+                              .may_be_list = *data % 2, .is_block = *data % 4 == 3};
+        if (length > 0)
+            state = check_write(state, &memory, &chunk);
     }
+    if (state == LINE_HELD)
+        check_write(state, &memory, &(struct chunk){0});
     return 0;
 }

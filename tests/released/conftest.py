@@ -43,6 +43,20 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not names_of(item) & listed]
 
 
+@pytest.fixture
+def gpufs(gpufs):
+    """The tests that kill the daemon in a sync must trace the thread that makes it."""
+    plain_spawn = gpufs.spawn
+
+    def spawn(program, *arguments, **options):
+        if program == "strace" and not arguments[0].startswith("-f"):
+            arguments = ("-f", *arguments)
+        return plain_spawn(program, *arguments, **options)
+
+    gpufs.spawn = spawn
+    return gpufs
+
+
 @pytest.fixture(scope="session")
 def clock_library(scratch):
     return clock.build(scratch)

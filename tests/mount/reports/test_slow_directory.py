@@ -72,7 +72,7 @@ def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount)
             assert mount.run(*command, cwd=mount.root).returncode == 0
         readers = [mount.spawn("cat", mount.root / "queue") for _ in range(20)]
         check_others_are_served(mount)
-        assert len(list(Path(f"/proc/{mount.daemon.pid}/task").iterdir())) <= 6
+        assert len(list(Path(f"/proc/{mount.daemon.pid}/task").iterdir())) <= 7
     assert {reader.communicate(timeout=PATIENCE)[0].count("\n") for reader in readers} == {11}
 
 

@@ -35,7 +35,7 @@ def killed_during(keeper, calls, *action, nth=1):
     """The outcome of an action during which the daemon dies, at the nth of those calls."""
     mount = keeper.mount
     injection = f"inject={calls}:error=EIO:signal=KILL:when={nth}"
-    tracer = mount.spawn("strace", "-o", "trace", "-e", injection, "-p", mount.daemon.pid)
+    tracer = mount.spawn("strace", "-f", "-o", "trace", "-e", injection, "-p", mount.daemon.pid)
     assert "attached" in tracer.stderr.readline()
     result = keeper.callers.submit(outcome, *action)
     assert keeper.await_exit() == -signal.SIGKILL
@@ -64,7 +64,7 @@ def test_a_refusal_stays_one(keeper, mount):
 
 
 @pytest.mark.parametrize(
-    "moment, nth", [(BEFORE_COMMIT, 1), (AFTER_COMMIT, 1), (AFTER_COMMIT, 2), (BEFORE_REPLY, 1)]
+    "moment, nth", [(BEFORE_COMMIT, 1), (BEFORE_COMMIT, 16), (AFTER_COMMIT, 1), (BEFORE_REPLY, 1)]
 )
 def test_releasing_a_slot_that_a_waiter_then_gets(keeper, mount, moment, nth):
     assert ask(mount, "next on=0 wait") == "queued"
@@ -73,11 +73,14 @@ def test_releasing_a_slot_that_a_waiter_then_gets(keeper, mount, moment, nth):
     assert (mount.holder(0), waiters(mount), history(mount)) == ("next", [], ["holder"])
 
 
-@pytest.mark.parametrize("commits", range(1, 6))
-def test_each_line_of_a_write_counts_once(keeper, mount, commits):
+# A line's commit takes about ten calls, and one sync serves all lines.
+@pytest.mark.parametrize(
+    "moment, nth", [*((BEFORE_COMMIT, n) for n in (12, 24, 36, 44)), (AFTER_COMMIT, 1)]
+)
+def test_each_line_of_a_write_counts_once(keeper, mount, moment, nth):
     lines = b"a new\nrelease a\na new\nrelease a\nb new\nrefused\n"
     with mount.open("gpus/1/slots/0", "w") as slot:
-        assert killed_during(keeper, AFTER_COMMIT, slot.write, lines, nth=commits) == "EBUSY"
+        assert killed_during(keeper, moment, slot.write, lines, nth=nth) == "EBUSY"
     assert (mount.holder(1), history(mount)) == ("b", ["a", "a"])
 
 

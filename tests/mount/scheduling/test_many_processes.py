@@ -66,6 +66,7 @@ def test_whoever_saw_a_crowd_exit_finds_it_gone(mount, crowd, processes, session
     mount.daemon.send_signal(signal.SIGSTOP)
     end(*jobs)
     mount.daemon.send_signal(signal.SIGCONT)
+    release(mount, "none-such")  # a write waits until the whole crowd is dealt with
     assert mount.sessions() == ["next"]
     assert (state(mount, "next"), pidfds(mount)) == ("active", 0)
 

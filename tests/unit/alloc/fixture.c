@@ -85,14 +85,35 @@ static void follow(void *context, const struct session *before, const struct ses
     }
 }
 
+int fixture_run_disk_job(struct fixture *fixture)
+{
+    struct refusal why;
+    alloc_disk_begin(fixture->alloc, fixture->now);
+    alloc_disk_work(fixture->alloc);
+    int error = MIN(alloc_disk_finish(fixture->alloc, fixture->now, &why), 0);
+    if (error) {
+        fixture->disk_error = error;
+        fixture->why = why;
+    }
+    return error;
+}
+
 void fixture_catch_up(struct fixture *fixture)
 {
+    struct alloc *alloc = fixture->alloc;
     struct refusal unused;
-    fixture->run_error = 0;
-    if (alloc_next_due(fixture->alloc) <= fixture->now.boot)
-        fixture->run_error = alloc_run(fixture->alloc, fixture->now, &unused);
-    /* Else the daemon would spin. */
-    assert_true(fixture->run_error || alloc_next_due(fixture->alloc) > fixture->now.boot);
+    fixture->run_error = fixture->disk_error = 0;
+    for (int turns = 0;; turns++) {
+        int error;
+        assert_true(turns < 10000); /* the daemon would spin */
+        if (alloc_next_due(alloc) <= fixture->now.boot && !alloc_awaits_disk(alloc))
+            error = alloc_run(alloc, fixture->now, &unused);
+        else if (alloc_disk_due(alloc) <= fixture->now.boot)
+            error = fixture_run_disk_job(fixture);
+        else
+            break;
+        fixture->run_error = fixture->run_error ? fixture->run_error : MIN(error, 0);
+    }
     assert_int_equal(fixture->open_prepares, 0);
 }
 
@@ -270,7 +291,11 @@ void fixture_jump(struct fixture *fixture, int64_t duration)
 void fixture_pass(struct fixture *fixture, int64_t duration)
 {
     for (int64_t end = fixture->now.boot + duration; fixture->now.boot < end;)
-        fixture_jump(fixture, MAX(MIN(alloc_next_due(fixture->alloc), end) - fixture->now.boot, 1));
+        fixture_jump(
+            fixture,
+            MAX(MIN(MIN(alloc_next_due(fixture->alloc), alloc_disk_due(fixture->alloc)), end) -
+                    fixture->now.boot,
+                1));
 }
 
 struct asker fixture_asker(const struct fixture *fixture, uid_t uid, pid_t pid)
@@ -283,11 +308,33 @@ struct asker fixture_asker(const struct fixture *fixture, uid_t uid, pid_t pid)
         .now = fixture->now};
 }
 
-static int caught_up(struct fixture *fixture, int result)
+/* Does what the daemon does after a written line: returns whether to try that again. */
+static bool settle(struct fixture *fixture, int *result, uint64_t former_owed, bool can_be_undone)
 {
+    const struct host *host = alloc_host(fixture->alloc);
+    uint64_t owed = host->owed;
+    struct refusal unused;
     fixture_catch_up(fixture);
-    return result;
+    fixture->was_unsynced = owed != former_owed && host->synced < owed;
+    if (fixture->disk_error && (fixture->was_unsynced || *result == -EINPROGRESS))
+        *result = fixture->disk_error;
+    if (fixture->was_unsynced && can_be_undone) {
+        (void)alloc_undo(fixture->alloc, &fixture->outcome, fixture->now, &unused);
+        fixture_catch_up(fixture);
+    }
+    return *result == -EINPROGRESS;
 }
+
+#define WRITE(fixture, can_be_undone, call)                                                        \
+    ({                                                                                             \
+        int result;                                                                                \
+        uint64_t owed;                                                                             \
+        do {                                                                                       \
+            owed = alloc_host((fixture)->alloc)->owed;                                             \
+            result = call;                                                                         \
+        } while (settle(fixture, &result, owed, can_be_undone));                                   \
+        result;                                                                                    \
+    })
 
 static struct request parsed(const char *line, typeof(request_parse) *parse)
 {
@@ -305,8 +352,8 @@ int ask_as(struct fixture *fixture, struct identity who, const char *line)
     struct request request = parsed(line, request_parse);
     struct asker asker = fixture_asker(fixture, who.uid, request.pid);
     asker.who = who;
-    return caught_up(
-        fixture, alloc_request(fixture->alloc, &asker, &request, &fixture->outcome, &fixture->why));
+    return WRITE(fixture, true,
+                 alloc_request(fixture->alloc, &asker, &request, &fixture->outcome, &fixture->why));
 }
 
 int ask(struct fixture *fixture, uid_t uid, const char *line)
@@ -319,42 +366,51 @@ int write_to_slot(struct fixture *fixture, uid_t uid, unsigned gpu, unsigned slo
     struct request request = parsed(line, request_parse_slot);
     struct asker asker = fixture_asker(fixture, uid, request.pid);
     if (request.release)
-        return caught_up(fixture, alloc_release_slot(fixture->alloc, &asker, request.id, gpu, slot,
-                                                     &fixture->why));
-    return caught_up(fixture, alloc_claim_slot(fixture->alloc, &asker, &request, gpu, slot,
-                                               &fixture->outcome, &fixture->why));
+        return WRITE(
+            fixture, false,
+            alloc_release_slot(fixture->alloc, &asker, request.id, gpu, slot, &fixture->why));
+    return WRITE(fixture, true,
+                 alloc_claim_slot(fixture->alloc, &asker, &request, gpu, slot, &fixture->outcome,
+                                  &fixture->why));
 }
 
 int release(struct fixture *fixture, uid_t uid, const char *id)
 {
     struct asker asker = fixture_asker(fixture, uid, 0);
-    return caught_up(fixture, alloc_release(fixture->alloc, &asker, id, &fixture->why));
+    return WRITE(fixture, false, alloc_release(fixture->alloc, &asker, id, &fixture->why));
 }
 
 int renew(struct fixture *fixture, uid_t uid, const char *id, int64_t lease)
 {
     struct asker asker = fixture_asker(fixture, uid, 0);
-    return caught_up(fixture, alloc_renew(fixture->alloc, &asker, session_named(fixture, id)->key,
-                                          lease, &fixture->outcome, &fixture->why));
+    return WRITE(fixture, true,
+                 alloc_renew(fixture->alloc, &asker, session_named(fixture, id)->key, lease,
+                             &fixture->outcome, &fixture->why));
 }
 
 int rebind(struct fixture *fixture, uid_t uid, const char *id, pid_t pid)
 {
     struct asker asker = fixture_asker(fixture, uid, pid);
-    return caught_up(fixture, alloc_rebind(fixture->alloc, &asker, session_named(fixture, id)->key,
-                                           &fixture->outcome, &fixture->why));
+    return WRITE(fixture, true,
+                 alloc_rebind(fixture->alloc, &asker, session_named(fixture, id)->key,
+                              &fixture->outcome, &fixture->why));
 }
 
 int undo_last(struct fixture *fixture)
 {
-    return caught_up(fixture,
-                     alloc_undo(fixture->alloc, &fixture->outcome, fixture->now, &fixture->why));
+    return WRITE(fixture, false,
+                 alloc_undo(fixture->alloc, &fixture->outcome, fixture->now, &fixture->why));
 }
 
 int drain(struct fixture *fixture, unsigned gpu, const char *reason)
 {
-    return caught_up(fixture,
-                     alloc_drain(fixture->alloc, gpu, reason, fixture->now, &fixture->why));
+    return WRITE(fixture, false,
+                 alloc_drain(fixture->alloc, gpu, reason, fixture->now, &fixture->why));
+}
+
+int forget(struct fixture *fixture, unsigned gpu)
+{
+    return WRITE(fixture, false, alloc_forget(fixture->alloc, gpu, fixture->now, &fixture->why));
 }
 
 void exit_process_of(struct fixture *fixture, const char *id)

@@ -27,6 +27,8 @@ struct fixture {
     struct outcome outcome;
     struct refusal why;
     int run_error;
+    int disk_error;    /* of its last job for the disk that failed */
+    bool was_unsynced; /* the last write was made, and then its sync failed */
 
     int prepare_error;      /* what the prepare hook returns */
     const char *refused_id; /* if set, only for the ids that contain it */
@@ -90,6 +92,8 @@ void allow_commits(const struct fixture *fixture);
 void fixture_pass(struct fixture *fixture, int64_t duration);
 void fixture_jump(struct fixture *fixture, int64_t duration);
 void fixture_catch_up(struct fixture *fixture);
+/* Just one, whether or not it is due. */
+int fixture_run_disk_job(struct fixture *fixture);
 
 /* Writes. Each returns what the allocator did; pid=N stands for a process that is running. */
 
@@ -104,6 +108,7 @@ int rebind(struct fixture *fixture, uid_t uid, const char *id, pid_t pid);
 int undo_last(struct fixture *fixture);
 /* A NULL reason resumes. */
 int drain(struct fixture *fixture, unsigned gpu, const char *reason);
+int forget(struct fixture *fixture, unsigned gpu);
 void exit_process_of(struct fixture *fixture, const char *id);
 
 /* Looking */

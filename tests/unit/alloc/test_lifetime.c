@@ -150,11 +150,11 @@ static void only_a_bound_session_defers_its_sync_and_by_a_second_at_most(void **
 {
     struct fixture *host = fixture_start(state, 2, "");
     assert_ok(ask(host, ALICE, "unbound"));
-    assert_true(alloc_next_due(host->alloc) > host->now.boot + MINUTE);
+    assert_true(alloc_disk_due(host->alloc) > host->now.boot + MINUTE);
     assert_ok(ask(host, ALICE, "bound pid=7"));
-    assert_true(alloc_next_due(host->alloc) <= host->now.boot + SECOND);
+    assert_true(alloc_disk_due(host->alloc) <= host->now.boot + SECOND);
     assert_ok(rebind(host, ALICE, "bound", 0));
-    assert_true(alloc_next_due(host->alloc) > host->now.boot + MINUTE);
+    assert_true(alloc_disk_due(host->alloc) > host->now.boot + MINUTE);
 }
 
 static void undoing_a_slot_restores_the_former_terms(void **state)

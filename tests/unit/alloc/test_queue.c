@@ -126,7 +126,8 @@ static void a_waiter_for_a_drained_gpu_holds_nothing_back(void **state)
     assert_ok(drain(host, 0, "fan"));
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
     fixture_restart(host, SECOND);
-    assert_non_null(strstr(waiter_waits_for(session_named(host, "wide")->waiter), "drained"));
+    assert_non_null(strstr(
+        waiter_waits_for(alloc_host(host->alloc), session_named(host, "wide")->waiter), "drained"));
     assert_false(is_held_back(host, 1));
     assert_ok(drain(host, 0, NULL));
     assert_session(host, "wide", "active 0,1");

@@ -48,7 +48,8 @@ static void a_waiter_for_quota_holds_nothing_back(void **state)
     struct fixture *host = fixture_start(state, 2, "[user *]\ngpus = 1");
     assert_ok(ask(host, ALICE, "first on=0"));
     assert_ok(ask(host, ALICE, "second on=1 wait"));
-    assert_non_null(strstr(waiter_waits_for(session_named(host, "second")->waiter), "quota"));
+    assert_non_null(strstr(
+        waiter_waits_for(alloc_host(host->alloc), session_named(host, "second")->waiter), "quota"));
     assert_ok(ask(host, BOB, "passing"));
     assert_ok(release(host, BOB, "passing"));
     assert_ok(release(host, ALICE, "first"));

@@ -86,7 +86,8 @@ static void a_batch_that_cannot_be_written_is_dropped_whole(void **state)
     assert_refused(host->run_error, EIO);
     assert_int_equal(host->abandons, 2);
     assert_gpu_state(host, 0, "free");
-    assert_non_null(strstr(waiter_waits_for(session_named(host, "half")->waiter), "record"));
+    assert_non_null(strstr(
+        waiter_waits_for(alloc_host(host->alloc), session_named(host, "half")->waiter), "record"));
     allow_commits(host);
     assert_refused(ask(host, ALICE, "newcomer"), EBUSY);
     fixture_pass(host, SECOND);

@@ -1,10 +1,11 @@
 /* Whichever allocation or disk call fails, an operation is whole or absent, in memory and in what
- * a crash or a power cut leaves. */
+ * a crash or a power cut leaves. One whose sync fails is refused, and taken back if it can be. */
 #include "probe.h"
 #include "tests/faults/trial.h"
 
 enum promise {
     DURABLE,   /* synced when it is answered */
+    FINAL,     /* the same, and it cannot be taken back */
     DEFERRED,  /* synced within a second */
     AUTOMATIC, /* nobody is answered, and it is tried again by itself */
 };
@@ -16,17 +17,47 @@ struct operation {
     struct moment start;
     struct outcome outcome;
     struct image image;
-    struct snapshot before, after;
+    struct snapshot before, after, undone;
 };
 
 static void begin(const struct operation *operation)
 {
     struct fixture *host = operation->host;
     disk_load(host->state_path, &operation->image);
+    host->was_unsynced = false;
     host->now = operation->start;
     host->outcome = operation->outcome;
     assert_ok(fixture_open(host));
     assert_ok(alloc_configure(host->alloc, host->inventory, host->config, host->now, &host->why));
+    assert_ok(fixture_run_disk_job(host));
+}
+
+static const struct snapshot *closest(const struct operation *operation, const struct snapshot *to)
+{
+    return snapshot_equal(to, &operation->undone) ? &operation->undone : &operation->after;
+}
+
+/* The refusal has promised nothing, so a power cut may leave any of the states that there were. */
+static void check_unsynced(const struct trial *trial, const struct operation *operation,
+                           const struct snapshot *memory)
+{
+    struct fixture *host = operation->host;
+    /* While every call fails, it cannot be taken back yet. */
+    expect_state(trial, "in memory", memory, &operation->undone,
+                 trial->lasts ? &operation->after : NULL);
+    expect_after(trial, host, CRASH, memory, NULL);
+    for (enum calamity cut = POWER_CUT; cut < CALAMITY_COUNT; cut++) {
+        struct snapshot found = snapshot_after(trial, host, cut);
+        expect_state(trial, "after a power cut", &found, &operation->before,
+                     closest(operation, &found));
+    }
+
+    fixture_pass(host, 2 * SECOND);
+    assert_ok(host->run_error);
+    struct snapshot later = snapshot_of_memory(host->alloc);
+    if (!trial->lasts || host->outcome.effect == DID_CREATE)
+        assert_string_equal(later.outline, operation->undone.outline);
+    expect_after(trial, host, POWER_CUT, &later, NULL);
 }
 
 static void check_files(const struct trial *trial, const struct operation *operation,
@@ -38,7 +69,7 @@ static void check_files(const struct trial *trial, const struct operation *opera
     expect_after(trial, operation->host, CRASH, memory, may_linger ? after : NULL);
     if (trial->fault != disk_fault)
         return;
-    bool is_promised = result == 0 && operation->promise == DURABLE;
+    bool is_promised = result == 0 && operation->promise <= FINAL;
     for (enum calamity cut = POWER_CUT; cut < CALAMITY_COUNT; cut++)
         expect_after(trial, operation->host, cut, after, is_promised ? NULL : before);
 }
@@ -72,6 +103,12 @@ static bool attempt(const struct trial *trial, void *context)
 
     expect_reported(trial, result, &host->why);
     struct snapshot memory = snapshot_of_memory(host->alloc);
+    if (host->was_unsynced) {
+        assert_int_equal(result, trial->error);
+        check_unsynced(trial, operation, &memory);
+        fixture_stop(host);
+        return struck;
+    }
     expect_state(trial, "in memory", &memory, result ? &operation->before : &operation->after,
                  result && operation->promise == AUTOMATIC ? &operation->after : NULL);
     check_files(trial, operation, &memory, result);
@@ -91,6 +128,9 @@ static void try_operation(struct fixture *host, int (*run)(struct fixture *), en
     operation.before = snapshot_of_memory(host->alloc);
     assert_ok(run(host));
     operation.after = snapshot_of_memory(host->alloc);
+    if (promise == DURABLE)
+        assert_ok(undo_last(host));
+    operation.undone = snapshot_of_memory(host->alloc);
     fixture_stop(host);
     assert_false(snapshot_equal(&operation.before, &operation.after));
     try_every_fault(attempt, &operation);
@@ -106,11 +146,6 @@ static int end_process(struct fixture *host)
 {
     exit_process_of(host, "bound");
     return host->run_error;
-}
-
-static int forget_gpu(struct fixture *host)
-{
-    return alloc_forget(host->alloc, 5, host->now, &host->why);
 }
 
 static struct inventory *grown_inventory;
@@ -134,24 +169,23 @@ static void resume_without_serving(struct fixture *host)
 
 /* name, promise, what comes first, the operation */
 #define OPERATIONS(X)                                                                              \
-    X(configure, DURABLE, plug_in_gpus(host), find_new_gpus(host))                                 \
+    X(configure, DEFERRED, plug_in_gpus(host), find_new_gpus(host))                                \
     X(request, DURABLE, , ask(host, CAROL, "new on=4 lease=1h"))                                   \
     X(bound_request, DEFERRED, , ask(host, CAROL, "new on=4 pid=8"))                               \
     X(join_the_queue, DURABLE, , ask(host, CAROL, "new gpus=2 wait"))                              \
     X(grant_from_the_queue, AUTOMATIC, resume_without_serving(host), catch_up(host, 0))            \
     X(first_slot, DURABLE, , write_to_slot(host, CAROL, 4, 0, "new"))                              \
     X(further_slot, DURABLE, , write_to_slot(host, ALICE, 4, 0, "plain lease=1h"))                 \
-    X(release_a_slot, DURABLE, , write_to_slot(host, ALICE, 0, 1, "release plain"))                \
-    X(release_a_session, DURABLE, , release(host, ALICE, "plain"))                                 \
+    X(release_a_slot, FINAL, , write_to_slot(host, ALICE, 0, 1, "release plain"))                  \
+    X(release_a_session, FINAL, , release(host, ALICE, "plain"))                                   \
     X(release_a_bound_session, DEFERRED, , release(host, ALICE, "bound"))                          \
-    X(leave_the_queue, DURABLE, , release(host, BOB, "waiter"))                                    \
+    X(leave_the_queue, FINAL, , release(host, BOB, "waiter"))                                      \
     X(renew_a_lease, DURABLE, , renew(host, ALICE, "leased", DAY))                                 \
     X(bind_a_process, DURABLE, , rebind(host, ALICE, "plain", 8))                                  \
     X(unbind_a_process, DURABLE, , rebind(host, ALICE, "bound", 0))                                \
-    X(undo_a_claim, DURABLE, assert_ok(write_to_slot(host, ALICE, 4, 0, "plain")),                 \
-      undo_last(host))                                                                             \
-    X(drain_a_gpu, DURABLE, , drain(host, 0, "noisy"))                                             \
-    X(forget_a_gpu, DURABLE, , forget_gpu(host))                                                   \
+    X(undo_a_claim, FINAL, assert_ok(write_to_slot(host, ALICE, 4, 0, "plain")), undo_last(host))  \
+    X(drain_a_gpu, FINAL, , drain(host, 0, "noisy"))                                               \
+    X(forget_a_gpu, FINAL, , forget(host, 5))                                                      \
     X(exit_of_a_process, AUTOMATIC, , end_process(host))                                           \
     X(end_of_a_lease, AUTOMATIC, , catch_up(host, 5 * MINUTE))
 

@@ -1,0 +1,56 @@
+/* Carrying out an rmdir or unlink. */
+#include "internal.h"
+#include "pending.h"
+
+/* Until the answer, the kernel keeps everybody else out of the folder. */
+#define LONGEST_WAIT_FOR_SYNC (25 * MILLISECOND)
+
+struct removal {
+    struct pending pending;
+    fuse_req_t request;
+    struct caller caller;
+    char name[NODE_NAME_SIZE];
+};
+
+static int step(struct pending *pending)
+{
+    struct removal *removal = (struct removal *)pending;
+    const struct tree *tree = &pending->vfs->tree;
+    struct command command = {tree->context, .caller = &removal->caller,
+                              .writer = fuse_req_ctx(removal->request)};
+    /* One that has happened is not reported as failed, since its sync was never promised. */
+    if (!node_find(tree, pending->node, &command.node))
+        return 0;
+    return pending->disk_error ? pending->disk_error
+                               : tree->files[command.node.row].remove(&command, &pending->why);
+}
+
+static void finish(struct pending *pending, bool is_answered)
+{
+    struct removal *removal = (struct removal *)pending;
+    const struct tree *tree = &pending->vfs->tree;
+    if (is_answered && pending->error)
+        tree->refused(tree->context, removal->caller.identity.uid, NULL, removal->name,
+                      &pending->why);
+    if (is_answered)
+        fuse_reply_err(removal->request, -pending->error);
+    else
+        fuse_reply_none(removal->request);
+    caller_done(&removal->caller);
+    free(removal);
+}
+
+void removing_start(struct vfs *vfs, fuse_req_t request, const struct node *node, const char *name)
+{
+    struct removal *removal = calloc(1, sizeof(*removal));
+    if (!removal || caller_init(&removal->caller, fuse_req_ctx(request)) < 0) {
+        free(removal);
+        fuse_reply_err(request, ENOMEM);
+        return;
+    }
+    removal->pending =
+        (struct pending){vfs, node_id(node), step, finish, .patience = LONGEST_WAIT_FOR_SYNC};
+    removal->request = request;
+    SET_TEXT(removal->name, name);
+    pending_start(&removal->pending);
+}
