@@ -23,21 +23,34 @@ static inline void heap_place(struct heap *heap, struct heap_entry *entry, size_
     entry->place = place;
 }
 
-/* Adds the entry, or moves it to where its new rank belongs. */
-static inline void heap_set(struct heap *heap, struct heap_entry *entry, int64_t rank)
+/* These two move a gap to where an entry of that rank belongs, and return its place. */
+
+static inline size_t heap_rise(struct heap *heap, size_t place, int64_t rank)
+{
+    for (; place > 1 && heap->entries[place / 2]->rank > rank; place /= 2)
+        heap_place(heap, heap->entries[place / 2], place);
+    return place;
+}
+
+static inline size_t heap_sink(struct heap *heap, size_t place, int64_t rank)
 {
     struct heap_entry **entries = heap->entries;
-    size_t place = entry->place ? entry->place : ++heap->count;
-    for (; place > 1 && entries[place / 2]->rank > rank; place /= 2)
-        heap_place(heap, entries[place / 2], place);
     for (size_t child; (child = 2 * place) <= heap->count; place = child) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of the count */
         child += child < heap->count && entries[child + 1]->rank < entries[child]->rank;
         if (entries[child]->rank >= rank)
             break;
         heap_place(heap, entries[child], place);
     }
+    return place;
+}
+
+/* Adds the entry, or moves it to where its new rank belongs. */
+static inline void heap_set(struct heap *heap, struct heap_entry *entry, int64_t rank)
+{
+    size_t place = entry->place ? heap_sink(heap, entry->place, rank) : ++heap->count;
     entry->rank = rank;
-    heap_place(heap, entry, place);
+    heap_place(heap, entry, heap_rise(heap, place, rank));
 }
 
 /* Does nothing if it is not in the heap. */
