@@ -1,6 +1,7 @@
 /* Putting a new configuration, or newly found hardware, in force. */
 #include "daemon.h"
 #include "fs/config/file.h"
+#include "fs/users/identities.h"
 #include "fs/users/names.h"
 #include "fs/util/log.h"
 #include "probe.h"
@@ -113,6 +114,7 @@ static void take_config(struct task *task, bool is_wanted)
 void reload(struct daemon *daemon)
 {
     names_expire();
+    identities_forget();
     daemon->must_read_again = daemon->is_reading_config;
     if (daemon->is_reading_config) {
         log_line(LOG_WARNING,

@@ -1,5 +1,5 @@
 /* Asking for slots and giving them back: `allocate`, `release`, the slots, and rmdir. */
-#include "fs/util/directory.h"
+#include "fs/users/identities.h"
 #include "fs/util/text.h"
 #include "handlers.h"
 
@@ -36,7 +36,7 @@ static int submit(struct command *command, const struct request *request, struct
     int error =
         request->pid ? asker_bind(&asker, command, request->pid, request->pid_is_ancestor, why) : 0;
     if (!error && *request->user) {
-        error = directory_identity(request->user, &other, why);
+        error = identity_find(files->monitor->workers, request->user, &other, why);
         asker.who = other;
         asker.who.admin = true;
     }

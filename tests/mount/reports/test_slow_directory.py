@@ -96,6 +96,32 @@ def test_readers_who_wait_together_hold_one_copy_until_the_last_closes(directory
     assert [start_holding().stdout.readline() for _ in range(3)] == ["open\n", "open\n", ""]
 
 
+def test_a_request_for_another_user_waits_alone(directory, clock, mount):
+    mount.reload("[gpu 0]\nusers = @research\n")
+    before = directory.look_ups()
+    with directory.hanging():
+        writer = mount.spawn("bash", "-c", "echo job user=user1 > gpus/0/slots/0", cwd=mount.root)
+        eventually(lambda: directory.look_ups() > before, "the look-up")
+        clock.skip(0.1)
+        assert mount.value("gpus/0/state") == "free"
+        assert writer.poll() is None
+    clock.run()
+    assert writer.wait(PATIENCE) == 0
+    assert mount.value("sessions/job/owner") == "user1"
+
+
+def test_a_request_for_another_user_is_refused_until_the_answer_comes(directory, clock, mount):
+    clock.run()
+    with directory.hanging():
+        for _ in range(2):
+            assert mount.write("allocate", "job user=user1") == "ETIMEDOUT"
+        assert "directory service" in mount.errors()[-1][1]
+        assert (mount.sessions(), directory.look_ups()) == ([], 1)
+        check_others_are_served(mount)
+    eventually(lambda: mount.write("allocate", "job user=user1") == "ok", "the answer")
+    assert mount.value("sessions/job/owner") == "user1"
+
+
 def test_a_reload_waits_alone_and_ends_with_the_newest_file(directory, clock, mount):
     clock.run()
     with directory.hanging():
