@@ -10,11 +10,13 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 
+import crowds
 import hosts
 import sandbox
 import scale
 import servers
 import stalls
+import troubles
 import works
 from measure import busy_cores, compare
 
@@ -69,7 +71,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
     parser.add_argument("--quick", action="store_true", help="only show that it all runs")
-    parser.add_argument("--only", choices=("idle", "loaded", "scale", "stalls", "memory"))
+    parts = ("idle", "loaded", "scale", "crowds", "stalls", "troubles", "memory")
+    parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     in_lab = "LAB_PID" in os.environ
     if os.geteuid() == 0 and not in_lab:
@@ -99,8 +102,16 @@ def main() -> None:
                 compare_with_peers(mount, host, floor, peers, rounds, "loaded")
         if options.only in (None, "scale"):
             scale.compare_with_empty(stack, folder, rounds, 1 / 4 if options.quick else 1)
+        part = 1 / 20 if options.quick else 1
+        if options.only in (None, "crowds"):
+            crowds.compare_sizes(stack, folder, part)
+            crowds.compare_queues(stack, folder, rounds // 5, part)
+        if options.only in (None, "stalls", "troubles"):
+            print(f"\nanother user's longest read of a small file (! is above {stalls.GOAL_MS} ms)")
         if options.only in (None, "stalls"):
-            stalls.measure(stack, folder, 1 / 20 if options.quick else 1)
+            stalls.measure(stack, folder, part)
+        if options.only in (None, "troubles"):
+            troubles.measure(stack, folder, part)
 
 
 if __name__ == "__main__":

@@ -136,6 +136,5 @@ def jobs_on_terminals(stack: ExitStack, folder: Path, part: float) -> None:
 
 def measure(stack: ExitStack, folder: Path, part: float) -> None:
     """`part` scales each disturbance down."""
-    print(f"\nanother user's longest read of a small file (! is above {GOAL_MS} ms)")
     for disturbances in (reports, slow_directory, jobs_on_terminals):
         disturbances(stack, folder, part)
