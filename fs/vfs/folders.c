@@ -35,13 +35,13 @@ static bool find_or_refuse(fuse_req_t request, fuse_ino_t id, const char *name, 
     return exists;
 }
 
-/* While a write waits for the disk, the kernel keeps its inode locked against other writers, and on
- * older kernels against close(). So where callers could meet, each thread gets an inode of its own.
- */
+/* Where callers could get in each other's way, each thread has an inode of its own. While a write
+ * waits for the disk, the kernel keeps its inode locked against other writers, and on older kernels
+ * against close(). And an inode has one size, but each reader of a report another. */
 static uint64_t inode_for(fuse_req_t request, const struct node *node)
 {
     const struct file *file = &tree_of(request)->files[node->row];
-    bool is_own = file->flags & FILE_TAKES_LISTS ||
+    bool is_own = file->flags & (FILE_TAKES_LISTS | FILE_REPORT) || file->draft ||
                   (file->write && pending_is_on(fuse_req_userdata(request), node_id(node)));
     return node_id(node) | (is_own ? (uint64_t)fuse_req_ctx(request)->pid << NODE_ID_BITS : 0);
 }
@@ -54,7 +54,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     struct fuse_entry_param entry = {.ino = inode_for(request, &node),
                                      .attr_timeout = cache_time(request, &node, FIXED_ATTRIBUTES),
                                      .entry_timeout = cache_time(request, &node, FIXED_NAME)};
-    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request), &entry.attr);
+    node_stat(fuse_req_userdata(request), &node, entry.ino, fuse_req_ctx(request), &entry.attr);
     fuse_reply_entry(request, &entry);
 }
 
@@ -64,7 +64,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
     struct stat status;
     if (!find_or_refuse(request, id, NULL, &node))
         return;
-    node_stat(fuse_req_userdata(request), &node, fuse_req_ctx(request), &status);
+    node_stat(fuse_req_userdata(request), &node, id, fuse_req_ctx(request), &status);
     fuse_reply_attr(request, &status, cache_time(request, &node, FIXED_ATTRIBUTES));
 }
 

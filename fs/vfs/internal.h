@@ -30,8 +30,12 @@ struct node node_parent(const struct tree *tree, const struct node *node);
 
 const char *node_name(const struct tree *tree, const struct node *node, char name[NODE_NAME_SIZE]);
 mode_t node_mode(const struct tree *tree, const struct node *node);
-void node_stat(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
-               struct stat *status);
+void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
+               const struct fuse_ctx *reader, struct stat *status);
+/* Whether the handle's content may go into the page cache, which all who have the inode open share,
+ * and which ends at the size that the kernel was last told. It may if that was since the open, as
+ * when a program asks how much to map, and was the size of this very content. */
+bool node_may_cache(const struct handle *handle, uint64_t inode);
 /* Takes the file's content; the caller frees content->bytes. The errors are those of `show`. */
 int node_render(const struct tree *tree, struct view *view, struct text *content);
 

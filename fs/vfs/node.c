@@ -111,7 +111,8 @@ int node_render(const struct tree *tree, struct view *view, struct text *content
 
 /* The true size where that is cheap to learn, since bash sources only as many bytes as this says.
  */
-static off_t size_of(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader)
+static off_t size_of(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
+                     uint64_t *hash)
 {
     const struct file *file = &vfs->tree.files[node->row];
     struct refusal unused;
@@ -123,20 +124,37 @@ static off_t size_of(const struct vfs *vfs, const struct node *node, const struc
                                     ? handle_newest_report(&vfs->handles, reader, node_id(node))
                                     : NULL;
     bool renders = !(file->flags & (FILE_BLOCKS | FILE_COSTLY | (open ? FILE_REPORT : 0)));
-    if (!renders || node_render(&vfs->tree, &view, &content) < 0)
+    if (!renders || node_render(&vfs->tree, &view, &content) < 0) {
+        *hash = open ? open->progress.hash : 0;
         return open ? (off_t)open->progress.size : UNKNOWN_SIZE;
+    }
+    *hash = file->flags & FILE_PRIVATE ? 0 : text_hash(content.bytes, content.size);
     free(content.bytes);
     /* Readers share one size in the kernel. At 0, another's sendfile() would not ask the daemon. */
     return (off_t)(file->flags & FILE_PRIVATE ? MAX(content.size, 1) : content.size);
 }
 
-void node_stat(const struct vfs *vfs, const struct node *node, const struct fuse_ctx *reader,
-               struct stat *status)
+static struct told_size *told_size_of(struct vfs *vfs, uint64_t inode)
 {
+    return &vfs->told_sizes[text_hash((const char *)&inode, sizeof(inode)) % TOLD_SIZES];
+}
+
+bool node_may_cache(const struct handle *handle, uint64_t inode)
+{
+    const struct told_size *told = told_size_of(handle->vfs, inode);
+    return told->inode == inode && told->hash && told->hash == handle->progress.hash &&
+           told->last_handle >= handle->number;
+}
+
+void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
+               const struct fuse_ctx *reader, struct stat *status)
+{
+    struct told_size *told = told_size_of(vfs, inode);
+    *told = (struct told_size){inode, .last_handle = vfs->handles.last_number};
     *status = vfs->defaults;
     status->st_ino = node_id(node);
     status->st_mode = node_mode(&vfs->tree, node);
-    status->st_size = size_of(vfs, node, reader);
+    status->st_size = size_of(vfs, node, reader, &told->hash);
     if (node->family && node->family->describe)
         node->family->describe(node, status);
     status->st_blocks = howmany(status->st_size, 512);

@@ -120,14 +120,12 @@ static struct handle *find_or_refuse(fuse_req_t request, const struct fuse_file_
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
-    /* A read without an owner fills the page cache for sendfile(), where handles would share one
-     * content. Callers fall back to read(). */
-    if (info->lock_owner == 0) {
-        fuse_reply_err(request, EINVAL);
-        return;
-    }
     struct handle *handle = find_or_refuse(request, info);
-    if (handle)
+    /* A read without an owner fills the page cache. If it fails, callers of sendfile() fall back to
+     * read(), and those of mmap() get SIGBUS. */
+    if (handle && info->lock_owner == 0 && !node_may_cache(handle, id))
+        fuse_reply_err(request, EINVAL);
+    else if (handle)
         reading_serve(handle, request, size, offset, !(info->flags & O_NONBLOCK));
 }
 

@@ -151,11 +151,21 @@ struct tree {
                     const struct refusal *why);
 };
 
+enum { TOLD_SIZES = 509 };
+
+/* The last answer to a stat() of one inode; see node_may_cache(). */
+struct told_size {
+    uint64_t inode;
+    uint64_t hash; /* of the content that it was the size of; 0 for none that may be cached */
+    uint64_t last_handle;
+};
+
 struct vfs {
     struct tree tree;
     struct stat defaults;        /* the attributes that nodes have in common */
     struct wire_request request; /* the one being served, which the connection sets */
     struct handles handles;
+    struct told_size told_sizes[TOLD_SIZES];
     LIST_HEAD(, printout) printouts; /* those that are not done, newest first */
     void *blocked_reads;             /* a tsearch() tree */
     TAILQ_HEAD(, pending) pending;

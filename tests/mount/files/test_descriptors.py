@@ -1,9 +1,14 @@
 """Descriptors that stay open while the state changes."""
 
+import json
+import mmap
 import os
+import signal
+import sys
 
 import pytest
 
+from asking import blocked_reader
 from harness import outcome
 
 SLOT = "gpus/0/slots/0"
@@ -97,3 +102,57 @@ def test_a_long_listing_misses_no_session_that_stays(gpufs):
             seen.append(entry.name)
             os.rmdir(entry.path)
     assert sorted(seen) == sorted(names)
+
+
+MAP = """import mmap, sys
+with open(sys.argv[1]) as file:
+    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    print("mapped", flush=True)
+    input()
+    sys.stdout.buffer.write(bytes(mapped))"""
+
+
+def mapper(mount, path):
+    child = mount.spawn(sys.executable, "-c", MAP, mount.root / path)
+    assert child.stdout.readline() == "mapped\n"
+    return child
+
+
+@pytest.mark.parametrize("path", ["README", SLOT, "sessions/job1/env", "queue", "history"])
+def test_a_private_mapping_shows_the_content(mount, path):
+    names = [f"waiter{number}" for number in range(600)]
+    assert mount.write(SLOT, "job1") == "ok"
+    assert mount.write("allocate", "\n".join(f"{name} on=0 wait" for name in names)) == "ok"
+    assert mount.write("release", "\n".join(names[:300])) == "ok"
+    content = mount.read(path)
+    assert mapper(mount, path).communicate("\n")[0] == content
+
+
+def test_a_mapped_report_keeps_its_size_while_others_look_at_the_file(gpufs):
+    mount = gpufs.start("--simulate", 16)
+    child = mapper(mount, "status.json")
+    assert (mount.root / "status.json").stat().st_size > 0
+    assert len(json.loads(child.communicate("\n")[0])["gpus"]) == 16
+
+
+def test_a_mapping_never_gives_later_readers_its_old_content(mount):
+    assert mount.write(SLOT, "job1") == "ok"
+    child = mapper(mount, SLOT)
+    assert mount.write(SLOT, "release job1\njob2") == "ok"
+    with mount.open(SLOT) as slot:
+        child.communicate("\n")
+        assert mmap.mmap(slot.fileno(), 0, access=mmap.ACCESS_COPY)[:] == b"job2\n"
+
+
+@pytest.mark.parametrize("program", ["sed -n p", "awk 1", "cut -c1-"])
+def test_a_wait_through_cat_outlasts_a_stop(mount, program):
+    """The kernel lets no FUSE read be restarted, and these programs do not repeat one."""
+    assert mount.write("allocate", "holder gpus=4\njob wait") == "ok"
+    reader = blocked_reader(mount, "job")
+    consumer = mount.spawn(*program.split(), stdin=reader.stdout)
+    for child in (reader, consumer):
+        child.send_signal(signal.SIGSTOP)
+        assert os.WIFSTOPPED(os.waitpid(child.pid, os.WUNTRACED)[1])
+        child.send_signal(signal.SIGCONT)
+    assert mount.write("release", "holder") == "ok"
+    assert consumer.communicate()[0] == "active\n"

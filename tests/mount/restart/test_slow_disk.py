@@ -7,22 +7,22 @@ import sqlite3
 
 import pytest
 
-import syncs as syncs_double
 from asking import ask, await_end, blocked_reader, granted, last_sentence, state
 from harness import PATIENCE, eventually, outcome
 from reports import rows
+from syncs import Syncs, build as build_syncs
 
 READABLE = ["status", "status.json", "queue", "history", "usage", "metrics", "errors"]
 
 
 @pytest.fixture(scope="session")
 def syncs_library(scratch):
-    return syncs_double.build(scratch)
+    return build_syncs(scratch)
 
 
 @pytest.fixture
 def syncs(gpufs, syncs_library):
-    syncs = syncs_double.Syncs(gpufs.folder, syncs_library)
+    syncs = Syncs(gpufs.folder, syncs_library)
     preloaded = f"{gpufs.daemon_environment.get('LD_PRELOAD', '')} {syncs_library}"
     gpufs.daemon_environment.update(syncs.environment, LD_PRELOAD=preloaded)
     return syncs

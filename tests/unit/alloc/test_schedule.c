@@ -158,6 +158,73 @@ static void a_lease_that_is_undone_after_the_grant_counts_from_the_grant(void **
     assert_int_equal(session_lease_left(session_named(host, "job"), host->now), 5 * HOUR - MINUTE);
 }
 
+static void name_job(char *text, size_t size, unsigned number, const char *words)
+{
+    (void)snprintf(text, size, "job%u%s", number, words);
+}
+
+static void many_grants_take_several_passes_and_keep_their_order(void **state)
+{
+    static const char *const words[] = {" slots=1 wait", " gpus=0.01 wait", " slots=1 on=0 wait"};
+    struct fixture *host = fixture_start(state, 1, "[gpufs]\nslots = 100");
+    char text[64];
+    assert_ok(ask(host, ALICE, "running"));
+    for (unsigned job = 0; job < 120; job++) {
+        name_job(text, sizeof(text), job, words[job % 3]);
+        assert_ok(ask(host, job % 2 ? BOB : CAROL, text));
+    }
+    assert_int_equal(alloc_host(host->alloc)->cohort_count, 6);
+    release_quietly(host, "running");
+    assert_int_equal(alloc_run(host->alloc, host->now, &host->why), 1);
+    assert_in_range(alloc_host(host->alloc)->gpus[0]->used, 1, 32);
+    fixture_catch_up(host);
+    for (unsigned job = 0; job < 100; job++) {
+        name_job(text, sizeof(text), job, "");
+        assert_string_equal(alloc_host(host->alloc)->gpus[0]->holders[job]->id, text);
+    }
+}
+
+static void a_pass_touches_no_waiter_behind_one_that_stays(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "[user *]\ngpus = 1");
+    char text[64];
+    for (unsigned job = 0; job < 200; job++) {
+        name_job(text, sizeof(text), job, " wait");
+        assert_ok(ask(host, BOB, text));
+    }
+    release_quietly(host, "job0");
+    struct decisions decisions;
+    assert_ok(
+        schedule(&(struct host_view){.host = alloc_host(host->alloc)}, host->now, &decisions));
+    assert_int_equal(decisions.change_count, 1);
+    assert_int_equal(decisions.standing_count + decisions.hold_count, 1);
+    decisions_done(&decisions);
+}
+
+static void each_of_many_waits_ends_at_its_own_limit(void **state)
+{
+    enum { JOBS = 300, SECONDS = 7 };
+    struct fixture *host = fixture_start(state, 1, "");
+    char text[64];
+    assert_ok(ask(host, ALICE, "running"));
+    for (unsigned job = 0; job < JOBS; job++) {
+        (void)snprintf(text, sizeof(text), "job%u wait=%us", job, 1 + job * 5 % SECONDS);
+        assert_ok(ask(host, BOB, text));
+    }
+    for (unsigned job = 0; job < JOBS; job += 10) {
+        name_job(text, sizeof(text), job, "");
+        assert_ok(release(host, BOB, text));
+    }
+    for (unsigned second = 1; second <= SECONDS; second++) {
+        fixture_pass(host, SECOND);
+        for (unsigned job = 0; job < JOBS; job++) {
+            name_job(text, sizeof(text), job, "");
+            assert_int_equal(host_session_named(alloc_host(host->alloc), text) != NULL,
+                             job % 10 != 0 && 1 + job * 5 % SECONDS > second);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +237,9 @@ int main(void)
         FIXTURE_TEST(a_request_that_fits_its_quota_is_not_refused_on_an_estimate),
         FIXTURE_TEST(a_lease_expires_also_while_nothing_can_be_written),
         FIXTURE_TEST(a_lease_that_is_undone_after_the_grant_counts_from_the_grant),
+        FIXTURE_TEST(many_grants_take_several_passes_and_keep_their_order),
+        FIXTURE_TEST(a_pass_touches_no_waiter_behind_one_that_stays),
+        FIXTURE_TEST(each_of_many_waits_ends_at_its_own_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
