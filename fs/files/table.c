@@ -136,6 +136,7 @@ int files_start(struct files *files, struct tree *tree)
     *tree = (struct tree){.files = table,
                           .count = COUNT_OF(table),
                           .context = files,
+                          .loop = files->runner->loop,
                           .workers = files->monitor->workers,
                           .receipt = alloc_receipt(files->alloc),
                           .owed = &alloc_host(files->alloc)->owed,

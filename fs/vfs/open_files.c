@@ -228,6 +228,7 @@ void vfs_done(struct vfs *vfs)
     pending_abandon_all(vfs);
     while (vfs->handles.by_number)
         close_handle(vfs, *(struct handle **)vfs->handles.by_number);
+    sd_event_source_unref(vfs->printing_timer);
     handle_store_close(vfs->store);
 }
 

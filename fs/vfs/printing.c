@@ -4,6 +4,7 @@
  * Of a file that comes in pieces it keeps the first, and where each of the others begins; those are
  * printed again when a read needs them. So neither threads nor memory grow with the readers. */
 #include "array.h"
+#include "fs/loop/runner.h"
 #include "fs/loop/worker.h"
 #include "internal.h"
 
@@ -112,17 +113,28 @@ static bool shares_turn(const struct printout *a, const struct printout *b)
     return a->node == b->node && !a->whole == !b->whole;
 }
 
-static struct printout *first_in_turn(const struct printout *like)
+static bool is_held_up(const struct printout *printout)
 {
-    struct printout *first = NULL, *printout;
-    LIST_FOREACH(printout, &like->vfs->printouts, link)
-        if (shares_turn(printout, like))
-            first = printout;
-    return first;
+    const struct printout *other;
+    LIST_FOREACH(other, &printout->vfs->printouts, link)
+        if (other->state == PRINTING && shares_turn(other, printout))
+            return true;
+    return false;
 }
 
-/* If this fails, the printout has its error and is still to be finished. */
-static bool start(struct printout *printout)
+static void finish(struct task *task, bool is_wanted)
+{
+    struct printout *printout = (struct printout *)task;
+    struct vfs *vfs = printout->vfs;
+    LIST_REMOVE(printout, link);
+    printout->state = DONE;
+    if (is_wanted && !LIST_EMPTY(&vfs->printouts))
+        wake_at(vfs->printing_timer, vfs->next_printing);
+    listeners_wake(&(printout->whole ? printout->whole : printout)->readers);
+    release(printout);
+}
+
+static void start(struct printout *printout)
 {
     const struct tree *tree = &printout->vfs->tree;
     struct view view = {.context = tree->context};
@@ -134,39 +146,44 @@ static bool start(struct printout *printout)
         view.variant = tree->files[view.node.row].variant;
         printout->error = tree->files[view.node.row].draft(&view, &printout->draft);
     }
-    bool is_started = !printout->error && task_start(tree->workers, &printout->task) == 0;
-    if (!is_started && !printout->error)
-        printout->error = -ENOMEM;
-    return is_started;
+    if (!printout->error && task_start(tree->workers, &printout->task) == 0)
+        return;
+    printout->error = printout->error ? printout->error : -ENOMEM;
+    finish(&printout->task, true);
 }
 
-static void end(struct printout *printout)
+/* Starts the oldest that can. After a long draft, callers have the loop for as long as that took.
+ */
+static int on_timer(sd_event_source *source, uint64_t time, void *context)
 {
-    LIST_REMOVE(printout, link);
-    printout->state = DONE;
-}
-
-static void finish(struct task *task, bool is_wanted)
-{
-    for (struct printout *printout = (struct printout *)task, *next; printout; printout = next) {
-        end(printout);
-        next = is_wanted ? first_in_turn(printout) : NULL;
-        if (next && start(next))
-            next = NULL;
-        listeners_wake(&(printout->whole ? printout->whole : printout)->readers);
-        release(printout);
-    }
+    struct vfs *vfs = context;
+    struct printout *oldest = NULL, *printout;
+    LIST_FOREACH(printout, &vfs->printouts, link)
+        if (printout->state == WAITING && !is_held_up(printout))
+            oldest = printout;
+    if (!oldest)
+        return 0;
+    int64_t before = moment_now().boot;
+    start(oldest);
+    int64_t now = moment_now().boot, took = now - before;
+    vfs->next_printing = took > MILLISECOND ? now + took : 0;
+    wake_at(source, vfs->next_printing);
+    return 0;
 }
 
 /* The caller holds it. NULL without memory. */
 static struct printout *order(const struct handle *handle, struct printout *whole, struct mark from,
                               struct mark expected)
 {
+    struct vfs *vfs = handle->vfs;
+    if (!vfs->printing_timer && sd_event_add_time(vfs->tree.loop, &vfs->printing_timer,
+                                                  CLOCK_BOOTTIME, 0, 1, on_timer, vfs) < 0)
+        return NULL;
     struct printout *printout = malloc(sizeof(*printout));
     if (!printout)
         return NULL;
     *printout = (struct printout){.task = {.work = print, .finish = finish},
-                                  .vfs = handle->vfs,
+                                  .vfs = vfs,
                                   .node = handle->node,
                                   .holders = 1,
                                   .whole = whole,
@@ -174,11 +191,8 @@ static struct printout *order(const struct handle *handle, struct printout *whol
                                   .expected = expected};
     if (whole)
         whole->holders++;
-    LIST_INSERT_HEAD(&handle->vfs->printouts, printout, link);
-    if (first_in_turn(printout) == printout && !start(printout)) {
-        end(printout);
-        printout->holders--;
-    }
+    LIST_INSERT_HEAD(&vfs->printouts, printout, link);
+    wake_at(vfs->printing_timer, vfs->next_printing);
     return printout;
 }
 

@@ -5,6 +5,7 @@
 #include "handle.h"
 
 #include <sys/stat.h>
+#include <systemd/sd-event.h>
 
 enum { NODE_NAME_SIZE = 129 };
 
@@ -130,6 +131,7 @@ struct tree {
     const struct file *files;
     unsigned count; /* at most 256 */
     void *context;  /* for every handler */
+    sd_event *loop;
     struct workers *workers;
     /* A number that is stored with whatever a write changes, and that outlives the daemon. */
     uint64_t *receipt;
@@ -167,7 +169,9 @@ struct vfs {
     struct handles handles;
     struct told_size told_sizes[TOLD_SIZES];
     LIST_HEAD(, printout) printouts; /* those that are not done, newest first */
-    void *blocked_reads;             /* a tsearch() tree */
+    sd_event_source *printing_timer;
+    int64_t next_printing; /* boot clock */
+    void *blocked_reads;   /* a tsearch() tree */
     TAILQ_HEAD(, pending) pending;
     struct handle_store *store; /* NULL unless the mount can be handed over */
 };
