@@ -122,7 +122,13 @@ const char *waiter_waits_for(const struct host *host, const struct waiter *waite
         return "GPUs to come free";
     if (gpu_set_empty(standing->wanted))
         return cause_beyond_gpus(host, &standing->plan);
-    for (size_t i = 0; i < host->calendar.count; i++) {
+    /* Nearly all waiters are behind every booking, and a report asks for each of them. */
+    size_t count = host->calendar.count;
+    bool is_behind_all =
+        count > 0 && host->calendar.bookings[count - 1].session < waiter->session->key;
+    if (is_behind_all)
+        unbooked = gpu_set_minus(unbooked, host->calendar.booked);
+    for (size_t i = 0; !is_behind_all && i < count; i++) {
         const struct booking *booking = &host->calendar.bookings[i];
         if (booking->session == waiter->session->key && booking->is_postponed)
             return "the daemon to be able to record its grant";
