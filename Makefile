@@ -86,11 +86,12 @@ demo: ## install what is missing, then show gpufs at work
 	$(Q)contrib/setup/demo $(BUILD)/gpufs
 
 test: SUITES := --quick unit mount ## install what is missing, then run the quick tests under sanitizers
-test-all: SUITES := unit mount system ## also the long sweeps, and real systemd, podman, MPI and Slurm
+test-all: SUITES := unit mount system ## also the long sweeps, and real ROCr, systemd, podman, MPI and Slurm
 test test-all:
-	$(Q)$(PACKAGES) install build run unit mount $(if $(filter system,$(SUITES)),system deb)
+	$(Q)$(PACKAGES) install build run unit mount $(if $(filter system,$(SUITES)),system deb rocr)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
-	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
+	$(Q)$(if $(filter system,$(SUITES)),GPUFS_ROCR=$$(contrib/setup/rocr $(BUILD)/rocr) && export GPUFS_ROCR &&) \
+		PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
 
 test-released: ## run the last release's mount tests, unchanged, on an optimised build
 	$(Q)$(PACKAGES) install build run mount
@@ -217,7 +218,7 @@ $(BENCHES) $(BUILD)/tests/floor/floor: %: %.o $(BUILD)/daemon.a
 $(FUZZERS): %: %.o $(PARSERS) $(PLAIN_DAEMON)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
 
-$(BUILD)/tests/%: TEST_FLAGS = $(call library_cflags,cmocka)
+$(BUILD)/tests/%: TEST_FLAGS = $(call library_cflags,cmocka) -idirafter tests/support/doubles
 
 $(BUILD)/%.o: %.c Makefile | build-packages
 	@mkdir -p $(@D)

@@ -1,6 +1,7 @@
 #include "daemon.h"
 #include "fs/check/check.h"
 #include "fs/util/log.h"
+#include "fs/verify/verify.h"
 
 #include <fcntl.h>
 #include <locale.h>
@@ -73,10 +74,14 @@ __attribute__((noreturn)) static void exit_at_once(int status)
 int main(int argc, char **argv)
 {
     static struct options options;
+    if (argc == 2 && strcmp(argv[0], VERIFY_CHILD_NAME) == 0)
+        verify_child_main(argv[1]);
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     options_parse(argc, argv, &options);
     if (options.check)
         return check_run(&options);
+    if (options.verify)
+        exit_at_once(verify_run(&options));
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     umask(022); /* rootless engines must be able to read the CDI folder */

@@ -38,6 +38,9 @@ struct gpu {
     struct process_list seen;    /* at the last scan */
 };
 
+/* Fills in the fields of `gpu` that come from the configuration; they point into both. */
+void rules_apply(const struct config *config, struct gpu *gpu);
+
 /* Sessions */
 
 enum session_state { SESSION_QUEUED, SESSION_ACTIVE, SESSION_EXPIRED, SESSION_STATE_COUNT };

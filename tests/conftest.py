@@ -13,9 +13,18 @@ TESTS = Path(__file__).resolve().parent
 sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 pytest.register_assert_rewrite("harness")
 
+import real_rocr
 import sandbox
 from clock import Clock, build as build_clock
 from harness import BUILD, PATIENCE, Gpufs
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "rocr" in item.fixturenames:
+            item.add_marker("slow")
+            item.add_marker("optional")
 
 
 def pytest_runtest_setup(item):
@@ -93,6 +102,14 @@ def clock(gpufs, clock_library):
     gpufs.daemon_environment.update(clock.environment)
     yield clock
     clock.run()  # at its exit the daemon waits a moment for a GPU that hangs
+
+
+@pytest.fixture(scope="session")
+def rocr(scratch):
+    """AMD's real runtime; see real_rocr.py. A test that names it is `slow`."""
+    if not real_rocr.FOLDER:
+        pytest.skip("AMD's real ROCr was not tried: `make test-all` installs it, with micromamba")
+    return real_rocr.Rocr(scratch)
 
 
 @pytest.fixture

@@ -72,9 +72,6 @@ void calendar_copy(struct calendar *to, const struct calendar *from);
 
 /* rules.c */
 
-/* Fills in the fields of `gpu` that come from the configuration; they point into both. */
-void rules_apply(const struct config *config, struct gpu *gpu);
-
 /* The user's quota, and what is left of it beside `used`: billionths of a card, or NO_QUOTA. */
 uint64_t rules_quota(const struct config *config, uid_t uid);
 uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used);

@@ -17,6 +17,7 @@ static const char usage[] =
     "      --simulate N   N made-up GPUs in place of the real ones\n"
     "      --cdi-dir DIR  keep a CDI file for each session there, for container engines\n"
     "      --check        mount nothing; tell what can run on each GPU, and what is in the way\n"
+    "      --verify       mount nothing; try whether the vendors' runtimes see the right GPUs\n"
     "  -h, --help         show this text\n"
     "  -V, --version      show the version\n";
 
@@ -26,7 +27,8 @@ enum {
     OPTION_SLOTS,
     OPTION_SIMULATE,
     OPTION_CDI_DIR,
-    OPTION_CHECK
+    OPTION_CHECK,
+    OPTION_VERIFY,
 };
 
 static const struct option long_options[] = {
@@ -37,8 +39,13 @@ static const struct option long_options[] = {
     {"simulate", required_argument, NULL, OPTION_SIMULATE},
     {"cdi-dir", required_argument, NULL, OPTION_CDI_DIR},
     {"check", no_argument, NULL, OPTION_CHECK},
+    {"verify", no_argument, NULL, OPTION_VERIFY},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
+    /* Abbreviations of --version that scripts may use, and that --verify would make ambiguous. */
+    {"v", no_argument, NULL, 'V'},
+    {"ve", no_argument, NULL, 'V'},
+    {"ver", no_argument, NULL, 'V'},
     {0},
 };
 
@@ -112,6 +119,9 @@ static void take_option(int option, struct options *options)
     case OPTION_CHECK:
         options->check = true;
         break;
+    case OPTION_VERIFY:
+        options->verify = true;
+        break;
     case 'h':
         (void)fputs(usage, stdout);
         exit(EXIT_SUCCESS);
@@ -128,7 +138,11 @@ void options_parse(int argc, char **argv, struct options *options)
     *options = (struct options){.config_path = "/etc/gpufs.conf", .config_is_default = true};
     for (int option; (option = getopt_long(argc, argv, "fhV", long_options, NULL)) != -1;)
         take_option(option, options);
-    if (options->check && optind >= argc - 1)
+    if (options->verify && options->check)
+        fail("give either --check or --verify");
+    if (options->verify && options->simulate)
+        fail("--verify needs real GPUs, since no runtime drives those of --simulate");
+    if ((options->check || options->verify) && optind >= argc - 1)
         return;
     if (optind != argc - 1)
         fail(optind == argc ? "the mount point is missing" : "give just one mount point");

@@ -14,9 +14,9 @@ struct options {
     char cdi_dir[PATH_MAX]; /* empty for none */
     bool config_is_default;
     bool foreground;
-    bool check;        /* needs no mount point and no state */
-    unsigned slots;    /* 0 if not given */
-    unsigned simulate; /* 0 for the real GPUs */
+    bool check, verify; /* these need no mount point and no state */
+    unsigned slots;     /* 0 if not given */
+    unsigned simulate;  /* 0 for the real GPUs */
 };
 
 /* Exits for --help, --version and mistakes. */

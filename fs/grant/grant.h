@@ -11,7 +11,7 @@
 /* What a job needs to reach its GPUs. */
 struct access {
     const struct host *host;
-    const struct session *session; /* NULL for one whole GPU, outside any session */
+    const struct session *session; /* NULL for whole GPUs, outside any session */
     struct gpu_set gpus;
     /* Under enforcement, the job can open only some of the host's GPUs. */
     bool is_fenced;

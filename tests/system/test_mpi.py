@@ -87,13 +87,13 @@ def test_only_rank_gets_what_a_session_gets(start, job, isolate):
     assert alone[0].env["SITE_NIC"] == "a,b"
 
 
-def test_isolated_rank_keeps_its_target_beside_a_card_that_needs_another(start, job):
+def test_isolated_rank_keeps_its_target_beside_a_card_that_needs_another(start, job, rocr):
     mount = start([hosts.radeon(1), hosts.instinct(2), hosts.instinct(3)])
     inherited = {**AS_USER["env"], "HSA_OVERRIDE_GFX_VERSION": "10.3.0"}
     command = (*OPEN_MPI, "-n", 2, *PER_RANK, "--isolate", "--", job)
     ranks = jobs.views(mount.run(*command, user="user1", env=inherited))
     assert_each_has_its_own(mount, ranks, 2, 1)
-    assert [runtimes.rocr(rank.env, rank.nodes)[0].target for rank in ranks] == ["9.0.10"] * 2
+    assert [rocr.agents(rank.env, rank.nodes)[0].target for rank in ranks] == ["gfx90a"] * 2
 
 
 def test_job_can_be_isolated_as_a_whole(start, job):

@@ -220,11 +220,9 @@ def test_mig_instances_share_only_their_cards_node(split_card, cgroups):
     assert cgroups.openable("user1", nodes) == []
 
 
-def agents_and_devices(cgroups, user, env, **where):
-    """ROCr's targets, and what all runtimes offer, to a process of that user."""
-    allowed = cgroups.openable(user, ["/dev/kfd", *gpu_nodes()], **where)
-    env = {**runtimes.HOSTILE, **env}
-    return [agent.target for agent in runtimes.rocr(env, allowed)], runtimes.visible(env, allowed)
+def place_of(cgroups, user, env, **where):
+    """The environment of a process of that user, and the nodes that it can open."""
+    return {**runtimes.HOSTILE, **env}, cgroups.openable(user, ["/dev/kfd", *gpu_nodes()], **where)
 
 
 def env_read_by(cgroups, user, path, **where):
@@ -252,21 +250,22 @@ def test_each_session_of_a_user_finds_its_own_gpus(gpufs, cgroups, show, host):
             assert mount.write_as("user1", f"gpus/{gpu}/slots/0", name) == "ok"
     for name, gpus in sessions.items():
         env = env_read_by(cgroups, "user1", f"sessions/{name}/env.sh")
-        assert agents_and_devices(cgroups, "user1", env)[1] == jobs.devices_of(mount, gpus)
+        assert runtimes.visible(*place_of(cgroups, "user1", env)) == jobs.devices_of(mount, gpus)
         assert env.items() >= mount.env(f"sessions/{name}/env").items()
     env = env_read_by(cgroups, "user1", "sessions/two/env.sh", cgroup="other")
-    _, devices = agents_and_devices(cgroups, "user1", env, cgroup="other")
+    devices = runtimes.visible(*place_of(cgroups, "user1", env, cgroup="other"))
     assert devices == jobs.devices_of(mount, [3, 4])
 
 
-def test_overrides_name_the_nodes_as_the_job_numbers_them(gpufs, cgroups, show):
+def test_overrides_name_the_nodes_as_the_job_numbers_them(gpufs, cgroups, show, rocr):
     show([hosts.radeon(1), hosts.radeon(2, 110000), hosts.radeon(3), hosts.radeon(4, 110000)])
     mount = gpufs.start(config=ENFORCE)
     for gpu, name in [(1, "other"), (2, "job"), (3, "job")]:
         assert mount.write_as("user1", f"gpus/{gpu}/slots/0", name) == "ok"
     env = env_read_by(cgroups, "user1", "sessions/job/env.sh")
-    expected = (["10.3.0", "11.0.0"], jobs.devices_of(mount, [2, 3]))
-    assert agents_and_devices(cgroups, "user1", env) == expected
+    agents = rocr.agents(*place_of(cgroups, "user1", env))
+    assert [agent.target for agent in agents] == ["gfx1030", "gfx1100"]
+    assert [agent.node for agent in agents] == jobs.devices_of(mount, [2, 3])
 
 
 @pytest.mark.parametrize("isolate", [[], ["--isolate"]], ids=["plain", "isolate"])

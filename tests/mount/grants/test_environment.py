@@ -1,10 +1,12 @@
 """The environment shows each runtime exactly the granted devices."""
 
+from functools import partial
 from itertools import combinations
 
 import pytest
 
 import hosts
+import real_rocr
 import runtimes
 from harness import parse_env
 
@@ -16,6 +18,13 @@ def start(gpufs, on_host, folder):
         return gpufs.start()
 
     return start_on
+
+
+@pytest.fixture
+def visible(request):
+    """What the runtimes offer. Where ROCr is at hand, as in `make test-all`, it answers itself."""
+    rocr = request.getfixturevalue("rocr") if real_rocr.FOLDER else None
+    return partial(runtimes.visible, real_rocr=rocr)
 
 
 def grant(mount, *gpus):
@@ -61,35 +70,35 @@ HOSTS = {
 
 
 @pytest.mark.parametrize("name", HOSTS)
-def test_runtimes_see_exactly_the_granted_devices(start, name):
+def test_runtimes_see_exactly_the_granted_devices(start, visible, name):
     cards, options, nodes = HOSTS[name]
     mount = start(cards, **options)
-    assert runtimes.visible({}) == sorted(nodes)
+    assert visible({}) == sorted(nodes)
     numbers = range(len(nodes))
     for gpus in (*combinations(numbers, 1), *combinations(numbers, 2), numbers):
         env, granted = grant(mount, *gpus), sorted(nodes[gpu] for gpu in gpus)
         container_env = mount.env("sessions/job/env.container")
         allowed = mount.lines("sessions/job/nodes")
         for inherited in ({}, runtimes.HOSTILE):
-            assert runtimes.visible({**inherited, **env}) == granted, env
-            assert runtimes.visible({**inherited, **container_env}, allowed) == granted
+            assert visible({**inherited, **env}) == granted, env
+            assert visible({**inherited, **container_env}, allowed) == granted
 
 
-def test_a_gpus_own_env_shows_it_alone(start):
+def test_a_gpus_own_env_shows_it_alone(start, visible):
     cards, _, nodes = HOSTS["three vendors"]
     mount = start(cards)
     for gpu, node in enumerate(nodes):
-        assert runtimes.visible({**runtimes.HOSTILE, **mount.env(f"gpus/{gpu}/env")}) == [node]
+        assert visible({**runtimes.HOSTILE, **mount.env(f"gpus/{gpu}/env")}) == [node]
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash"])
-def test_sourcing_overrides_what_was_inherited(start, shell):
+def test_sourcing_overrides_what_was_inherited(start, visible, shell):
     mount = start(hosts.mixed())
     env = grant(mount, 1, 3)
     result = mount.sh(". sessions/job/env.sh && env", shell=shell, env=runtimes.HOSTILE)
     exported = parse_env(result.stdout)
     assert env.items() <= exported.items()
-    assert runtimes.visible(exported) == render(130, 132)
+    assert visible(exported) == render(130, 132)
 
 
 def test_amd_gpus_go_by_uuid_and_the_upper_filters_count_from_zero(start):
@@ -121,37 +130,43 @@ def test_vendors_that_were_not_granted_are_hidden(start):
     assert grant(mount, 4)["ROCR_VISIBLE_DEVICES"] == "-1"
 
 
-def targets(env, allowed=None):
-    return [agent.target for agent in runtimes.rocr(env, allowed)]
+def targets(rocr, env, allowed=None):
+    return [agent.target for agent in rocr.agents(env, allowed)]
 
 
 @pytest.mark.parametrize("cpu_nodes", [1, 2])
-def test_an_override_changes_no_other_granted_gpu(start, cpu_nodes):
+def test_an_override_changes_no_other_granted_gpu(start, rocr, cpu_nodes):
     chips = {4: 110000, 3: 100302, 2: 100300, 1: 100301}
     mount = start([hosts.radeon(bus, gfx) for bus, gfx in chips.items()], cpu_nodes=cpu_nodes)
-    wanted = ["10.3.0", "10.3.0", "10.3.0", "11.0.0"]
+    wanted = ["gfx1030", "gfx1030", "gfx1030", "gfx1100"]
     for gpus in ([0], [3], [0, 2], [0, 3], [1, 3], [0, 1, 2, 3]):
         expected = [wanted[gpu] for gpu in gpus]
-        assert sorted(targets(grant(mount, *gpus))) == expected
+        assert sorted(targets(rocr, grant(mount, *gpus))) == expected
         container_env = mount.env("sessions/job/env.container")
-        assert sorted(targets(container_env, mount.lines("sessions/job/nodes"))) == expected
+        assert sorted(targets(rocr, container_env, mount.lines("sessions/job/nodes"))) == expected
 
 
 def test_one_target_takes_the_plain_override_which_every_rocm_knows(start):
     mount = start([hosts.radeon(1), hosts.radeon(2, 100300), hosts.radeon(3, 110003)])
     assert grant(mount, 0)["HSA_OVERRIDE_GFX_VERSION"] == "10.3.0"
     assert grant(mount, 0, 1)["HSA_OVERRIDE_GFX_VERSION"] == "10.3.0"
-    assert targets(grant(mount, 2)) == ["11.0.3"]
+    assert "HSA_OVERRIDE_GFX_VERSION" not in grant(mount, 2)
 
 
-def test_another_sessions_override_is_not_inherited(start):
+def test_another_sessions_override_is_not_inherited(start, rocr):
     mount = start([hosts.radeon(1), hosts.radeon(2, 110000)])
     inherited = grant(mount, 0)
-    assert targets({**inherited, **grant(mount, 1)}) == ["11.0.0"]
+    assert targets(rocr, {**inherited, **grant(mount, 1)}) == ["gfx1100"]
 
 
-def test_simulated_gpus_select_no_real_one(gpufs, on_host, folder):
+def test_a_mask_of_compute_units_counts_among_the_granted_gpus(start, rocr):
+    env = {**grant(start(hosts.two_hives()), 2, 5), "HSA_CU_MASK": "1:4-11"}
+    first, second = rocr.agents(env, queues=True)
+    assert (first.cu_mask, second.cu_mask) == (None, 0xFF0)
+
+
+def test_simulated_gpus_select_no_real_one(gpufs, on_host, folder, visible):
     on_host(hosts.write(folder, hosts.mixed()))
     mount = gpufs.start("--simulate", 2)
-    assert runtimes.visible(grant(mount, 0, 1)) == []
+    assert visible(grant(mount, 0, 1)) == []
     assert mount.lines("sessions/job/nodes") == ["/dev/null"]

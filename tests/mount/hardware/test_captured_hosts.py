@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import runtimes
+import verifying
 
 FOLDER = os.environ.get("GPUFS_CAPTURED_HOSTS")
 
@@ -95,3 +96,12 @@ def test_host_matches_its_expected_devices(gpufs, expected):
         check_facts(mount, number, device)
         check_access(mount, number, device)
         check_links(mount, number, expected)
+
+
+@pytest.mark.parametrize("archive", archives())
+def test_verify_agrees_with_the_real_rocr(gpufs, expected, rocr):
+    amd = [device for device in expected if device["vendor"] == "amd"]
+    report = verifying.verify(gpufs, {**runtimes.HOSTILE, **rocr.environment()})
+    assert not report.failed, report.text
+    # Each GPU of the host, and a pair of AMD's.
+    assert len(report.rows) == (len(expected) + (len(amd) > 1) if amd else 0)

@@ -1,14 +1,14 @@
 """A model of how GPU runtimes choose devices, on the host that `on_host` shows.
 
 A device is named by its node. `allowed` is the nodes that the process may open; None is all.
+Of ROCr it has only the choice of devices, for the quick tests; real_rocr.py runs ROCr itself.
 """
 
 import os
 import re
-from collections import namedtuple
 from pathlib import Path
 
-Agent = namedtuple("Agent", "node uuid target")
+from real_rocr import read_facts
 
 # What a careless profile or an outer job may have left in the environment.
 HOSTILE = {
@@ -42,34 +42,14 @@ def _select(value, devices, uuid_of=lambda device: None):
 
 
 def rocr(env, allowed=None):
-    """ROCr's GPU agents. Both indices and node numbers close up over what cannot be opened."""
+    """Indices close up over what cannot be opened."""
+    uuids = {}
     folders = Path("/sys/class/kfd/kfd/topology/nodes").glob("*")
-    agents, number = [], 0
-    for folder in sorted(folders, key=lambda path: int(path.name)):
-        facts = dict(line.split() for line in (folder / "properties").read_text().splitlines())
-        if facts["simd_count"] != "0":
-            node = f"/dev/dri/renderD{facts['drm_render_minor']}"
-            if not _opens(node, allowed):
-                continue
-            unique_id, gfx = int(facts.get("unique_id", 0)), int(facts.get("gfx_target_version", 0))
-            own = f"{gfx // 10000}.{gfx // 100 % 100}.{gfx % 100}"
-            target = env.get("HSA_OVERRIDE_GFX_VERSION", own)
-            target = env.get(f"HSA_OVERRIDE_GFX_VERSION_{number}", target)
-            assert re.fullmatch(r"\d+\.\d+\.\d+", target), "hsa_init would fail"
-            agents.append(Agent(node, f"GPU-{unique_id:016x}" if unique_id else None, target))
-        number += 1
-    if not _opens("/dev/kfd", allowed):
-        return []
-    return _select(env.get("ROCR_VISIBLE_DEVICES"), agents, lambda agent: agent.uuid)
-
-
-def hip(env, allowed=None):
-    value = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
-    return [agent.node for agent in _select(value, rocr(env, allowed))]
-
-
-def amd_opencl(env, allowed=None):
-    return [agent.node for agent in _select(env.get("GPU_DEVICE_ORDINAL"), rocr(env, allowed))]
+    for facts in map(read_facts, sorted(folders, key=lambda path: int(path.name))):
+        node = f"/dev/dri/renderD{facts.get('drm_render_minor')}"
+        if _opens(node, allowed) and _opens("/dev/kfd", allowed):
+            uuids[node] = f"GPU-{int(facts.get('unique_id', 0)):016x}"
+    return _select(env.get("ROCR_VISIBLE_DEVICES"), list(uuids), uuids.get)
 
 
 def cuda(env, allowed=None):
@@ -101,8 +81,9 @@ def level_zero(env, allowed=None):
     return [node for index, node in enumerate(nodes) if index in chosen]
 
 
-def visible(env, allowed=None):
-    """Every device that some runtime offers. AMD's three must agree."""
-    amd = hip(env, allowed)
-    assert amd == amd_opencl(env, allowed) == [agent.node for agent in rocr(env, allowed)]
+def visible(env, allowed=None, real_rocr=None):
+    """Every device that some runtime offers. HIP and OpenCL filter ROCr's, and must keep all."""
+    amd = [a.node for a in real_rocr.agents(env, allowed)] if real_rocr else rocr(env, allowed)
+    assert _select(env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")), amd) == amd
+    assert _select(env.get("GPU_DEVICE_ORDINAL"), amd) == amd
     return sorted(amd + cuda(env, allowed) + level_zero(env, allowed))
