@@ -5,6 +5,7 @@ import pytest
 import hosts
 import nvml_double
 import runtimes
+import sandbox
 from harness import REPOSITORY, parse_env
 
 pytestmark = pytest.mark.root
@@ -101,3 +102,64 @@ def test_epilog_leaves_a_local_session_with_the_jobs_id(mount):
     assert mount.write_as("user1", "allocate", "slurm-1") == "ok"
     result = mount.run(HOOK, env={"SLURM_SCRIPT_CONTEXT": "epilog_slurmd", "SLURM_JOB_ID": "1"})
     assert (result.returncode, mount.sessions()) == (0, ["slurm-1"])
+
+
+@pytest.fixture
+def prolog(gpufs, folder, on_host):
+    """prolog(JOB, GRES) runs it for a job of which scontrol prints that `GRES=` on this node."""
+    on_host(hosts.write(folder, [hosts.instinct(bus) for bus in (1, 2, 3)]))
+    gpufs.start(config=SET_ASIDE + "slots = 4\n[gpu 0]\nslots = 1\n")
+    (folder / "gres.conf").write_text(gpufs.run(GRES, "root").stdout)
+    (folder / "bin").mkdir()
+    commands = {
+        "squeue": "seq -f slurm-%g 9",
+        "scontrol": """[ "$2" != hostnames ] || exec echo "$3"
+            echo "     Nodes=n0 CPU_IDs=0 Mem=0 GRES=shard:2(2/4,0/4,0/4)"
+            echo "     Nodes=n1 CPU_IDs=0-1 Mem=0 GRES=$TEST_GRES" """,
+    }
+    for name, script in commands.items():
+        (folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / "bin" / name).chmod(0o755)
+    settings = {
+        "SLURM_SCRIPT_CONTEXT": "prolog_slurmd",
+        "SLURMD_NODENAME": "n1",
+        "SLURM_JOB_UID": str(sandbox.USERS["user1"][0]),
+        "SLURM_JOB_GPUS": "0",
+    }
+    sandbox.bind(folder / "bin", "/usr/local/bin")
+    yield lambda job, gres: gpufs.run(
+        HOOK, "--update", env={**settings, "SLURM_JOB_ID": str(job), "TEST_GRES": gres}
+    )
+    sandbox.detach("/usr/local/bin")
+
+
+def slots_of(gpufs, session):
+    """How many it has on each GPU."""
+    folders = [gpufs.root / f"gpus/{gpu}/slots" for gpu in range(3)]
+    return [sum(slot.read_text() == f"{session}\n" for slot in f.iterdir()) for f in folders]
+
+
+@pytest.mark.parametrize(
+    "gres, slots",
+    [
+        ("gpu:mi210:2(IDX:0,2)", [1, 0, 4]),
+        ("shard:3(IDX:2)", [0, 0, 3]),
+        ("shard:3(0/0,0/4,3/4)", [0, 0, 3]),
+        ("shard:mi210:1(0/0,1/4,0/4)", [0, 1, 0]),
+        ("shard:5(0/0,1/4,4/4)", [0, 1, 4]),
+        ("nic:1(IDX:0),shard:2(0/0,2/4,0/4),scratch(CNT:5)", [0, 2, 0]),
+        ("shard:a:1(0/0,1/4,0/4),shard:b:2(0/0,0/4,2/4)", [0, 1, 2]),
+    ],
+)
+def test_prolog_reads_the_resources_as_old_and_new_slurms_print_them(gpufs, prolog, gres, slots):
+    result = prolog(1, gres)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert slots_of(gpufs, "slurm-1") == slots
+
+
+def test_shards_on_several_gpus_fit_beside_another_jobs(gpufs, prolog):
+    assert prolog(1, "shard:4(0/0,3/4,1/4)").returncode == 0
+    assert prolog(2, "shard:3(0/0,1/4,2/4)").returncode == 0
+    assert [slots_of(gpufs, f"slurm-{job}") for job in (1, 2)] == [[0, 3, 1], [0, 1, 2]]
+    assert gpufs.write("release", "slurm-1") == "ok"
+    assert "too few free slots" in prolog(3, "shard:4(0/0,1/4,3/4)").stderr
