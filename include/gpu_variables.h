@@ -13,7 +13,9 @@ enum { ANY_VENDOR = -1 };
 enum variable_condition {
     SET_ALWAYS,
     SET_WITHOUT_NVIDIA, /* on a host that has no GPU of NVIDIA's */
-    SET_FOR_SHARES,     /* a hint, which the configuration may replace */
+    /* The rest are hints, which not every session has, and which the configuration may replace. */
+    SET_FOR_SHARES,
+    SET_AGAINST_VULKAN, /* where that would offer the job a card that it was not granted */
 };
 
 enum variable_value {
@@ -64,6 +66,11 @@ static const struct gpu_variable {
     {"ZE_ENABLE_PCI_ID_DEVICE_ORDER", VENDOR_INTEL, SET_ALWAYS, VALUE_CONSTANT, "1"},
     {"ZE_FLAT_DEVICE_HIERARCHY", VENDOR_INTEL, SET_ALWAYS, VALUE_CONSTANT, "COMPOSITE"},
 
+    /* Vulkan obeys none of the selectors, and the order of its devices cannot be foretold. An empty
+     * list leaves ggml no device, whereas one that is out of range makes it throw. */
+    {"OLLAMA_VULKAN", ANY_VENDOR, SET_AGAINST_VULKAN, VALUE_CONSTANT, "0"},
+    {"GGML_VK_VISIBLE_DEVICES", ANY_VENDOR, SET_AGAINST_VULKAN, VALUE_CONSTANT, ""},
+
     /* Left alone, each of these frameworks takes most of a GPU's memory at its start. */
     {"XLA_PYTHON_CLIENT_MEM_FRACTION", ANY_VENDOR, SET_FOR_SHARES, VALUE_SHARE_FRACTION, NULL},
     /* JAX refuses to start if this newer name has a value too. */
@@ -75,6 +82,11 @@ static const struct gpu_variable {
 static inline bool gpu_variable_selects(const struct gpu_variable *variable)
 {
     return variable->value >= SELECT_BY_INDEX;
+}
+
+static inline bool gpu_variable_is_hint(const struct gpu_variable *variable)
+{
+    return variable->condition >= SET_FOR_SHARES;
 }
 
 /* Returns the row for `NAME=value`, or NULL. */
@@ -94,7 +106,7 @@ static inline const struct gpu_variable *gpu_variable_find(const char *assignmen
 static inline bool gpu_variable_is_reserved(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variables[i].condition != SET_FOR_SHARES && has_prefix(name, gpu_variables[i].name))
+        if (!gpu_variable_is_hint(&gpu_variables[i]) && has_prefix(name, gpu_variables[i].name))
             return true;
     return has_prefix(name, "GPUFS_");
 }

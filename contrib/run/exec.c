@@ -6,7 +6,7 @@
 static bool is_set_by_some_sessions(const char *assignment)
 {
     const struct gpu_variable *row = gpu_variable_find(assignment);
-    return row && (row->condition == SET_FOR_SHARES || row->value == VALUE_GFX_VERSION);
+    return row && (gpu_variable_is_hint(row) || row->value == VALUE_GFX_VERSION);
 }
 
 void clear_outer_env(char *env)

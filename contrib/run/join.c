@@ -79,6 +79,9 @@ int join_envs(char *envs, const char *session, bool isolated, FILE *out)
         const struct gpu_variable *row = gpu_variable_find(line);
         bool is_gfx_version = row && row->value == VALUE_GFX_VERSION;
         const char *name = strsep(&line, "="), *value = line;
+        /* Vulkan can show an isolated process no other GPUs. */
+        if (isolated && row && row->condition == SET_AGAINST_VULKAN && !strcmp(value, row->text))
+            continue;
         /* An isolated process has other node numbers than the host, but no other GPUs than these.
          * So there the plain variable stands in for those that name a node. */
         if (is_gfx_version && isolated)

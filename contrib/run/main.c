@@ -5,11 +5,13 @@
 
 #include <fcntl.h>
 
-/* gpufs-slurm-hook reads this: `NAME=VALUE` for each selector, with the value for no GPU. */
+/* gpufs-slurm-hook reads this: `NAME=VALUE` for each variable that hides GPUs, with the
+ * value that hides all. */
 static void print_selectors(void)
 {
     for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variable_selects(&gpu_variables[i]))
+        if (gpu_variable_selects(&gpu_variables[i]) ||
+            gpu_variables[i].condition == SET_AGAINST_VULKAN)
             (void)printf("%s=%s\n", gpu_variables[i].name, gpu_variables[i].text);
 }
 

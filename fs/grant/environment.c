@@ -217,6 +217,35 @@ static void print_site_variables(const struct access *access, const char *prefix
     }
 }
 
+/* Vulkan. */
+
+/* It has no driver for AMD's CDNA chips, and its programs prefer a card to integrated graphics. */
+static bool attracts_vulkan(const struct device *device)
+{
+    static const char *const cdna[] = {"gfx908", "gfx90a", "gfx94", "gfx95"};
+    for (size_t i = 0; i < COUNT_OF(cdna); i++)
+        if (has_prefix(device->arch, cdna[i]))
+            return false;
+    return !device->integrated;
+}
+
+/* A site that sets one of the variables has its own plan, which the other would spoil. */
+static bool must_avoid_vulkan(const struct printer *printer)
+{
+    const struct access *access = printer->access;
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
+        if (gpu_variables[i].condition == SET_AGAINST_VULKAN &&
+            first_site_variable(access, gpu_variables[i].name))
+            return false;
+    const struct gpu_set *openable = printer->openable ? printer->openable : &access->host->known;
+    FOR_EACH_GPU(number, gpu_set_minus(*openable, access->gpus)) {
+        const struct gpu *other = access->host->gpus[number];
+        if (gpu_is_present(other) && attracts_vulkan(&other->device))
+            return true;
+    }
+    return access->host->inventory->simulated && !printer->openable;
+}
+
 /* The whole environment. */
 
 static bool is_set(const struct printer *printer, const struct gpu_variable *variable)
@@ -224,6 +253,8 @@ static bool is_set(const struct printer *printer, const struct gpu_variable *var
     if (variable->condition == SET_FOR_SHARES)
         return printer->least_share < WHOLE_GPU &&
                !first_site_variable(printer->access, variable->name);
+    if (variable->condition == SET_AGAINST_VULKAN)
+        return must_avoid_vulkan(printer);
     if (variable->condition == SET_WITHOUT_NVIDIA && printer->vendors[VENDOR_NVIDIA].is_on_host)
         return false;
     return variable->vendor == ANY_VENDOR || printer->vendors[variable->vendor].is_on_host;

@@ -88,6 +88,14 @@ def test_task_whose_gpus_need_different_overrides_is_refused(gpufs, folder, on_h
     assert result.returncode == 1 and "differ in hsa_override" in result.stdout
 
 
+@pytest.mark.parametrize("gpus", ["", "0", "0,2"])
+def test_task_is_kept_off_vulkan(gpufs, folder, on_host, gpus):
+    on_host(hosts.write(folder, [hosts.radeon(bus) for bus in (1, 2, 3)]))
+    (folder / "gres.conf").write_text(gpufs.start(config=SET_ASIDE).run(GRES, "root").stdout)
+    lines = set(task_prolog(gpufs, gpus).stdout.splitlines())
+    assert lines >= {"export OLLAMA_VULKAN=0", "export GGML_VK_VISIBLE_DEVICES="}
+
+
 def test_clean_needs_no_gres_conf_or_controller_after_a_crash(mount, mirrors):
     for session in ("slurm-1", "slurm-2", "slurm-3"):
         assert mount.write_as("user1", "allocate", session) == "ok"
