@@ -118,6 +118,7 @@ static void finish_on_disk(struct task *task, bool is_wanted)
     if (result > 0) {
         log_line(LOG_WARNING, "%s", why.sentence);
         watch_state_folder(runner);
+        alloc_check_files(runner->alloc, moment_now()); /* for what the old watch has missed */
     }
     if (runner->disk_done)
         runner->disk_done(runner->context, MIN(result, 0), &why);
