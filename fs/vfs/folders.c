@@ -6,6 +6,9 @@
 
 enum { DOT_ENTRIES = 2 };
 
+/* In place of a thread's number, and above all of those. */
+#define QUICK_WRITERS (UINT64_C(1) << 22)
+
 static const struct tree *tree_of(fuse_req_t request)
 {
     return &((const struct vfs *)fuse_req_userdata(request))->tree;
@@ -41,6 +44,8 @@ static bool find_or_refuse(fuse_req_t request, fuse_ino_t id, const char *name, 
 static uint64_t inode_for(fuse_req_t request, const struct node *node)
 {
     const struct file *file = &tree_of(request)->files[node->row];
+    if (file->quick_writer && caller_is_named(fuse_req_ctx(request), file->quick_writer))
+        return node_id(node) | QUICK_WRITERS << NODE_ID_BITS;
     bool is_own = file->flags & (FILE_TAKES_LISTS | FILE_REPORT) || file->draft ||
                   (file->write && pending_is_on(fuse_req_userdata(request), node_id(node)));
     return node_id(node) | (is_own ? (uint64_t)fuse_req_ctx(request)->pid << NODE_ID_BITS : 0);

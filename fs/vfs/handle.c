@@ -3,6 +3,7 @@
 #include "fs/util/text.h"
 #include "process.h"
 
+#include <fcntl.h>
 #include <search.h>
 
 int caller_init(struct caller *caller, const struct fuse_ctx *context)
@@ -30,6 +31,14 @@ int caller_init(struct caller *caller, const struct fuse_ctx *context)
 void caller_done(struct caller *caller)
 {
     free(caller->identity.groups);
+}
+
+bool caller_is_named(const struct fuse_ctx *context, const char *name)
+{
+    char path[32], found[32] = "";
+    (void)snprintf(path, sizeof(path), "/proc/%d/comm", context->pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read(fd, found, sizeof(found) - 1) > 0 && strcmp(text_trim(found), name) == 0;
 }
 
 static int compare_handles(const void *a, const void *b)

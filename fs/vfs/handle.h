@@ -28,6 +28,8 @@ struct caller {
 /* Returns 0 or -ENOMEM. A caller that /proc does not show has its primary group alone. */
 int caller_init(struct caller *caller, const struct fuse_ctx *context);
 void caller_done(struct caller *caller);
+/* By the name that it has given itself, so no right may depend on this. */
+bool caller_is_named(const struct fuse_ctx *context, const char *name);
 
 /* What one user's open files cost. */
 struct holdings {

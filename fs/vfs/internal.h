@@ -7,7 +7,7 @@
 /* node.c */
 
 /* The kernel may know a node by several ids, which differ above these bits; see on_lookup(). */
-enum { NODE_ID_BITS = 42 };
+enum { NODE_ID_BITS = 41 };
 
 static inline uint64_t plain_id(uint64_t id)
 {

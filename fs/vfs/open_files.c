@@ -137,15 +137,6 @@ static void reply_to_write(struct handle *handle, fuse_req_t request, int error,
         fuse_reply_write(request, size);
 }
 
-/* The one common program that cuts its output at sizes which do not show that. */
-static bool is_dd(fuse_req_t request)
-{
-    char path[32], name[8] = "";
-    (void)snprintf(path, sizeof(path), "/proc/%d/comm", fuse_req_ctx(request)->pid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return read(fd, name, sizeof(name) - 1) > 0 && strcmp(name, "dd\n") == 0;
-}
-
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
@@ -157,8 +148,10 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
                        (info->flags & O_ACCMODE) == O_WRONLY;
     struct chunk chunk = {data, size, moment_now().boot, may_be_list,
                           .starts_afresh = offset == 0 || handle->content};
+    /* The one common program that cuts its output at sizes which do not show that. */
     chunk.is_block = may_be_list && !handle->lines.comes_in_blocks &&
-                     (size < 2 || data[size - 1] != '\n') && is_dd(request);
+                     (size < 2 || data[size - 1] != '\n') &&
+                     caller_is_named(fuse_req_ctx(request), "dd");
     writing_start(handle, request, chunk, offset, reply_to_write);
 }
 

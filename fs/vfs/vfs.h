@@ -100,6 +100,9 @@ struct file {
     unsigned flags;
     mode_t type; /* 0 for a regular file, whose permissions follow from `show` and `write` */
     const struct family *family;
+    /* A program that writes here often and never waits for a sync, so that it needs no own inode.
+     */
+    const char *quick_writer;
     size_t variant; /* for a `show` that serves several rows */
 
     /* For a file that can be long. Readers share a draft, so its view has no reader and no `why`.
