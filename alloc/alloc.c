@@ -2,6 +2,9 @@
 #include "array.h"
 #include "internal.h"
 
+/* Closing takes about four syncs. */
+#define SLOW_TO_CLOSE (250 * MILLISECOND)
+
 static void alloc_free(struct alloc *alloc)
 {
     struct host *host = &alloc->host;
@@ -106,7 +109,7 @@ int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc 
     return error;
 }
 
-void alloc_close(struct alloc *alloc, struct moment now)
+void alloc_close(struct alloc *alloc, struct moment now, bool is_restart)
 {
     if (!alloc)
         return;
@@ -115,9 +118,14 @@ void alloc_close(struct alloc *alloc, struct moment now)
     store_begin(store);
     (void)store_commit(store, now, &unused);
     store->disk.has_lost_files = !state_files_are_in_place(store->files, store->path);
-    if (store->disk.has_lost_files)
-        database_keep_log(&store->files->database); /* the log at its path may be another's */
-    (void)disk_run(store, now, &unused);
+    /* Callers wait for the next daemon, which will sync anyway. */
+    bool hurries =
+        is_restart && store->disk.sync_time > SLOW_TO_CLOSE && !store->disk.has_lost_files;
+    /* Without its files, the log at the path may be another's. */
+    if (hurries || store->disk.has_lost_files)
+        database_keep_log(&store->files->database);
+    if (!hurries)
+        (void)disk_run(store, now, &unused);
     alloc_free(alloc);
 }
 

@@ -18,7 +18,7 @@ int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id
 {
     struct session *session = host_session_named(&alloc->host, id);
     if (!session)
-        return 0;
+        return apply_nothing(alloc, id, why);
     int error = admit_change(session, asker, why);
     return error ? error : apply_one(alloc, change_to_end(session, END_RELEASED), asker->now, why);
 }
@@ -63,7 +63,7 @@ int alloc_release_slot(struct alloc *alloc, const struct asker *asker, const cha
 {
     struct session *holder = alloc->host.gpus[gpu]->holders[slot];
     if (!holder)
-        return 0;
+        return apply_nothing(alloc, id, why);
     if (strcmp(holder->id, id) != 0)
         return REFUSE(why, EPERM, "slot %u/%u is held by session %s, not by %s", gpu, slot,
                       holder->id, id);

@@ -62,6 +62,27 @@ static int prepare(struct alloc *alloc, struct change *change, struct refusal *w
     return error;
 }
 
+static uint64_t *owed_for(struct alloc *alloc, const char *id)
+{
+    uint8_t hash = 0;
+    for (; *id; id++)
+        hash = (uint8_t)(hash * 31 + *id);
+    return &alloc->owed_by_id[hash];
+}
+
+int apply_nothing(struct alloc *alloc, const char *id, struct refusal *why)
+{
+    const struct session *session = host_session_named(&alloc->host, id);
+    /* The first number is for what a crashed daemon may have left unsynced. */
+    if (MAX(*owed_for(alloc, id), 1) <= alloc->host.synced ||
+        (session && session->terms.process.pid))
+        return 0;
+    int error = disk_admit(&alloc->store, true, why);
+    if (!error)
+        disk_owe(&alloc->store);
+    return error;
+}
+
 static int commit(struct alloc *alloc, const struct decisions *decisions, struct moment now,
                   struct refusal *why)
 {
@@ -76,6 +97,8 @@ static int commit(struct alloc *alloc, const struct decisions *decisions, struct
         struct change *change = &decisions->changes[i];
         uint64_t owed =
             must_be_synced(change->session, &change->next) ? disk_owe(&alloc->store) : 0;
+        if (owed)
+            *owed_for(alloc, change->next.id) = owed;
         if (change->kind != CHANGE_TERMS)
             change->next.owed = owed;
     }

@@ -13,6 +13,9 @@ struct alloc {
     /* Of the scheduler's passes since it last had nothing to do. */
     unsigned failed_passes, failed_commits;
     int64_t deadlines_retry_at;
+
+    /* For the last durable change of the sessions whose ids have each hash, also ended ones. */
+    uint64_t owed_by_id[256];
 };
 
 /* apply.c */
@@ -23,6 +26,10 @@ struct alloc {
 int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, struct refusal *why);
 /* For a change that is its owner's to make, and so needs no scheduler. Frees claims_to_free. */
 int apply_one(struct alloc *alloc, struct change change, struct moment now, struct refusal *why);
+
+/* For a request that succeeds because an earlier one has done the same: it too must wait until that
+ * is durable. Returns 0 or -EINPROGRESS. */
+int apply_nothing(struct alloc *alloc, const char *id, struct refusal *why);
 
 /* run.c */
 

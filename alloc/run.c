@@ -3,6 +3,7 @@
 
 /* How often the database is told the time while sessions exist; see struct host_record. */
 #define HEARTBEAT (10 * MINUTE)
+#define SLOW_SYNC (25 * MILLISECOND)
 
 /* After a failure the other sessions get another pass. Past either limit the fault is taken to be
  * the disk's, and the remaining passes try to write nothing. */
@@ -120,6 +121,17 @@ int64_t alloc_disk_due(const struct alloc *alloc)
 bool alloc_awaits_disk(const struct alloc *alloc)
 {
     return !disk_takes_commits(&alloc->store.disk) && !alloc->store.disk.trouble;
+}
+
+int alloc_disk_trouble(const struct alloc *alloc)
+{
+    return alloc->store.disk.trouble;
+}
+
+bool alloc_disk_is_slow(const struct alloc *alloc, struct moment now)
+{
+    const struct disk *disk = &alloc->store.disk;
+    return MAX(disk->sync_time, disk->job ? now.boot - disk->began : 0) > SLOW_SYNC;
 }
 
 void alloc_check_files(struct alloc *alloc, struct moment now)

@@ -73,14 +73,11 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
     return submit(alloc, &(struct arrival){session, asker, .request = request}, why);
 }
 
-/* A repetition tells that the request stands, so it too waits until that is durable. */
 static int accept_repetition(struct alloc *alloc, const struct session *session,
-                             struct outcome *outcome)
+                             struct outcome *outcome, struct refusal *why)
 {
     *outcome = (struct outcome){.session = session->key, .effect = DID_NOTHING};
-    if (session->owed > alloc->host.synced)
-        disk_owe(&alloc->store);
-    return 0;
+    return apply_nothing(alloc, session->id, why);
 }
 
 int alloc_request(struct alloc *alloc, const struct asker *asker, const struct request *request,
@@ -102,7 +99,7 @@ int alloc_request(struct alloc *alloc, const struct asker *asker, const struct r
                       "another id",
                       session->id, session->request ? session->request : "a write to a slot");
     if (session)
-        return accept_repetition(alloc, session, outcome);
+        return accept_repetition(alloc, session, outcome, why);
     error = admit_user(host->config, &asker->who, why);
     if (!error)
         error = admit_lease(host->config, request->lease, why);
@@ -118,7 +115,7 @@ static int claim_again(struct alloc *alloc, const struct arrival *write, struct 
     bool is_repetition = (!request->lease || request->lease == claim->asked_lease) &&
                          (!request->pid || write->asker->process.pid == claim->asked_pid);
     if (is_repetition)
-        return accept_repetition(alloc, write->session, outcome);
+        return accept_repetition(alloc, write->session, outcome, why);
     *outcome = outcome_for(write->session, DID_SET_TERMS);
     int error = admit_lease(alloc->host.config, request->lease, why);
     if (error)

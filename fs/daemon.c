@@ -173,7 +173,7 @@ static void stop(struct daemon *daemon)
     files_done(&daemon->files);
     if (daemon->alloc)
         trackers_stop(&daemon->exits);
-    alloc_close(daemon->alloc, moment_now());
+    alloc_close(daemon->alloc, moment_now(), daemon->is_restarting);
     inventory_free(daemon->inventory);
     config_free(daemon->config);
     sd_event_unref(daemon->loop);

@@ -67,9 +67,9 @@ struct alloc_setup {
  * left untouched. */
 int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc **alloc,
                struct refusal *why);
-/* Accepts NULL. Sessions stay in the database, and no hook is called. It waits for the disk, and
- * must not be called while a job for that is under way. */
-void alloc_close(struct alloc *alloc, struct moment now);
+/* Accepts NULL. Sessions stay in the database, and no hook is called. It waits for the disk, unless
+ * that is slow and another daemon is to follow. No job for the disk may be under way. */
+void alloc_close(struct alloc *alloc, struct moment now, bool is_restart);
 
 /* The same pointer until the allocator is closed. */
 const struct host *alloc_host(const struct alloc *alloc);
@@ -92,6 +92,10 @@ int64_t alloc_next_due(const struct alloc *alloc);
 int64_t alloc_disk_due(const struct alloc *alloc);
 /* Whether a job keeps every change from being written, as a rule for a moment. */
 bool alloc_awaits_disk(const struct alloc *alloc);
+/* What the last job failed with, or 0. */
+int alloc_disk_trouble(const struct alloc *alloc);
+/* Whether the last sync, or the job under way, has taken long enough for a caller to notice. */
+bool alloc_disk_is_slow(const struct alloc *alloc, struct moment now);
 /* Makes a job due soon, since the database's files may have been removed. */
 void alloc_check_files(struct alloc *alloc, struct moment now);
 

@@ -95,7 +95,7 @@ struct session {
     double gpu_seconds;         /* of slots that it has given back */
     int64_t wait_until;         /* boot clock; NEVER without a limit, and after the grant */
     int64_t retry_at;           /* boot clock: a grant that failed is not tried again before */
-    uint64_t owed;              /* the commit that must be synced for its slots or place to last */
+    uint64_t owed;              /* the commit that must be synced for its grant to last */
     struct terms terms;
     size_t claim_count;
     struct claim *claims;  /* by GPU, then slot */

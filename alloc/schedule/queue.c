@@ -11,7 +11,8 @@ struct cursor {
     struct heap_entry turn; /* ranked by the key of `next` */
     struct cohort *cohort;
     struct waiter *next;
-    size_t revision; /* 1 + the index of its standing among the decisions; 0 while unchanged */
+    bool is_revised;
+    size_t revision; /* the index of its standing among the decisions */
 
     /* As in the standing, of the members that it has gone by. */
     int64_t next_lapse;
@@ -20,22 +21,23 @@ struct cursor {
 
 static const struct standing *standing_of(const struct pass *pass, const struct cursor *cursor)
 {
-    return cursor->revision ? &pass->decisions->standings[cursor->revision - 1].standing
-                            : &cursor->cohort->standing;
+    return cursor->is_revised ? &pass->decisions->standings[cursor->revision].standing
+                              : &cursor->cohort->standing;
 }
 
 /* The standing that the pass will leave, to be changed. NULL when out of memory. */
 static struct standing *revise(struct pass *pass, struct cursor *cursor)
 {
     struct decisions *decisions = pass->decisions;
-    if (!cursor->revision) {
+    if (!cursor->is_revised) {
         struct new_standing *added = APPEND(decisions->standings, decisions->standing_count);
         if (!added)
             return NULL;
         *added = (struct new_standing){cursor->cohort, cursor->cohort->standing};
-        cursor->revision = decisions->standing_count;
+        cursor->is_revised = true;
+        cursor->revision = decisions->standing_count - 1;
     }
-    return &decisions->standings[cursor->revision - 1].standing;
+    return &decisions->standings[cursor->revision].standing;
 }
 
 static bool can_ever_start(const struct host *host, const struct cohort *cohort,

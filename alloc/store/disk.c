@@ -62,7 +62,6 @@ void disk_begin(struct store *store, struct moment now)
     disk->covers = store->host->owed;
     disk->has_unsynced = false;
     disk->due = NEVER;
-    disk->is_writing_anew = disk->job == JOB_WRITE_ANEW;
     store->files->waiting.version = store->files->database.version;
 }
 
@@ -90,14 +89,14 @@ void disk_work(struct store *store)
     store->disk.result = work(store, &store->disk.why);
 }
 
-static bool log_is_long(struct store *store, int64_t sync_time)
+static bool log_is_long(struct store *store)
 {
     struct disk *disk = &store->disk;
     int pages = store->files->database.log_pages;
     if (pages < disk->pages_at_fold)
         disk->pages_at_fold = 0; /* it has begun anew */
     return pages - disk->pages_at_fold >=
-           MIN(LOG_PAGES * (1 + sync_time / QUICK_SYNC), LOG_PAGES_MAX);
+           MIN(LOG_PAGES * (1 + disk->sync_time / QUICK_SYNC), LOG_PAGES_MAX);
 }
 
 /* After a failed sync the kernel may drop the pages that it could not write, and report success
@@ -105,13 +104,14 @@ static bool log_is_long(struct store *store, int64_t sync_time)
 static int finish_sync(struct store *store, int error, struct moment now)
 {
     struct disk *disk = &store->disk;
+    disk->sync_time = now.boot - disk->began;
     disk->has_lost_files = error == -ESTALE;
     disk->has_lost_sync |= error != 0;
     if (error)
         return disk->has_lost_files ? 0 : error;
     if (!disk->has_lost_sync)
         store->host->synced = disk->covers;
-    if (disk->has_lost_sync || log_is_long(store, now.boot - disk->began))
+    if (disk->has_lost_sync || log_is_long(store))
         disk->must_fold = disk->is_closed = true;
     return 0;
 }
@@ -124,8 +124,10 @@ static int finish_fold(struct store *store, int error)
     disk->has_lost_sync = error && (disk->has_lost_sync || error == -EIO);
     if (!error)
         store->host->synced = disk->covers;
-    /* A log that a reader or a full disk keeps from being folded can still be used. */
-    return disk->has_lost_sync ? error : 0;
+    /* A log that a reader or a full disk keeps from being folded can still be used, unless it may
+     * have lost pages. A reader can stay for long, so then it is left behind with the old files. */
+    disk->has_lost_files = disk->has_lost_sync && error == -EINPROGRESS;
+    return disk->has_lost_sync && !disk->has_lost_files ? error : 0;
 }
 
 static int finish_opening(struct store *store, int error, struct moment now)
@@ -142,7 +144,6 @@ static int finish_opening(struct store *store, int error, struct moment now)
 static int finish_writing_anew(struct store *store, int error)
 {
     struct disk *disk = &store->disk;
-    disk->is_writing_anew = false;
     if (error)
         return error;
     database_keep_log(&store->files->database); /* or it would remove the new one */
@@ -150,7 +151,8 @@ static int finish_writing_anew(struct store *store, int error)
     store->files = disk->fresh;
     store->host->synced = disk->covers;
     *disk = (struct disk){.is_closed = true};
-    refusal_set(&disk->why, "the state database or its log was removed; wrote %.200s anew",
+    refusal_set(&disk->why,
+                "the state database or its log was removed or not synced; wrote %.200s anew",
                 store->path);
     return 1;
 }

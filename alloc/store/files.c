@@ -53,12 +53,20 @@ static bool is_at(const struct stat *identity, const char *path)
            found.st_ino == identity->st_ino;
 }
 
+/* A log that was truncated and then written to starts with a hole. */
+static bool log_was_emptied(const struct state_files *files)
+{
+    AUTO_CLOSE int log = open(path_of(files, suffixes[1]).text, O_RDONLY | O_CLOEXEC);
+    char first;
+    return read(log, &first, 1) == 1 && first == 0;
+}
+
 bool state_files_are_in_place(const struct state_files *files, const char *path)
 {
     for (size_t i = 0; i < DATABASE_FILES; i++)
         if (!is_at(&files->identities[i], i == 0 ? path : path_of(files, suffixes[i]).text))
             return false;
-    return true;
+    return !log_was_emptied(files);
 }
 
 static int copy_database(struct database *database, const char *path, struct refusal *why)
@@ -120,6 +128,11 @@ int state_files_write_anew(struct state_files *files, const char *path, struct s
         return REFUSE(why, EIO,
                       "another file has taken the place of the state database %.150s; an admin "
                       "must move it away, or restart gpufs to use it",
+                      path);
+    if (log_was_emptied(files))
+        return REFUSE(why, EIO,
+                      "the log of the state database %.150s was truncated; an admin must restart "
+                      "gpufs, which will then lack the sessions of late: note them from status",
                       path);
     struct refusal cause;
     int error = replace_files(files, exists ? real : path, why);

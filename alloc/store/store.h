@@ -22,7 +22,7 @@ struct disk {
     /* A commit could wait now, for a lock or for the sync of the log's header. So none is tried
      * until a job has made one. */
     bool is_closed;
-    bool is_writing_anew;
+    int64_t sync_time; /* of the last one */
     int pages_at_fold;
     int trouble; /* what the last job failed with, or 0 */
     struct refusal cause;
@@ -47,7 +47,7 @@ struct store {
 
 static inline bool disk_takes_commits(const struct disk *disk)
 {
-    return !disk->is_closed && !disk->is_writing_anew;
+    return !disk->is_closed && disk->job != JOB_WRITE_ANEW;
 }
 
 /* disk.c */

@@ -144,7 +144,8 @@ static bool must_hold(const struct command *command, const char *id)
     const struct session *session = host_session_named(files->host, id);
     struct identity who = asker_of(command).who;
     bool would_be_refused = session && !who.admin && who.uid != session->owner.uid;
-    return command->may_hold && !would_be_refused && host_has_longer_id(files->host, id);
+    return command->may_hold && !would_be_refused && !alloc_disk_trouble(files->alloc) &&
+           host_has_longer_id(files->host, id);
 }
 
 int write_release(struct command *command, char *line, struct refusal *why)
@@ -154,10 +155,21 @@ int write_release(struct command *command, char *line, struct refusal *why)
     int error = session_id_check(line, why);
     if (!error && must_hold(command, line))
         return WRITE_HOLDS_LINE;
+    const struct files *files = command->context;
+    if (!error && command->was_held && !host_session_named(files->host, line))
+        return REFUSE(why, EINVAL,
+                      "the id %s came in several writes, and no session has it; end each id with a "
+                      "newline",
+                      line);
     return error ? error : release(command, line, why);
 }
 
 int remove_session(struct command *command, struct refusal *why)
 {
-    return release(command, node_session(&command->node)->id, why);
+    const struct files *files = command->context;
+    int error = release(command, node_session(&command->node)->id, why);
+    /* It would keep the folder locked for as long as a failing disk takes to fail again. */
+    return error == -EINPROGRESS && alloc_disk_trouble(files->alloc)
+               ? alloc_disk_trouble(files->alloc)
+               : error;
 }

@@ -93,6 +93,11 @@ static int catch_up(void *files)
     return runner_catch_up(((struct files *)files)->runner);
 }
 
+static bool is_disk_slow(void *files)
+{
+    return alloc_disk_is_slow(((struct files *)files)->alloc, moment_now());
+}
+
 static void resume_at(void *files, int64_t time)
 {
     runner_resume_at(((struct files *)files)->runner, time);
@@ -142,6 +147,7 @@ int files_start(struct files *files, struct tree *tree)
                           .receipt = alloc_receipt(files->alloc),
                           .owed = &alloc_host(files->alloc)->owed,
                           .synced = &alloc_host(files->alloc)->synced,
+                          .is_disk_slow = is_disk_slow,
                           .catch_up = catch_up,
                           .resume_at = resume_at,
                           .explain = explain,

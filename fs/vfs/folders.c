@@ -38,16 +38,19 @@ static bool find_or_refuse(fuse_req_t request, fuse_ino_t id, const char *name, 
     return exists;
 }
 
-/* Where callers could get in each other's way, each thread has an inode of its own. While a write
- * waits for the disk, the kernel keeps its inode locked against other writers, and on older kernels
- * against close(). And an inode has one size, but each reader of a report another. */
+/* Where callers could get in each other's way, each thread has an inode of its own. An inode has
+ * one size, but each reader of a report another. And while a write waits, the kernel keeps its
+ * inode locked against other writers, and on older kernels against close(). Otherwise they share
+ * one, since flock() and inotify go by it. */
 static uint64_t inode_for(fuse_req_t request, const struct node *node)
 {
-    const struct file *file = &tree_of(request)->files[node->row];
+    const struct tree *tree = tree_of(request);
+    const struct file *file = &tree->files[node->row];
     if (file->quick_writer && caller_is_named(fuse_req_ctx(request), file->quick_writer))
         return node_id(node) | QUICK_WRITERS << NODE_ID_BITS;
-    bool is_own = file->flags & (FILE_TAKES_LISTS | FILE_REPORT) || file->draft ||
-                  (file->write && pending_is_on(fuse_req_userdata(request), node_id(node)));
+    bool is_own = file->flags & FILE_REPORT || file->draft ||
+                  (file->flags & FILE_TAKES_LISTS && tree->is_disk_slow(tree->context)) ||
+                  (file->write && pending_holds_up(fuse_req_userdata(request), node_id(node)));
     return node_id(node) | (is_own ? (uint64_t)fuse_req_ctx(request)->pid << NODE_ID_BITS : 0);
 }
 

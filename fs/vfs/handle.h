@@ -90,6 +90,9 @@ struct handle {
     uint32_t place; /* in the handle store; 0 for none */
 
     struct line_memory lines;
+    unsigned writes;                                            /* that are pending */
+    void (*on_written)(struct vfs *vfs, struct handle *handle); /* set once it is closed */
+    struct fuse_ctx last_writer; /* for a held line, since the closing names nobody */
 
     char *content; /* NULL until it is taken, and after a change of daemon */
     size_t size;

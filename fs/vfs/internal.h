@@ -33,8 +33,8 @@ mode_t node_mode(const struct tree *tree, const struct node *node);
 void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
                const struct fuse_ctx *reader, struct stat *status);
 /* Whether the handle's content may go into the page cache, which all who have the inode open share,
- * and which ends at the size that the kernel was last told. It may if that was since the open, as
- * when a program asks how much to map, and was the size of this very content. */
+ * and which ends at the size that the kernel was last told. It may if that was the size of this
+ * very content. */
 bool node_may_cache(const struct handle *handle, uint64_t inode);
 /* Takes the file's content; the caller frees content->bytes. The errors are those of `show`. */
 int node_render(const struct tree *tree, struct view *view, struct text *content);
@@ -70,9 +70,16 @@ void printing_drop(struct handle *handle);
 typedef void reply_fn(struct handle *handle, fuse_req_t request, int error, size_t size);
 
 /* Carries out the lines of a chunk, unless that was done before, and calls `reply`, now or later,
- * with 0 or the first refusal. */
+ * with 0 or the first refusal. For a closing, `request` is NULL. */
 void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk, off_t offset,
                    reply_fn *reply);
+
+/* held_line.c */
+
+/* Takes the held line if there is one, and then calls the handle's `on_written` if it has that. */
+void held_line_take(struct handle *handle);
+/* After a write. Without memory, the line waits for the close. */
+void held_line_take_later(struct handle *handle);
 
 /* removing.c */
 

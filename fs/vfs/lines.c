@@ -2,18 +2,16 @@
 
 #include "fs/util/text.h"
 
-/* The pieces of one line follow each other more closely than this. */
-#define LATE SECOND
-
 /* Programs write whole blocks of a multiple of this. */
 enum { BLOCK_SIZE = 512 };
 
 /* Whether the writer has meant its last write as a whole line, although that had no newline. */
 static bool is_new_line(const struct line_memory *memory, const struct chunk *chunk)
 {
-    bool is_late = !memory->accepted_at || chunk->time - memory->accepted_at >= LATE;
-    return chunk->starts_afresh ||
-           (is_late && !memory->comes_in_blocks && !memchr(chunk->data, '\n', chunk->size));
+    if (chunk->starts_afresh || memory->comes_in_blocks)
+        return chunk->starts_afresh;
+    return chunk->time - memory->written_at >= LINE_PAUSE ||
+           (memory->was_refused && !memchr(chunk->data, '\n', chunk->size));
 }
 
 /* Whether this is more of the open line, rather than its end or a new line. */
@@ -63,11 +61,6 @@ int lines_begin(struct lines *lines, enum line_state state, const struct line_me
         return REFUSE(why, EINVAL, "the start of this line was refused; write it in one piece");
     if (state == LINE_HELD && !memory->held)
         return REFUSE(why, ESTALE, "gpufs restarted in the middle of a line; write the rest again");
-    if (!chunk->data && memory->comes_in_blocks && memory->written % BLOCK_SIZE == 0)
-        return REFUSE(why, EINVAL,
-                      "the list seems cut off, so its last line '%.40s' was left out; end it with "
-                      "a newline",
-                      memory->held);
     if (join(lines, memory, chunk) < 0)
         return REFUSE_NO_MEMORY(why);
     lines->must_undo =
@@ -80,8 +73,9 @@ int lines_begin(struct lines *lines, enum line_state state, const struct line_me
 
     bool is_block =
         chunk->is_block || chunk->size % BLOCK_SIZE == 0 || chunk->size >= LINE_SIZE_LIMIT;
-    lines->is_list =
-        chunk->may_be_list && (is_block || memory->comes_in_blocks || lines->began_held);
+    lines->seems_cut_off =
+        !chunk->data && memory->comes_in_blocks && memory->written % BLOCK_SIZE == 0;
+    lines->is_list = chunk->may_be_list && (is_block || memory->comes_in_blocks);
     lines->is_blank = !chunk->is_block && !memory->comes_in_blocks && is_blank(lines->text, state);
     const char *newline = strrchr(lines->text, '\n');
     size_t last_line = newline ? (size_t)(newline + 1 - lines->text) : 0;
@@ -121,6 +115,11 @@ bool lines_may_hold(const struct lines *lines)
     return !lines->ends_line && lines->after_line > lines->end;
 }
 
+bool lines_was_held(const struct lines *lines)
+{
+    return lines->began_held && !lines->is_list && lines->at == 0;
+}
+
 void lines_hold(struct lines *lines)
 {
     lines->end = lines->at;
@@ -140,10 +139,10 @@ enum line_state lines_end(struct lines *lines, struct line_memory *memory,
     *memory = (struct line_memory){
         .held = holds && !held ? lines->text : held,
         .comes_in_blocks =
-            !was_refused && lines->is_list &&
-            (holds || chunk->is_block || lines->began_held || memory->comes_in_blocks),
+            !was_refused && lines->is_list && (holds || chunk->is_block || memory->comes_in_blocks),
         .written = chunk->data ? memory->written + chunk->size : 0,
-        .accepted_at = was_refused ? 0 : chunk->time,
+        .written_at = chunk->time,
+        .was_refused = was_refused,
     };
     lines->text = NULL;
     if (was_refused)

@@ -10,6 +10,9 @@
 
 enum { LINE_SIZE_LIMIT = 4096 };
 
+/* A pause this long ends a line as a newline does, unless it is part of a list in blocks. */
+#define LINE_PAUSE SECOND
+
 enum line_state {
     LINE_ENDED,
     LINE_OPEN,    /* the last write had no newline at its end, and was acted on */
@@ -22,10 +25,11 @@ struct line_memory {
     char *held; /* its owner frees it */
     bool comes_in_blocks;
     size_t written;
-    int64_t accepted_at; /* the last write; 0 if that was refused */
+    int64_t written_at;
+    bool was_refused;
 };
 
-/* A write; or, without data, the closing of the descriptor. */
+/* A write; or, without data, the end of the held line. */
 struct chunk {
     const char *data;
     size_t size;
@@ -37,8 +41,9 @@ struct chunk {
 
 /* The lines of one chunk. */
 struct lines {
-    bool must_undo; /* it continues a line that was acted on, and has no lines */
-    bool is_blank;  /* it has no lines, and ends none */
+    bool must_undo;     /* it continues a line that was acted on, and has no lines */
+    bool is_blank;      /* it has no lines, and ends none */
+    bool seems_cut_off; /* the closing of a list that stopped at the end of a block */
 
     char *text;
     size_t at, after_line, end; /* what lies beyond `end` is held */
@@ -56,6 +61,8 @@ void lines_advance(struct lines *lines);
 /* Whether that line could be the start of a longer one, and lines_hold() can then keep it. */
 bool lines_may_hold(const struct lines *lines);
 void lines_hold(struct lines *lines);
+/* Whether its start was kept so, and the rest has come with this chunk. */
+bool lines_was_held(const struct lines *lines);
 /* Returns the descriptor's new state. */
 enum line_state lines_end(struct lines *lines, struct line_memory *memory,
                           const struct chunk *chunk, bool was_refused);

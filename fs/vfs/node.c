@@ -142,15 +142,14 @@ static struct told_size *told_size_of(struct vfs *vfs, uint64_t inode)
 bool node_may_cache(const struct handle *handle, uint64_t inode)
 {
     const struct told_size *told = told_size_of(handle->vfs, inode);
-    return told->inode == inode && told->hash && told->hash == handle->progress.hash &&
-           told->last_handle >= handle->number;
+    return told->inode == inode && told->hash && told->hash == handle->progress.hash;
 }
 
 void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
                const struct fuse_ctx *reader, struct stat *status)
 {
     struct told_size *told = told_size_of(vfs, inode);
-    *told = (struct told_size){inode, .last_handle = vfs->handles.last_number};
+    *told = (struct told_size){.inode = inode};
     *status = vfs->defaults;
     status->st_ino = node_id(node);
     status->st_mode = node_mode(&vfs->tree, node);

@@ -131,6 +131,7 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 
 static void reply_to_write(struct handle *handle, fuse_req_t request, int error, size_t size)
 {
+    held_line_take_later(handle);
     if (error)
         fuse_reply_err(request, -error);
     else
@@ -149,8 +150,7 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     struct chunk chunk = {data, size, moment_now().boot, may_be_list,
                           .starts_afresh = offset == 0 || handle->content};
     /* The one common program that cuts its output at sizes which do not show that. */
-    chunk.is_block = may_be_list && !handle->lines.comes_in_blocks &&
-                     (size < 2 || data[size - 1] != '\n') &&
+    chunk.is_block = may_be_list && !handle->lines.comes_in_blocks && memchr(data, '\n', size) &&
                      caller_is_named(fuse_req_ctx(request), "dd");
     writing_start(handle, request, chunk, offset, reply_to_write);
 }
@@ -165,22 +165,17 @@ static void on_poll(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
         fuse_pollhandle_destroy(poll);
 }
 
-static void reply_to_release(struct handle *handle, fuse_req_t request, int error, size_t size)
-{
-    if (handle)
-        release_handle(handle->vfs, handle);
-    fuse_reply_err(request, 0);
-}
-
-/* The kernel queues this before close() returns, so a held line is taken before the next call. */
+/* The kernel queues this before close() returns, so a held line comes before the caller's next. It
+ * is answered at once, since the kernel holds back further ones while a dozen are unanswered. */
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct vfs *vfs = fuse_req_userdata(request);
     struct handle *handle = handle_find(&vfs->handles, info->fh);
-    if (handle && handle->progress.line == LINE_HELD)
-        writing_start(handle, request, (struct chunk){0}, 0, reply_to_release);
-    else
-        reply_to_release(handle, request, 0, 0);
+    if (handle) {
+        handle->on_written = release_handle;
+        held_line_take(handle);
+    }
+    fuse_reply_err(request, 0);
 }
 
 static void on_init(void *vfs, struct fuse_conn_info *connection)

@@ -1,6 +1,7 @@
 #include "pending.h"
 
 #define SLICE MILLISECOND
+#define MOMENT (10 * MILLISECOND)
 #define RETRY_PAUSE (5 * MILLISECOND)
 
 /* So that no other write comes between the lines of a short one, however slow the machine is. */
@@ -26,6 +27,8 @@ static int64_t advance(struct pending *pending, int64_t slice_end)
             break;
         if (steps >= STEPS_AT_LEAST && moment_now().boot >= slice_end)
             return slice_end;
+        if (!pending->goes_first && pending->vfs->going_first > 0 && !pending->disk_error)
+            return moment_now().boot + RETRY_PAUSE;
         uint64_t owed = *tree->owed;
         int result = pending->step(pending);
         if (*tree->owed != owed && !pending->disk_error)
@@ -34,6 +37,10 @@ static int64_t advance(struct pending *pending, int64_t slice_end)
             return due;
         pending->error = MIN(result, 0);
         pending->has_ended = result <= 0;
+        if (pending->has_ended && pending->goes_first) {
+            pending->goes_first = false;
+            pending->vfs->going_first--;
+        }
         pending->ended_at = pending->patience ? moment_now().boot : 0;
     }
     if (pending->owed <= *tree->synced)
@@ -58,7 +65,9 @@ static void run(struct pending *pending, int64_t slice_end)
 
 void pending_start(struct pending *pending)
 {
-    run(pending, moment_now().boot + SLICE);
+    pending->started_at = moment_now().boot;
+    pending->vfs->going_first += pending->goes_first;
+    run(pending, pending->started_at + SLICE);
 }
 
 /* One that has run goes to the end of the list, so they take turns. */
@@ -89,7 +98,7 @@ void vfs_note_disk(struct vfs *vfs, int error, const struct refusal *why)
         if (error && (is_unsynced || (pending->due == NEVER && !pending->has_ended))) {
             pending->disk_error = error;
             pending->why = *why;
-            pending->is_unsynced = is_unsynced;
+            pending->synced_at_error = *vfs->tree.synced;
             pending->has_ended = false;
             pending->owed = 0;
         }
@@ -99,12 +108,23 @@ void vfs_note_disk(struct vfs *vfs, int error, const struct refusal *why)
         vfs->tree.resume_at(vfs->tree.context, 0);
 }
 
-bool pending_is_on(const struct vfs *vfs, uint64_t node)
+int pending_fail(struct pending *pending, bool stands)
 {
-    const struct pending *pending = TAILQ_FIRST(&vfs->pending);
-    while (pending && pending->node != node)
-        pending = TAILQ_NEXT(pending, link);
-    return pending != NULL;
+    char *sentence = pending->why.sentence;
+    if (stands)
+        (void)snprintf(sentence + strlen(sentence),
+                       sizeof(pending->why.sentence) - strlen(sentence),
+                       "; the change has had its effect, but a power cut may undo that");
+    return pending->disk_error;
+}
+
+bool pending_holds_up(const struct vfs *vfs, uint64_t node)
+{
+    for (const struct pending *pending = TAILQ_FIRST(&vfs->pending); pending;
+         pending = TAILQ_NEXT(pending, link))
+        if (pending->node == node && moment_now().boot - pending->started_at > MOMENT)
+            return true;
+    return false;
 }
 
 void pending_abandon_all(struct vfs *vfs)

@@ -18,11 +18,10 @@ static int step(struct pending *pending)
     const struct tree *tree = &pending->vfs->tree;
     struct command command = {tree->context, .caller = &removal->caller,
                               .writer = fuse_req_ctx(removal->request)};
-    /* One that has happened is not reported as failed, since its sync was never promised. */
-    if (!node_find(tree, pending->node, &command.node))
-        return 0;
-    return pending->disk_error ? pending->disk_error
-                               : tree->files[command.node.row].remove(&command, &pending->why);
+    bool exists = node_find(tree, pending->node, &command.node);
+    if (pending->disk_error)
+        return pending_fail(pending, !exists);
+    return exists ? tree->files[command.node.row].remove(&command, &pending->why) : 0;
 }
 
 static void finish(struct pending *pending, bool is_answered)

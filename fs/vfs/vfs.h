@@ -53,6 +53,7 @@ struct command {
     struct handle *handle;         /* NULL for a removal */
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
     bool may_hold;                 /* the line had no newline, and can wait for more */
+    bool was_held;                 /* its start did, and more has come */
 };
 
 /* Beside 0 and a refusal, a handler of a command that has changed nothing may return:
@@ -140,6 +141,7 @@ struct tree {
     uint64_t *receipt;
     /* A command that raises the first is answered only once the second has caught up with that. */
     const uint64_t *owed, *synced;
+    bool (*is_disk_slow)(void *context);
     /* Called before and after each command, so that nothing overdue is seen. Returns 0, -EAGAIN if
      * it has more to do, or -EINPROGRESS as a handler does. */
     int (*catch_up)(void *context);
@@ -162,7 +164,6 @@ enum { TOLD_SIZES = 509 };
 struct told_size {
     uint64_t inode;
     uint64_t hash; /* of the content that it was the size of; 0 for none that may be cached */
-    uint64_t last_handle;
 };
 
 struct vfs {
@@ -176,6 +177,7 @@ struct vfs {
     int64_t next_printing; /* boot clock */
     void *blocked_reads;   /* a tsearch() tree */
     TAILQ_HEAD(, pending) pending;
+    size_t going_first;         /* of those */
     struct handle_store *store; /* NULL unless the mount can be handed over */
 };
 

@@ -6,10 +6,17 @@
 /* More than the lines of the longest write that the kernel sends. */
 #define LINES_MAX (UINT64_C(1) << 20)
 
+/* A line that a failed sync would take back. */
+struct unsynced_line {
+    struct undo undo;
+    uint64_t owed; /* by it or by a line before it */
+};
+
 struct write {
     struct pending pending;
     fuse_req_t request;
     struct wire_request wire;
+    struct fuse_ctx writer;
     reply_fn *reply;
     const struct file *file;
     struct command command;
@@ -18,10 +25,9 @@ struct write {
     enum { NOT_BEGUN, TAKING_LINES, LINES_ENDED } stage;
     struct lines lines;
     uint32_t lines_taken;
-    /* Of the lines that wait for a sync, to take them back if that fails. */
-    size_t undo_count;
-    struct undo *undos;
-    bool stands;
+    size_t unsynced_count;
+    struct unsynced_line *unsynced;
+    bool stands; /* some line of those cannot be taken back */
 
     struct chunk chunk;
     char data[];
@@ -67,18 +73,22 @@ static int carry_out(struct write *write, char *line, struct refusal *why)
     int error = find_node(write, why);
     if (error)
         return error;
-    struct undo *kept = APPEND(write->undos, write->undo_count);
+    struct unsynced_line *kept = APPEND(write->unsynced, write->unsynced_count);
     if (!kept)
         return REFUSE_NO_MEMORY(why);
     uint64_t former_receipt = *tree->receipt, former_owed = *tree->owed;
     *tree->receipt = next_receipt(write);
-    write->command.may_hold = write->chunk.may_be_list && lines_may_hold(&write->lines);
+    write->command.may_hold =
+        write->lines.seems_cut_off || (write->chunk.may_be_list && lines_may_hold(&write->lines));
+    write->command.was_held = lines_was_held(&write->lines);
     undo->kind = UNDO_IMPOSSIBLE;
     int result = write->file->write(&write->command, line, why);
     if (result != 0)
         *tree->receipt = former_receipt;
-    *kept = *undo;
-    write->undo_count -= *tree->owed == former_owed;
+    *kept = (struct unsynced_line){*undo,
+                                   *tree->owed != former_owed ? *tree->owed : write->pending.owed};
+    if (result != 0 || kept->owed <= *tree->synced)
+        write->unsynced_count--;
     return result;
 }
 
@@ -98,6 +108,11 @@ static int take_line(struct write *write, struct refusal *why)
         write->pending.owed = *tree_of(write)->owed;
     } else if ((result = carry_out(write, line, why)) != 0) {
         handle->progress.undo.kind = UNDO_NOTHING;
+        if (result == WRITE_HOLDS_LINE && write->lines.seems_cut_off)
+            return REFUSE(why, EINVAL,
+                          "the list seems cut off, so its last line '%.40s' was left out; end it "
+                          "with a newline",
+                          line);
         if (result == WRITE_HOLDS_LINE)
             lines_hold(&write->lines);
         return MIN(result, 0);
@@ -140,22 +155,19 @@ static int refuse_continuation(struct write *write, struct refusal *why)
 }
 
 /* After a sync has failed: undoes one line, the last first. */
-static int take_back(struct write *write, struct refusal *why)
+static int take_back(struct write *write)
 {
     struct undo *undo = &write->command.handle->progress.undo;
     struct refusal unused;
-    if (write->pending.is_unsynced && write->undo_count > 0) {
-        *undo = write->undos[--write->undo_count];
+    size_t count = write->unsynced_count;
+    /* Others may rely on a line that an earlier sync made durable. */
+    if (count > 0 && write->unsynced[count - 1].owed > write->pending.synced_at_error) {
+        *undo = write->unsynced[--write->unsynced_count].undo;
         write->stands |= undo_line(write, &unused) < 0;
         return 1;
     }
     undo->kind = UNDO_NOTHING;
-    if (write->pending.is_unsynced && write->stands) {
-        size_t used = strlen(why->sentence);
-        (void)snprintf(why->sentence + used, sizeof(why->sentence) - used,
-                       "; the write has had its effect, but a power cut may undo that");
-    }
-    return write->pending.disk_error;
+    return pending_fail(&write->pending, write->stands);
 }
 
 static int begin(struct write *write, struct refusal *why)
@@ -209,7 +221,7 @@ static int take_step(struct write *write, struct refusal *why)
         error = begin(write, write->pending.disk_error ? &unused : why);
     }
     if (write->pending.disk_error)
-        return take_back(write, why);
+        return take_back(write);
     if (error)
         return error;
     return write->lines.must_undo ? refuse_continuation(write, why) : take_line(write, why);
@@ -235,12 +247,13 @@ static void finish(struct pending *pending, bool is_answered)
                       node_find(tree, pending->node, &node) ? &node : NULL, write->command.about,
                       &pending->why);
     handle_hold(handle, -(ssize_t)write->chunk.size);
+    handle->writes--;
     if (is_answered)
         write->reply(handle, write->request, pending->error, write->chunk.size);
-    else
+    else if (write->request)
         fuse_reply_none(write->request);
     free(write->lines.text);
-    free(write->undos);
+    free(write->unsynced);
     free(write);
 }
 
@@ -257,16 +270,19 @@ void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk
         return;
     }
     *write = (struct write){
-        .pending = {vfs, handle->node, step, .finish = finish},
+        .pending = {vfs, handle->node, step, .finish = finish, .goes_first = !chunk.data},
         .request = request,
-        .wire = vfs->request,
+        .wire = request ? vfs->request : (struct wire_request){0},
+        .writer = request ? *fuse_req_ctx(request) : handle->last_writer,
         .reply = reply,
         .file = node_file(&vfs->tree, handle->node),
-        .command = {vfs->tree.context, .caller = &handle->caller, .writer = fuse_req_ctx(request),
+        .command = {vfs->tree.context, .caller = &handle->caller, .writer = &write->writer,
                     .handle = handle},
         .offset = offset,
         .chunk = chunk,
     };
+    handle->last_writer = write->writer;
+    handle->writes++;
     if (chunk.data)
         write->chunk.data = memcpy(write->data, chunk.data, chunk.size);
     handle_hold(handle, (ssize_t)chunk.size);

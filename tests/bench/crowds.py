@@ -87,23 +87,25 @@ def compare_sizes(stack: ExitStack, folder: Path, part: float) -> None:
 
 
 class Queue:
-    """Twelve users with a quota of two GPUs wait for eight, each in twenty ways."""
+    """Twelve users with a quota of two GPUs wait for eight, each in twenty ways; or so that all differ."""
 
     AMOUNTS = "gpus=1 gpus=1 gpus=2 gpus=0.5 gpus=0.25 slots=1 slots=3 slots=6".split()
     FILTERS = ["", "memory=1G", "on=0-5"]
 
-    def __init__(self, stack: ExitStack, folder: Path, waiters: int) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, waiters: int, differ: bool) -> None:
         self.mount = Mount(stack, folder, "--simulate", 8, "--slots", 4)
         self.mount.config.write_text("[user *]\ngpus = 2\n")
         self.mount.stop()
         self.mount.start()
         self.random, self.made = random.Random(1), 0
+        self.differ = differ
         self.add(waiters)
 
     def add(self, count: int) -> None:
         choice, lines = self.random.choice, []
         for self.made in range(self.made + 1, self.made + count + 1):
-            words = f"{choice(self.AMOUNTS)} {choice(self.FILTERS)} lease={choice(range(1, 99))}h"
+            where = f"memory={self.made}K" if self.differ else choice(self.FILTERS)
+            words = f"{choice(self.AMOUNTS)} {where} lease={choice(range(1, 99))}h"
             user = 61001 + choice(range(12)) if os.geteuid() == 0 else os.geteuid()
             lines.append(f"job-{self.made} {words} wait pid={os.getpid()} user={user}\n")
         works.write(str(self.mount.root / "allocate"), "".join(lines).encode())
@@ -130,7 +132,11 @@ class Queue:
 
 def compare_queues(stack: ExitStack, folder: Path, rounds: int, part: float) -> None:
     sizes = (round(10_000 * part), 500)
-    queues = {f"{size:,}": Queue(stack, folder / f"queue{n}", size) for n, size in enumerate(sizes)}
-    for title, work in (("a release with its grants", Queue.release), ("a cancel", Queue.cancel)):
-        samples = {name: partial(work, queue) for name, queue in queues.items()}
-        compare(f"the daemon's CPU time for {title}, by waiters (the goal is 2)", rounds, samples)
+    for differ, kind in ((False, "mixed waiters (the goal is 2)"), (True, "waiters that all differ")):
+        queues = {
+            f"{size:,}": Queue(stack, folder / f"queue{n}{differ}", size, differ)
+            for n, size in enumerate(sizes)
+        }
+        for title, work in (("a release and grant", Queue.release), ("a cancel", Queue.cancel)):
+            samples = {name: partial(work, queue) for name, queue in queues.items()}
+            compare(f"the daemon's CPU time for {title}, behind {kind}", rounds, samples)

@@ -4,13 +4,13 @@ import sys
 
 import pytest
 
-from asking import ask, hours_left, last_sentence, release
+from asking import ask, await_end, hours_left, last_sentence, release
 from harness import outcome
 
 COPIERS = [
     "dd if=$1 of=$2 status=none",
     "dd bs=100 <$1 >$2 status=none",
-    "dd bs=7 if=$1 of=$2 status=none",
+    "dd bs=29 if=$1 of=$2 status=none",
     "busybox dd if=$1 of=$2",
     "cat $1 >$2",
     "busybox cat $1 >$2",
@@ -77,10 +77,26 @@ def test_a_list_stops_at_its_first_refusal(mount, copier):
 
 def test_a_list_that_is_cut_off_releases_no_half_line(mount):
     queue_up(mount, ["job16", "job169"])
-    assert copy(mount, "dd count=1 if=$1 of=$2", "gone".ljust(506) + "\njob169\n", "release")
+    copy(mount, "dd count=1 if=$1 of=$2", "gone".ljust(506) + "\njob169\n", "release")
     release(mount, "holder")
     assert mount.sessions() == ["job16", "job169"]
     assert "cut off" in last_sentence(mount)
+
+
+def test_a_whole_list_of_512_bytes_needs_no_last_newline(mount):
+    for words, path, left in (("wait", "allocate", ["a", "b", "holder"]), ("", "release", ["holder"])):
+        copy(mount, "cat $1 >$2", f"a {words}".ljust(500) + f"\nb {words}".ljust(12), path)
+        assert mount.sessions() == left
+
+
+def test_an_id_that_could_go_on_is_released_after_a_pause(clock, mount):
+    queue_up(mount, ["job1", "job10"])
+    with mount.open("release", "w") as file:
+        file.write(b"job1")
+        clock.skip(1.1)
+        await_end(mount, "job1")
+        file.write(b"job10")
+        assert mount.sessions() == ["holder"]
 
 
 def print_in_pieces(mount, path):
@@ -96,7 +112,7 @@ def test_an_id_in_pieces_makes_no_session(clock, mount, path):
     assert "one piece" in mount.errors()[0][1]
 
 
-def test_an_id_in_pieces_releases_only_its_own_session(mount):
+def test_an_id_in_pieces_releases_only_its_own_session(clock, mount):
     queue_up(mount, ["job", "job12", "12"])
     assert print_in_pieces(mount, "release").returncode == 0
     assert mount.sessions() == ["12", "holder", "job"]
@@ -105,7 +121,25 @@ def test_an_id_in_pieces_releases_only_its_own_session(mount):
     assert mount.sessions() == ["holder"]
 
 
-def test_a_number_in_pieces_is_not_half_taken(mount):
+def test_two_ids_without_newlines_are_not_joined_in_silence(clock, mount):
+    queue_up(mount, ["job1", "job10", "job2"])
+    with mount.open("release", "w") as file:
+        assert [outcome(file.write, name) for name in (b"job1", b"job2")] == ["ok", "EINVAL"]
+
+
+def test_dd_releases_a_list_byte_by_byte(clock, mount):
+    queue_up(mount, ["job1", "job16", "job169", "job2"])
+    assert copy(mount, "dd bs=1 if=$1 of=$2", "job169\njob1000\njob2\n", "release").returncode == 0
+    assert mount.sessions() == ["holder", "job1", "job16"]
+
+
+@pytest.mark.parametrize("path", ["allocate", "gpus/0/slots/0"])
+def test_flock_excludes_others_while_the_disk_is_quick(clock, mount, path):
+    script = 'flock "$1" sh -c \'gpufs-run --no-wait -- true; flock -n -E 7 "$0" true\' "$1"'
+    assert mount.sh(script, path).returncode == 7
+
+
+def test_a_number_in_pieces_is_not_half_taken(clock, mount):
     with mount.open("allocate", "w") as file:
         file.write(b"b wait gpus=1")
         assert outcome(file.write, b"6\n") == "EINVAL"
@@ -115,6 +149,7 @@ def test_a_number_in_pieces_is_not_half_taken(mount):
 @pytest.mark.parametrize("shell", ["bash", "dash", "busybox sh"])
 @pytest.mark.parametrize(
     "script", ["printf job > gpus/0/slots/0", "printf job > allocate", r"printf 'a wait\nb' > allocate"]
+    + ["printf job | dd of=allocate"]
 )
 def test_a_last_line_without_a_newline_still_fails_in_its_write(mount, shell, script):
     assert mount.sh(script, shell=shell).returncode != 0
@@ -146,7 +181,7 @@ def test_half_a_lease_is_undone_across_a_grant(clock, gpufs, words, hours):
     assert hours_left(mount, "job") == hours
 
 
-def test_half_a_lease_does_not_undo_a_later_one(mount):
+def test_half_a_lease_does_not_undo_a_later_one(clock, mount):
     with mount.open("sessions/holder/lease", "w") as lease:
         lease.write(b"1h")
         assert mount.write("sessions/holder/lease", "3h") == "ok"

@@ -65,6 +65,14 @@ def test_the_new_file_is_locked_as_the_old_one_was(mount):
     assert "in use" in mount.run(*mount.command("--simulate", 4)[:-1], "other").stderr
 
 
+def test_a_truncated_log_stops_all_writes_and_spares_the_file(mount):
+    assert ask(mount.restart(signal.SIGTERM), "recent") == [1]
+    os.truncate(f"{mount.state}-wal", 0)
+    assert [ask(mount, "next"), ask(mount, "bound pid=self")] == ["EIO", "EIO"]
+    assert "truncated" in mount.log.read_text()
+    check_whole(mount.restart(signal.SIGTERM))
+
+
 def test_another_file_in_its_place_is_not_overwritten(mount):
     LOSSES["the folder"](mount.state)
     mount.state.parent.mkdir()

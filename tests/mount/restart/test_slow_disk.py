@@ -4,10 +4,12 @@ import contextlib
 import os
 import signal
 import sqlite3
+from pathlib import Path
 
 import pytest
 
-from asking import ask, await_end, blocked_reader, granted, last_sentence, state
+from asking import ask, await_blocked_read, await_end, blocked_reader, granted, last_sentence, state
+from directory import Directory
 from harness import PATIENCE, eventually, outcome
 from reports import rows
 from syncs import Syncs, build as build_syncs
@@ -37,7 +39,12 @@ def mount(syncs, gpufs):
 
 
 def start_write(mount, path, text):
-    return mount.spawn("bash", "-c", 'cat <<<"$1" >"$2"', "bash", text, mount.root / path)
+    return mount.spawn("bash", "-c", 'exec cat <<<"$1" >"$2"', "bash", text, mount.root / path)
+
+
+def await_blocked_write(mount, writer):
+    eventually(lambda: Path(f"/proc/{writer.pid}/comm").read_text() == "cat\n", "the writer")
+    await_blocked_read(mount, writer)
 
 
 def check_nobody_else_waits(mount):
@@ -62,20 +69,31 @@ def test_only_the_durable_writer_waits(clock, syncs, mount, path, line, shown_in
     with syncs.hanging():
         writer = start_write(mount, path, line)
         eventually(lambda: mount.value(shown_in) == shown, "the change")
+        clock.skip(0.1)
         check_nobody_else_waits(mount)
         assert writer.poll() is None
     assert writer.wait(PATIENCE) == 0
 
 
-def test_a_repetition_waits_as_the_first_write_does(syncs, mount):
-    with syncs.hanging():
-        first = start_write(mount, "allocate", "new on=1")
-        eventually(lambda: mount.holder(1), "the grant")
-        second = start_write(mount, "allocate", "new on=1\nmark on=2 pid=self")
-        eventually(lambda: mount.holder(2), "the second write")
-        assert ask(mount, "job") == [0]
-        assert (first.poll(), second.poll()) == (None, None)
-    assert (first.wait(PATIENCE), second.wait(PATIENCE)) == (0, 0)
+@pytest.mark.parametrize(
+    "path, line",
+    [
+        ("allocate", "new on=1"),
+        ("release", "job"),
+        ("gpus/0/slots/0", "job lease=9h"),
+        ("gpus/0/slots/0", "release job"),
+    ],
+)
+def test_a_repetition_fails_with_the_sync_of_the_first_write(clock, syncs, mount, path, line):
+    with syncs.failing(), mount.open("events") as events:
+        with syncs.hanging():
+            writers = [start_write(mount, path, line)]
+            assert events.read(4096)
+            clock.skip(0.1)
+            writers.append(start_write(mount, path, line))
+            await_blocked_write(mount, writers[1])
+        assert [writer.wait(PATIENCE) for writer in writers] == [1, 1]
+        assert mount.write(path, line) == "EIO"
 
 
 def test_only_a_waiter_without_a_process_waits_for_the_sync_of_its_grant(syncs, mount):
@@ -126,6 +144,7 @@ def test_the_loop_never_syncs_and_the_log_stays_short(clock, syncs, mount):
     "path, line",
     [
         ("allocate", "one on=1\ntwo on=2\nthree on=0 wait"),
+        ("allocate", "one on=1\nbound on=2 pid=self"),
         ("gpus/1/slots/0", "job lease=1h"),
         ("sessions/job/lease", "1h\n2h"),
     ],
@@ -138,6 +157,52 @@ def test_a_write_whose_sync_fails_is_taken_back(syncs, mount, path, line):
     for daemon in (lambda: mount, mount.restart):
         assert (daemon().sessions(), granted(mount, "job")) == (["job"], [0])
         assert mount.value("sessions/job/lease") == "none"
+
+
+def test_a_failed_sync_takes_back_no_line_that_an_earlier_one_made_durable(syncs, gpufs):
+    directory = Directory(gpufs.folder)
+    preloaded = f"{syncs.environment['LD_PRELOAD']} {directory.environment['LD_PRELOAD']}"
+    gpufs.daemon_environment.update(directory.environment, LD_PRELOAD=preloaded)
+    mount = gpufs.start("--simulate", 2)
+    with contextlib.ExitStack() as later:
+        with directory.hanging():  # which holds up the second line
+            writer = start_write(mount, "allocate", "first\nsecond user=nobody")
+            eventually(lambda: mount.holder(0), "the first line")
+            assert mount.read("sessions/first/wait") == "active\n"
+            later.enter_context(syncs.failing())
+        assert writer.wait(PATIENCE) == 1
+    assert mount.sessions() == ["first"]
+
+
+def test_rmdir_fails_with_its_sync_and_then_waits_for_no_other(clock, syncs, mount):
+    assert ask(mount, "other") == [1]
+    with syncs.failing():
+        assert outcome(os.rmdir, mount.root / "sessions/job") == "EIO"
+        assert "has had its effect" in last_sentence(mount)
+        with syncs.hanging():
+            assert outcome(os.rmdir, mount.root / "sessions/other") == "EIO"
+            assert mount.sessions() == ["other"]
+
+
+def test_a_reader_of_the_database_does_not_prolong_a_failure(syncs, mount):
+    with contextlib.closing(sqlite3.connect(mount.state, isolation_level=None)) as database:
+        database.execute("BEGIN")
+        database.execute("SELECT * FROM sessions").fetchall()
+        with syncs.failing():
+            assert ask(mount, "new") == "EIO"
+        eventually(lambda: ask(mount, "new") == [1], "the recovery")
+    assert mount.restart().sessions() == ["job", "new"]
+
+
+def test_a_held_release_comes_before_the_callers_next_write(clock, syncs, gpufs):
+    mount = gpufs.start("--simulate", 1, "--slots", 64)
+    names = [f"job{number}" for number in range(1, 21)]
+    assert mount.write("allocate", "\n".join(f"{n} slots=1\n{n}x slots=1" for n in names)) == "ok"
+    with syncs.hanging():
+        for name in names:
+            assert mount.write("release", name.encode()) == "ok"
+        assert ask(mount, "job20 slots=1 pid=self new") == [0]
+    assert mount.sessions() == sorted(["job20", *(f"{name}x" for name in names)])
 
 
 def test_a_release_whose_sync_fails_stands_and_says_so(syncs, mount):
@@ -175,6 +240,16 @@ def test_a_write_that_waits_for_its_sync_is_answered_before_a_stop(clock, syncs,
         mount.daemon.send_signal(signal.SIGTERM)
     assert writer.wait(PATIENCE) == 0
     assert mount.restart(signal.SIGTERM).holder(1) == "new"
+
+
+def test_a_restart_on_a_slow_disk_waits_for_no_sync(clock, syncs, mount):
+    with syncs.hanging():
+        before, writer = syncs.shared.begun, start_write(mount, "allocate", "new on=1")
+        eventually(lambda: syncs.shared.begun > before, "the sync")
+        clock.skip(2)
+    assert writer.wait(PATIENCE) == 0
+    with syncs.hanging():
+        assert mount.restart(signal.SIGUSR2).sessions() == ["job", "new"]
 
 
 @contextlib.contextmanager

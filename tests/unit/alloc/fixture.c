@@ -188,7 +188,7 @@ struct fixture *fixture_start(void **state, unsigned cards, const char *config)
 
 void fixture_stop(struct fixture *fixture)
 {
-    alloc_close(fixture->alloc, fixture->now);
+    alloc_close(fixture->alloc, fixture->now, false);
     fixture->alloc = NULL;
 }
 

@@ -138,7 +138,7 @@ static void a_continued_line_is_undone_and_refused_to_its_end(void **state)
         {{"a ", "gpus=2\n"}, "[a]+U-"},
         {{"a", "12", "\n"}, "[a]+U--"},
         {{"b gpus=1", "6\n"}, "[b gpus=1]+U-"},
-        {{"a", PAUSE, "12\n"}, "[a]+U-"},
+
         {{"a", PAUSE, " wait"}, "[a]+U-"},
         {{"busy", "12\n"}, "[busy]-U-"},
         {{"a\nb", "1\n"}, "[a][b]+U-"},
@@ -150,6 +150,7 @@ static void a_writer_without_newlines_can_still_write_line_after_line(void **sta
 {
     static const struct row rows[] = {
         {{"1h", PAUSE, "1h"}, "[1h]+[1h]+"},
+        {{"a", PAUSE, "b\n"}, "[a]+[b]+"},
         {{"a", REWIND, "b"}, "[a]+[b]+"},
         {{"busy", "b"}, "[busy]-[b]+"},
     };
@@ -172,7 +173,7 @@ static void a_line_that_is_held_by_its_file_waits_too(void **state)
 {
     static const struct row rows[] = {
         {{"a\njob", "1\n"}, "[a]+[job1]+"},
-        {{"job", "1", "\n"}, "++[job1]+"},
+        {{"job", "1", "\n"}, "+[job1]++"},
         {{"job", CLOSE}, "+[job]+"},
         {{"job", PAUSE, "b"}, "+[job][b]+"},
     };
@@ -193,16 +194,6 @@ static void a_list_gives_the_same_lines_in_blocks_of_any_size(void **state)
                 *end++ = *at;
         assert_string_equal(lines, "[job1][job16 gpus=2][job169]");
     }
-}
-
-static void a_list_that_stops_at_the_end_of_a_block_loses_its_half_line(void **state)
-{
-    struct descriptor descriptor = {.takes_lists = true};
-    char block[513];
-    (void)snprintf(block, sizeof(block), "%-506s\njob16", "a");
-    assert_int_equal(write_bytes(&descriptor, block, 512), 0);
-    assert_int_equal(close_file(&descriptor), -EINVAL);
-    assert_string_equal(descriptor.trace, "[a]+-");
 }
 
 static void a_half_line_that_a_restart_lost_is_not_completed(void **state)
@@ -243,7 +234,6 @@ int main(void)
         cmocka_unit_test(a_line_that_is_held_by_its_file_waits_too),
         cmocka_unit_test(the_end_of_a_list_waits_for_its_rest),
         cmocka_unit_test(a_list_gives_the_same_lines_in_blocks_of_any_size),
-        cmocka_unit_test(a_list_that_stops_at_the_end_of_a_block_loses_its_half_line),
         cmocka_unit_test(a_half_line_that_a_restart_lost_is_not_completed),
         cmocka_unit_test(a_write_with_a_nul_byte_takes_no_line),
         cmocka_unit_test(the_tail_of_an_oversized_line_is_no_request),
