@@ -7,55 +7,64 @@
 /* So that no other write comes between the lines of a short one, however slow the machine is. */
 enum { STEPS_AT_LEAST = 8 };
 
-/* Returns when to go on after a result that asks for that, else -1. */
+/* These four return when to go on, or this if nothing is to be waited for. */
+#define AT_ONCE INT64_C(-1)
+
 static int64_t due_after(int result, int64_t pause)
 {
     if (result == -EAGAIN)
         return moment_now().boot + pause;
-    return result == -EINPROGRESS ? NEVER : -1;
+    return result == -EINPROGRESS ? NEVER : AT_ONCE;
 }
 
-/* Returns when to go on, or -1 if it is time for the answer. */
+static int64_t take_step(struct pending *pending)
+{
+    struct vfs *vfs = pending->vfs;
+    if (!pending->goes_first && vfs->going_first > 0 && !pending->disk_error)
+        return due_after(-EAGAIN, RETRY_PAUSE);
+    uint64_t owed = *vfs->tree.owed;
+    int result = pending->step(pending);
+    if (*vfs->tree.owed != owed && !pending->disk_error)
+        pending->owed = *vfs->tree.owed;
+    int64_t due = due_after(result, RETRY_PAUSE);
+    if (due != AT_ONCE || result > 0)
+        return due;
+    pending->error = result;
+    pending->has_ended = true;
+    pending->ended_at = moment_now().boot;
+    vfs->going_first -= pending->goes_first;
+    pending->goes_first = false;
+    return AT_ONCE;
+}
+
+static int64_t await_sync(const struct pending *pending)
+{
+    int64_t limit = pending->patience ? pending->ended_at + pending->patience : NEVER;
+    return pending->owed > *pending->vfs->tree.synced && moment_now().boot < limit ? limit
+                                                                                   : AT_ONCE;
+}
+
 static int64_t advance(struct pending *pending, int64_t slice_end)
 {
     const struct tree *tree = &pending->vfs->tree;
     for (unsigned steps = 0;; steps++) {
         int64_t due = due_after(tree->catch_up(tree->context), 0);
-        if (due >= 0 && (due != NEVER || !pending->disk_error))
+        if (due != AT_ONCE && (due != NEVER || !pending->disk_error))
             return due;
         if (pending->has_ended)
-            break;
+            return await_sync(pending);
         if (steps >= STEPS_AT_LEAST && moment_now().boot >= slice_end)
             return slice_end;
-        if (!pending->goes_first && pending->vfs->going_first > 0 && !pending->disk_error)
-            return moment_now().boot + RETRY_PAUSE;
-        uint64_t owed = *tree->owed;
-        int result = pending->step(pending);
-        if (*tree->owed != owed && !pending->disk_error)
-            pending->owed = *tree->owed;
-        if ((due = due_after(result, RETRY_PAUSE)) >= 0)
+        if ((due = take_step(pending)) != AT_ONCE)
             return due;
-        pending->error = MIN(result, 0);
-        pending->has_ended = result <= 0;
-        if (pending->has_ended && pending->goes_first) {
-            pending->goes_first = false;
-            pending->vfs->going_first--;
-        }
-        pending->ended_at = pending->patience ? moment_now().boot : 0;
     }
-    if (pending->owed <= *tree->synced)
-        return -1;
-    if (!pending->patience)
-        return NEVER;
-    int64_t limit = pending->ended_at + pending->patience;
-    return moment_now().boot < limit ? limit : -1;
 }
 
 static void run(struct pending *pending, int64_t slice_end)
 {
     struct vfs *vfs = pending->vfs;
     pending->due = advance(pending, slice_end);
-    if (pending->due < 0) {
+    if (pending->due == AT_ONCE) {
         pending->finish(pending, true);
         return;
     }
