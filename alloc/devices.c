@@ -114,15 +114,25 @@ static int store_changes(struct alloc *alloc, const struct numbering *numbering,
     return begun ? store_commit(&alloc->store, now, why) : 0;
 }
 
+static void take_facts(struct gpu *gpu, struct device device, bool was_present)
+{
+    if (!was_present || !has_same_id(gpu, &device) || device.at_discovery.state == HEALTH_FAILED)
+        gpu->condition = (struct condition){device.at_discovery, UNKNOWN_MEMORY};
+    gpu->device = device;
+}
+
 static void adopt(struct host *host, const struct numbering *numbering)
 {
     for (unsigned number = 0; number < GPU_MAX; number++) {
         struct gpu *gpu = host->gpus[number] ? host->gpus[number] : numbering->fresh[number];
         if (!gpu)
             continue;
+        bool was_present = gpu_is_present(gpu);
         gpu->inventory_index = numbering->index_of[number];
         if (gpu_is_present(gpu))
-            gpu->device = facts_of(numbering, number);
+            take_facts(gpu, facts_of(numbering, number), was_present);
+        else
+            gpu->condition = UNKNOWN_CONDITION;
         gpu_insert(host, gpu);
     }
 }
@@ -153,9 +163,10 @@ int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
     return 0;
 }
 
-void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list)
+void alloc_set_scan(struct alloc *alloc, unsigned number, struct process_list list,
+                    const struct condition *condition)
 {
-    gpu_replace_processes(&alloc->host, alloc->host.gpus[number], list);
+    gpu_take_scan(&alloc->host, alloc->host.gpus[number], list, condition);
 }
 
 /* Writes the GPU as `next` has it, or deletes it if that is NULL. */

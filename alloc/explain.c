@@ -12,6 +12,42 @@ static bool has_unknown_memory(const struct host *host)
     return false;
 }
 
+static bool is_possible(const struct host *host, const struct demand *demand,
+                        const struct identity *who)
+{
+    struct gpu_set matching = fit_matching(host, demand, who);
+    return !gpu_set_empty(fit_usable(host, demand, matching, EMPTY_HOST, NO_QUOTA));
+}
+
+/* The largest memory= with which the demand could be served, in MiB; 0 if there is none. */
+static uint64_t most_memory(const struct host *host, struct demand demand,
+                            const struct identity *who)
+{
+    uint64_t possible = 0, impossible = 0;
+    FOR_EACH_GPU(number, host->offered)
+        impossible = MAX(impossible, host->gpus[number]->device.memory / MIB + 1);
+    impossible = MIN(impossible, howmany(demand.memory, MIB));
+    while (possible + 1 < impossible) {
+        demand.memory = (possible + impossible) / 2 * MIB;
+        *(is_possible(host, &demand, who) ? &possible : &impossible) = demand.memory / MIB;
+    }
+    return possible;
+}
+
+static bool is_possible_by_name(const struct host *host, struct demand demand,
+                                const struct identity *who)
+{
+    struct gpu_set instances = {0};
+    FOR_EACH_GPU(number, host->offered)
+        if (is_mig_instance(&host->gpus[number]->device) &&
+            rules_allow_gpu(host->gpus[number], who, false))
+            gpu_set_add(&instances, number);
+    if (!gpu_set_empty(demand.on) || gpu_set_empty(instances))
+        return false;
+    demand.on = instances;
+    return is_possible(host, &demand, who);
+}
+
 static int refuse_never(const struct host *host, const struct demand *demand,
                         const struct identity *who, struct refusal *why)
 {
@@ -32,6 +68,17 @@ static int refuse_never(const struct host *host, const struct demand *demand,
     }
     char words[REQUEST_TEXT_SIZE];
     request_format(&(struct request){.demand = *demand}, words);
+    uint64_t mib = most_memory(host, *demand, who);
+    if (mib)
+        return REFUSE(why, ENODEV,
+                      "this host can never give %.200s: the most that would do is memory=%" PRIu64
+                      "%c",
+                      words, mib % 1024 ? mib : mib / 1024, mib % 1024 ? 'M' : 'G');
+    if (is_possible_by_name(host, *demand, who))
+        return REFUSE(why, ENODEV,
+                      "%.200s would take several MIG instances, of which a process can use only "
+                      "one; to have them all the same, name them with on= or model=mig",
+                      words);
     if (slots == 0)
         return REFUSE(
             why, ENODEV, "no GPU that you may use here matches %.200s%s; see status", words,
@@ -75,6 +122,9 @@ static int refuse_for_obstacle(const struct host *host, const struct gpu *gpu,
         if (gpu->drained)
             return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; take another", gpu->number,
                           *gpu->drain_reason ? ": " : "", gpu->drain_reason);
+        if (gpu_has_failed(gpu))
+            return REFUSE(why, EBUSY, "GPU %u has failed: %s; take another", gpu->number,
+                          gpu->condition.health.cause);
         return REFUSE(why, EBUSY,
                       "GPU %u is on the card of GPU %u, which is missing but still held; take "
                       "another",
@@ -101,8 +151,8 @@ static bool would_fit(const struct host *host, const struct demand *demand, stru
     return !gpu_set_empty(fit_usable(host, demand, gpus, &free, NO_QUOTA));
 }
 
-/* The GPUs without whose booking, foreign process or drain the demand would fit, tried in that
- * order. None if it is their holders that are in the way. */
+/* The GPUs without whose booking, foreign process, drain or failure the demand would fit, tried in
+ * that order. None if it is their holders that are in the way. */
 static struct gpu_set gpus_in_the_way(const struct host *host, const struct demand *demand,
                                       const struct plan *plan)
 {
@@ -119,11 +169,30 @@ static struct gpu_set gpus_in_the_way(const struct host *host, const struct dema
     return (struct gpu_set){0};
 }
 
+/* Returns 0 unless some GPU has the slots for the demand, but not the memory. */
+static int refuse_for_memory(const struct host *host, const struct demand *demand,
+                             const struct plan *plan, struct refusal *why)
+{
+    struct slot_map free = free_slots(host);
+    FOR_EACH_GPU(number, gpu_set_and(plan->serviceable, host->cluttered)) {
+        const struct gpu *gpu = host->gpus[number];
+        char size[QUANTITY_TEXT_SIZE];
+        if (gpu_obstacle(host, gpu, NULL) == OBSTACLE_NONE && fit_lacks_memory(demand, gpu, &free))
+            return REFUSE(why, EBUSY,
+                          "GPU %u has only %s of memory that is free and promised to nobody; add "
+                          "wait to queue",
+                          number, format_size(gpu_free_memory(gpu, free.slots[number]), size));
+    }
+    return 0;
+}
+
 static int refuse_not_now(const struct host *host, const struct demand *demand,
                           const struct plan *plan, struct refusal *why)
 {
     unsigned first = gpu_set_next(gpus_in_the_way(host, demand, plan), 0);
     int error = first < GPU_MAX ? refuse_for_obstacle(host, host->gpus[first], NULL, why) : 0;
+    if (!error)
+        error = refuse_for_memory(host, demand, plan, why);
     if (error)
         return error;
     unsigned free_gpus = 0, free_slots = 0;

@@ -17,14 +17,13 @@ int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct
         if (schedule(view, now, decisions) < 0)
             return REFUSE_NO_MEMORY(why);
         struct gpu_set gpus = gpu_set_minus(decisions->gpus_to_scan, scanned);
-        struct gpu_set was_busy = host->busy;
+        uint64_t findings = host->findings;
         if (gpu_set_empty(gpus) || !alloc->hooks.scan)
             return 0;
         alloc->hooks.scan(alloc->hooks.scan_context, gpus);
         scanned = gpu_set_or(scanned, gpus);
-        /* The usual case: these GPUs had no foreign process, and still have none. */
-        if (memcmp(&was_busy, &host->busy, sizeof(was_busy)) == 0 &&
-            gpu_set_empty(gpu_set_and(gpus, host->busy)))
+        /* The usual case: these GPUs are as they were, and have no foreign process. */
+        if (findings == host->findings && gpu_set_empty(gpu_set_and(gpus, host->busy)))
             return 0;
     }
 }

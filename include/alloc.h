@@ -45,7 +45,7 @@ static inline bool changes_slots(const struct session *before, const struct sess
 struct alloc_hooks {
     /* Prepared first to last; abandoned and followed last to first. */
     struct effect effects[8];
-    /* Called before these GPUs are granted, to bring alloc_set_processes() up to date. */
+    /* Called before these GPUs are granted, to bring alloc_set_scan() up to date. */
     void (*scan)(void *context, struct gpu_set gpus);
     void *scan_context;
 };
@@ -112,7 +112,8 @@ int alloc_disk_finish(struct alloc *alloc, struct moment now, struct refusal *wh
 int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
                     const struct config *config, struct moment now, struct refusal *why);
 /* Takes the list. */
-void alloc_set_processes(struct alloc *alloc, unsigned number, struct process_list list);
+void alloc_set_scan(struct alloc *alloc, unsigned number, struct process_list list,
+                    const struct condition *condition);
 /* For admins; the caller checks that. A NULL reason resumes. */
 int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct moment now,
                 struct refusal *why);

@@ -14,7 +14,7 @@ enum { DRAIN_REASON_SIZE = 256, SESSIONS_MAX = 65536, SESSIONS_PER_USER_MAX = 16
 
 /* GPUs */
 
-enum gpu_state { GPU_FREE, GPU_PARTIAL, GPU_FULL, GPU_BUSY, GPU_DRAINED, GPU_MISSING };
+enum gpu_state { GPU_FREE, GPU_PARTIAL, GPU_FULL, GPU_BUSY, GPU_DRAINED, GPU_MISSING, GPU_FAILED };
 
 struct gpu {
     unsigned number;
@@ -35,7 +35,15 @@ struct gpu {
     struct session *holders[SLOTS_MAX];
     uint64_t serials[SLOTS_MAX]; /* the host numbers its grants of slots: a later one is higher */
     int64_t held_since;          /* boot clock: when it last stopped being empty */
-    struct process_list seen;    /* at the last scan */
+
+    /* From the last scan. */
+    struct process_list seen;
+    struct condition condition;
+
+    /* Bytes that follow from it; see alloc/model/memory.c. */
+    uint64_t lost_memory;      /* that its free slots should have, but that is in use */
+    uint64_t clutter;          /* what a new job would find there beside the holders' shares */
+    uint64_t ownerless_memory; /* in use by no listed process since before its holders came */
 };
 
 /* Fills in the fields of `gpu` that come from the configuration; they point into both. */
@@ -183,13 +191,15 @@ struct calendar {
 struct host {
     const struct inventory *inventory;
     const struct config *config;
-    uint64_t generation; /* rises when hardware, rules or a drain change */
+    uint64_t generation; /* rises when hardware, rules, a drain or a failure change */
+    uint64_t findings;   /* rises when what is found on a GPU could change a grant */
 
     struct gpu *gpus[GPU_MAX]; /* by number; NULL where there is none */
     struct gpu_set known;      /* also masked and missing ones */
     struct gpu_set offered;    /* present and not masked */
-    struct gpu_set suspended;  /* drained, or on the card of a held GPU that is missing */
+    struct gpu_set suspended;  /* drained, failed, or on the card of a held GPU that is missing */
     struct gpu_set busy;       /* with a foreign process on it */
+    struct gpu_set cluttered;  /* with clutter and a free slot */
     uint64_t last_serial;
 
     uint64_t last_key;
@@ -212,6 +222,11 @@ static inline bool gpu_is_present(const struct gpu *gpu)
     return gpu->inventory_index >= 0;
 }
 
+static inline bool gpu_has_failed(const struct gpu *gpu)
+{
+    return gpu->condition.health.state == HEALTH_FAILED;
+}
+
 /* The holder, if this is the first of all its slots. So going through the slots meets each once. */
 static inline const struct session *gpu_first_slot_holder(const struct gpu *gpu, unsigned slot)
 {
@@ -226,6 +241,11 @@ struct gpu_set host_listed_gpus(const struct host *host);
 struct gpu_set host_held_back_gpus(const struct host *host);
 enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu);
 const char *gpu_state_name(enum gpu_state state);
+
+/* Whether CUDA is sure to give an NVIDIA GPU its index. `openable` has the GPUs that the job can
+ * open, and is NULL if that is all of the host's cards. */
+bool host_vouches_for_index(const struct host *host, const struct gpu *gpu,
+                            const struct gpu_set *openable);
 
 /* The session on this GPU that a process belongs to: by GPUFS_SESSION, else by its user. */
 const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process);

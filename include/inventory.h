@@ -28,6 +28,22 @@ struct node_list {
     char paths[DEVICE_NODES_MAX][NODE_PATH_SIZE];
 };
 
+enum health_state { HEALTH_UNKNOWN, HEALTH_OK, HEALTH_FAILED };
+
+struct health {
+    enum health_state state;
+    /* Why it has failed; or, if it is unknown, the fault that hides it and all readings. */
+    char cause[96];
+};
+
+/* "ok", the cause of a failure, or empty if it is unknown. */
+static inline const char *health_text(const struct health *health)
+{
+    if (health->state == HEALTH_UNKNOWN)
+        return "";
+    return health->state == HEALTH_OK ? "ok" : health->cause;
+}
+
 /* One compute device. Text is printable ASCII; an empty string is a fact that is not known. */
 struct device {
     /* The hardware's unique id if no other card has it, else a copy of `pci`. */
@@ -53,11 +69,18 @@ struct device {
     /* Its place in its vendor's runtime order, for a process that can open every node: KFD order
      * for AMD, PCI order for NVIDIA and Intel. -1 if the runtime cannot drive it. */
     int runtime_index;
+    bool has_doubtful_index;             /* NVIDIA: another card may make CUDA count differently */
     char gfx_version[GFX_VERSION_SIZE];  /* AMD: its own target, as "10.3.2" */
     char gfx_override[GFX_VERSION_SIZE]; /* AMD: the target known to work in its place */
     unsigned kfd_gpu_id;                 /* AMD: its key in KFD's process folders; 0 if unknown */
     bool simulated;
+    struct health at_discovery; /* it counts until a scan tells otherwise */
 };
+
+static inline bool is_mig_instance(const struct device *device)
+{
+    return device->vendor == VENDOR_NVIDIA && device->partition >= 0;
+}
 
 /* Best first. */
 enum link_type {

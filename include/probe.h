@@ -16,6 +16,9 @@ typedef void probe_warning_fn(const char *sentence);
 int probe_host(probe_warning_fn *warn, struct inventory **inventory);
 int probe_simulate(size_t count, struct inventory **inventory);
 
+/* A sentence if this is a platform whose GPUs gpufs cannot serve, else NULL. */
+const char *probe_unserved_platform(void);
+
 /* Accepts NULL. */
 void inventory_free(struct inventory *inventory);
 

@@ -55,13 +55,30 @@ enum scan_depth {
     SCAN_THOROUGH,
 };
 
-/* Fills lists[0..count) for all the devices of one card; only one call per card runs at a time.
- * Returns 0, or a negative errno and no lists. */
-int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
-                    struct process_list *lists);
+/* Follows the cause of a health that is unknown. */
+#define HIDDEN_BY_FAULT                                                                            \
+    "Health, readings and processes are unknown, so an occupied GPU can be granted."
 
-/* True if SCAN_QUICK would certainly find no process on the device. Never slow. */
-bool probe_is_plainly_unused(const struct device *device);
+/* What a scan tells of a device, beside its processes. */
+struct condition {
+    struct health health;
+    uint64_t memory_used; /* bytes, or UNKNOWN_MEMORY */
+};
+
+#define UNKNOWN_CONDITION ((struct condition){.memory_used = UNKNOWN_MEMORY})
+
+/* Fills lists[0..count) and conditions[0..count) for all the devices of one card; only one call per
+ * card runs at a time. Returns 0, or a negative errno and no lists. */
+int probe_scan(const struct device *devices, size_t count, enum scan_depth depth,
+               struct process_list *lists, struct condition *conditions);
+
+/* True if SCAN_QUICK would certainly find no process on the device, and nothing wrong with it. It
+ * then fills in the condition. Never slow. */
+bool probe_is_plainly_unused(const struct device *device, struct condition *condition);
+
+/* Names, by PCI address, all the cards on which an admin may be working. The next scan or discovery
+ * has NVML let go of them, and none opens them again. Never slow. */
+void probe_leave_alone(const char *const *cards, size_t count);
 
 /* Changes when a driver rearranges its devices, which not every driver announces. Never slow. */
 uint64_t probe_generation(void);

@@ -28,30 +28,44 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
         backends[devices->vendor]->read(devices, count, readings);
 }
 
-int probe_processes(const struct device *devices, size_t count, enum scan_depth depth,
-                    struct process_list *lists)
+/* A card that is gone will be missing after the next discovery, and only a grant cannot wait. */
+static struct health health_outside_driver(const struct device *device, enum scan_depth depth)
 {
-    for (size_t i = 0; i < count; i++)
+    if (depth == SCAN_QUICK && !pci_exists(device->pci))
+        return health_because(HEALTH_FAILED, "it has left the PCI bus");
+    return health_on_bus(device);
+}
+
+int probe_scan(const struct device *devices, size_t count, enum scan_depth depth,
+               struct process_list *lists, struct condition *conditions)
+{
+    for (size_t i = 0; i < count; i++) {
         lists[i] = (struct process_list){0};
+        conditions[i] = UNKNOWN_CONDITION;
+    }
     if (count == 0 || devices->simulated)
         return 0;
     struct shortage shortage = {0};
-    backends[devices->vendor]->find_processes(&shortage, devices, count, depth, lists);
+    backends[devices->vendor]->scan(&shortage, devices, count, depth, lists, conditions);
+    struct health outside = health_outside_driver(devices, depth);
+    for (size_t i = 0; i < count && outside.state == HEALTH_FAILED; i++)
+        conditions[i].health = outside;
     process_lists_describe(&shortage, lists, count);
     if (shortage.error)
         process_lists_clear(lists, count);
     return shortage.error;
 }
 
-bool probe_is_plainly_unused(const struct device *device)
+bool probe_is_plainly_unused(const struct device *device, struct condition *condition)
 {
     const struct backend *backend = backends[device->vendor];
-    return backend->is_plainly_unused && backend->is_plainly_unused(device);
+    return backend->is_plainly_unused && backend->is_plainly_unused(device, condition) &&
+           health_outside_driver(device, SCAN_QUICK).state != HEALTH_FAILED;
 }
 
 uint64_t probe_generation(void)
 {
-    uint64_t generation = card_count_wakings();
+    uint64_t generation = card_count_changes();
     for (size_t vendor = 0; vendor < VENDOR_COUNT; vendor++)
         if (backends[vendor]->generation)
             generation += backends[vendor]->generation();

@@ -87,3 +87,15 @@ int probe_host(probe_warning_fn *warn, struct inventory **inventory)
     free(discovery.render_nodes.nodes);
     return error;
 }
+
+const char *probe_unserved_platform(void)
+{
+    static const char *const of_jetson[] = {"/dev/nvgpu", "/dev/nvhost-gpu", "/dev/nvhost-ctrl-gpu",
+                                            "/dev/nvmap", "/etc/nv_tegra_release"};
+    if (access("/dev/dxg", F_OK) == 0)
+        return "GPUs under WSL2 are not served: Windows drives them all through /dev/dxg.";
+    for (size_t i = 0; i < COUNT_OF(of_jetson); i++)
+        if (access(of_jetson[i], F_OK) == 0)
+            return "The GPU of a Jetson is not served: it has a driver of its own, nvgpu.";
+    return NULL;
+}

@@ -68,9 +68,12 @@ static void name_from_card(struct discovery *discovery, struct candidate *gpu)
     struct device *device = &gpu->device;
     sysfs_read_line(&discovery->shortage, PCI_FILE(gpu->pci.name, "product_name"), device->model,
                     sizeof(device->model));
-    if (!*device->model && gpu->pci.device)
-        (void)snprintf(device->model, sizeof(device->model), "%s device %04x",
-                       backends[device->vendor]->brand, gpu->pci.device);
+    if (*device->model || !gpu->pci.device)
+        return;
+    const char *chip =
+        gpu->family ? PATH(" (%s, %s)", gpu->family, device->arch) : PATH(" (%s)", device->arch);
+    (void)snprintf(device->model, sizeof(device->model), "%s device %04x%.60s",
+                   backends[device->vendor]->brand, gpu->pci.device, *device->arch ? chip : "");
 }
 
 void models_assign(struct discovery *discovery)

@@ -20,6 +20,7 @@ static struct device simulated_device(unsigned number)
         .card_whole = 1,
         .runtime_index = (int)number,
         .simulated = true,
+        .at_discovery = HEALTHY,
     };
     (void)snprintf(device.card, sizeof(device.card), "simulated-%u", number);
     memcpy(device.id, device.card, sizeof(device.id));

@@ -10,6 +10,7 @@ struct gpu gpu_blank(unsigned number)
         .hsa_override = "",
         .slot_count = 1,
         .configured_slots = 1,
+        .condition = UNKNOWN_CONDITION,
     };
 }
 
@@ -68,20 +69,31 @@ static void tell_waiters_of(struct host *host, const struct gpu *gpu)
         host->calendar.queue_due = 0;
 }
 
-static void refresh_busy(struct host *host, const struct gpu *gpu)
+static void refresh_use(struct host *host, struct gpu *gpu)
 {
     bool is_busy = host_first_foreign(host, gpu) != NULL;
-    if (is_busy == gpu_set_has(host->busy, gpu->number))
-        return;
+    uint64_t lost_memory = gpu->lost_memory, clutter = gpu->clutter;
+    gpu_account_memory(gpu);
+    bool is_cluttered = gpu->clutter > 0 && gpu->used < gpu->slot_count;
+    bool has_changed = is_busy != gpu_set_has(host->busy, gpu->number) ||
+                       (lost_memory != gpu->lost_memory && gpu->used < gpu->slot_count);
     (is_busy ? gpu_set_add : gpu_set_remove)(&host->busy, gpu->number);
-    tell_waiters_of(host, gpu);
+    (is_cluttered ? gpu_set_add : gpu_set_remove)(&host->cluttered, gpu->number);
+    host->findings += has_changed || clutter != gpu->clutter;
+    if (has_changed)
+        tell_waiters_of(host, gpu);
 }
 
-void gpu_replace_processes(struct host *host, struct gpu *gpu, struct process_list list)
+void gpu_take_scan(struct host *host, struct gpu *gpu, struct process_list list,
+                   const struct condition *condition)
 {
+    bool had_failed = gpu_has_failed(gpu);
     free(gpu->seen.processes);
     gpu->seen = list;
-    refresh_busy(host, gpu);
+    gpu->condition = *condition;
+    refresh_use(host, gpu);
+    if (gpu_has_failed(gpu) != had_failed)
+        gpus_refresh(host);
 }
 
 /* Cards of one model differ a little in memory, by firmware or ECC; its variants differ a lot. */
@@ -123,7 +135,7 @@ void gpus_refresh(struct host *host)
 {
     if (!host->config)
         return; /* still loading */
-    host->offered = host->suspended = host->busy = (struct gpu_set){0};
+    host->offered = host->suspended = host->busy = host->cluttered = (struct gpu_set){0};
     FOR_EACH_GPU(number, host->known) {
         struct gpu *gpu = host->gpus[number];
         rules_apply(host->config, gpu);
@@ -131,12 +143,13 @@ void gpus_refresh(struct host *host)
             gpu->slot_count = gpu->configured_slots;
         if (gpu_is_present(gpu) && !gpu->masked)
             gpu_set_add(&host->offered, number);
-        if (gpu->drained || gpu_missing_sibling(host, gpu))
+        if (gpu->drained || gpu_has_failed(gpu) || gpu_missing_sibling(host, gpu))
             gpu_set_add(&host->suspended, number);
-        refresh_busy(host, gpu);
+        refresh_use(host, gpu);
     }
     group_by_model(host);
     host->generation++;
+    host->findings++;
     host->calendar.queue_due = 0;
 }
 
@@ -170,7 +183,7 @@ void gpu_occupy(struct host *host, struct session *session, const struct claim *
     gpu->held_since = gpu->used++ ? MIN(gpu->held_since, claim->since) : claim->since;
     gpu->holders[claim->slot] = session;
     gpu->serials[claim->slot] = ++host->last_serial;
-    refresh_busy(host, gpu);
+    refresh_use(host, gpu);
     charge(host, session->account, claim->weight);
 }
 
@@ -179,7 +192,7 @@ void gpu_vacate(struct host *host, struct session *session, const struct claim *
     struct gpu *gpu = host->gpus[claim->gpu];
     gpu->holders[claim->slot] = NULL;
     gpu->used--;
-    refresh_busy(host, gpu);
+    refresh_use(host, gpu);
     charge(host, session->account, -(int64_t)claim->weight);
     tell_waiters_of(host, gpu);
     if (gpu->used == 0 && (!gpu_is_present(gpu) || gpu->slot_count != gpu->configured_slots))
@@ -215,6 +228,8 @@ enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu)
         return GPU_MISSING;
     if (gpu->drained)
         return GPU_DRAINED;
+    if (gpu_has_failed(gpu))
+        return GPU_FAILED;
     if (gpu_set_has(gpu_set_or(host->suspended, host->busy), gpu->number))
         return GPU_BUSY;
     if (gpu->used == 0)
@@ -224,6 +239,22 @@ enum gpu_state host_gpu_state(const struct host *host, const struct gpu *gpu)
 
 const char *gpu_state_name(enum gpu_state state)
 {
-    static const char *const names[] = {"free", "partial", "full", "busy", "drained", "missing"};
+    static const char *const names[] = {"free",    "partial", "full",  "busy",
+                                        "drained", "missing", "failed"};
     return names[state];
+}
+
+/* CUDA leaves out a card that it cannot start, and nobody knows when that one will recover. */
+bool host_vouches_for_index(const struct host *host, const struct gpu *gpu,
+                            const struct gpu_set *openable)
+{
+    FOR_EACH_GPU(number, openable ? *openable : host->known) {
+        const struct gpu *other = host->gpus[number];
+        if (other->device.vendor != VENDOR_NVIDIA || !gpu_is_present(other))
+            continue;
+        if (is_mig_instance(&other->device) ||
+            (gpu_has_failed(other) && other->inventory_index <= gpu->inventory_index))
+            return false;
+    }
+    return openable || !gpu->device.has_doubtful_index;
 }

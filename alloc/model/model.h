@@ -17,7 +17,8 @@ void gpu_delete(struct host *host, unsigned number);
 /* Derives the sets of GPUs anew, after hardware, rules or a drain changed. */
 void gpus_refresh(struct host *host);
 /* Takes the list. */
-void gpu_replace_processes(struct host *host, struct gpu *gpu, struct process_list list);
+void gpu_take_scan(struct host *host, struct gpu *gpu, struct process_list list,
+                   const struct condition *condition);
 void gpu_occupy(struct host *host, struct session *session, const struct claim *claim);
 void gpu_vacate(struct host *host, struct session *session, const struct claim *claim);
 /* Those that have a free slot. */
@@ -29,6 +30,13 @@ uint32_t gpu_slot_weight(const struct gpu *gpu);
 struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment now);
 /* The held GPU that is missing from this one's card, or NULL. */
 const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu *gpu);
+
+/* memory.c */
+
+/* Derives `lost_memory` and `clutter` anew, from the last scan and the holders. */
+void gpu_account_memory(struct gpu *gpu);
+/* The bytes that are really free, and promised to nobody, while `room` of its slots are. */
+uint64_t gpu_free_memory(const struct gpu *gpu, unsigned room);
 
 /* sessions.c */
 

@@ -110,6 +110,9 @@ static const char *cause_beyond_gpus(const struct host *host, const struct plan 
     FOR_EACH_GPU(number, suspended)
         if (host->gpus[number]->drained)
             return "a drained GPU to be resumed";
+    FOR_EACH_GPU(number, suspended)
+        if (gpu_has_failed(host->gpus[number]))
+            return "a failed GPU to recover";
     return gpu_set_empty(suspended) ? "a GPU to empty and take its new slot count"
                                     : "the holder of a missing GPU on the same card to end";
 }

@@ -34,16 +34,30 @@ static void keep_letters_and_digits(const char *text, char *kept)
 }
 
 /* A word cannot hold blanks, so model=rx7900 and model=RX-7900 both find "Radeon RX 7900 XTX". */
-static bool model_matches(const struct demand *demand, const struct device *device)
+static bool model_matches(const struct demand *demand, const char *name)
 {
-    char wanted[sizeof(demand->model)], model[sizeof(device->model)];
+    char wanted[sizeof(demand->model)], model[sizeof(((struct device *)NULL)->model)];
     keep_letters_and_digits(demand->model, wanted);
-    keep_letters_and_digits(device->model, model);
+    keep_letters_and_digits(name, model);
     return *wanted && strcasestr(model, wanted);
 }
 
+/* A CUDA process can use only one MIG instance, so one comes with others only if it is named: by
+ * on=, or by a model= that its card does not match. */
+static bool must_serve_alone(const struct demand *demand, const struct device *device)
+{
+    if (!is_mig_instance(device) || !gpu_set_empty(demand->on))
+        return false;
+    char card[sizeof(device->model)];
+    SET_TEXT(card, device->model);
+    char *profile = strstr(card, " MIG ");
+    if (profile)
+        *profile = '\0';
+    return !*demand->model || model_matches(demand, card);
+}
+
 /* The fewest slots that offer the demanded memory; more than there are if none do. A driver keeps
- * a little for itself, so a size in whole gigabytes also matches a card that is sold as that. */
+ * a little for itself, so a size in whole gigabytes also matches a card that is just below it. */
 static uint64_t slots_for_memory(const struct demand *demand, const struct gpu *gpu)
 {
     uint64_t memory = gpu->device.memory;
@@ -63,7 +77,8 @@ static uint64_t least_slots(const struct demand *demand, const struct gpu *gpu)
         return gpu->slot_count;
     if (demand->kind == REQUEST_SHARE)
         return howmany(demand->amount * gpu->slot_count, WHOLE_GPU);
-    return slots_for_memory(demand, gpu);
+    uint64_t least = slots_for_memory(demand, gpu);
+    return must_serve_alone(demand, &gpu->device) ? MAX(least, demand->amount) : least;
 }
 
 static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
@@ -71,11 +86,14 @@ static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
     const struct device *device = &gpu->device;
     uint64_t most_slots = demand->kind == REQUEST_SLOTS ? MIN(demand->amount, gpu->slot_count)
                                                         : least_slots(demand, gpu);
+    bool needs_others = demand->kind != REQUEST_SHARE &&
+                        demand->amount > (demand->kind == REQUEST_SLOTS ? gpu->slot_count : 1);
     return (demand->vendor < 0 || demand->vendor == (int)device->vendor) &&
            (demand->numa < 0 || demand->numa == device->numa) &&
            (!*demand->arch || strcasecmp(demand->arch, device->arch) == 0) &&
-           (!*demand->model || model_matches(demand, device)) &&
-           slots_for_memory(demand, gpu) <= most_slots;
+           (!*demand->model || model_matches(demand, device->model)) &&
+           slots_for_memory(demand, gpu) <= most_slots &&
+           !(needs_others && must_serve_alone(demand, device));
 }
 
 struct gpu_set fit_matching(const struct host *host, const struct demand *demand,
@@ -91,9 +109,48 @@ struct gpu_set fit_matching(const struct host *host, const struct demand *demand
     return matching;
 }
 
-static unsigned room_of(const struct gpu *gpu, const struct slot_map *free)
+/* The free slots, as far as their memory is really free. Without memory=, half of a slot's will do,
+ * or a desktop would cost a GPU its last slot; and a whole GPU is taken as it is. */
+static unsigned room_of(const struct demand *demand, const struct gpu *gpu,
+                        const struct slot_map *free)
 {
-    return free == EMPTY_HOST ? gpu->slot_count : free->slots[gpu->number];
+    if (free == EMPTY_HOST)
+        return gpu->slot_count;
+    unsigned room = free->slots[gpu->number];
+    if (!gpu->lost_memory || (!demand->memory && demand->kind == REQUEST_WHOLE))
+        return room;
+    uint64_t bytes = gpu_free_memory(gpu, room);
+    if (demand->memory)
+        return bytes >= demand->memory ? room : 0;
+    return (unsigned)MIN(room, 2 * bytes * gpu->slot_count / gpu->device.memory);
+}
+
+bool fit_lacks_memory(const struct demand *demand, const struct gpu *gpu,
+                      const struct slot_map *free)
+{
+    uint64_t slots = free->slots[gpu->number], least = least_slots(demand, gpu);
+    uint64_t wanted = demand->kind == REQUEST_SLOTS ? MIN(slots, demand->amount) : least;
+    return slots >= least && room_of(demand, gpu, free) < wanted;
+}
+
+static int least_clutter_first(const void *left, const void *right, void *host)
+{
+    const struct gpu *a = ((const struct host *)host)->gpus[*(const uint8_t *)left];
+    const struct gpu *b = ((const struct host *)host)->gpus[*(const uint8_t *)right];
+    return a->clutter != b->clutter ? COMPARE(a->clutter, b->clutter)
+                                    : COMPARE(a->number, b->number);
+}
+
+/* Lists the GPUs by number; with `by_clutter`, those with least on them first. Returns how many. */
+static size_t list_gpus(const struct host *host, struct gpu_set gpus, bool by_clutter,
+                        uint8_t numbers[GPU_MAX])
+{
+    size_t count = 0;
+    FOR_EACH_GPU(number, gpus)
+        numbers[count++] = (uint8_t)number;
+    if (by_clutter && !gpu_set_empty(gpu_set_and(gpus, host->cluttered)))
+        qsort_r(numbers, count, sizeof(*numbers), least_clutter_first, (void *)host);
+    return count;
 }
 
 static bool divide_slots(const struct host *host, const struct demand *demand, struct gpu_set gpus,
@@ -101,20 +158,20 @@ static bool divide_slots(const struct host *host, const struct demand *demand, s
 {
     struct slot_offer offers[GPU_MAX];
     unsigned taken[GPU_MAX];
-    size_t count = 0;
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = host->gpus[number];
-        offers[count++] = (struct slot_offer){.room = room_of(gpu, free),
-                                              .total = gpu->slot_count,
-                                              .least = (unsigned)least_slots(demand, gpu)};
+    uint8_t numbers[GPU_MAX];
+    size_t count = list_gpus(host, gpus, free != EMPTY_HOST, numbers);
+    for (size_t i = 0; i < count; i++) {
+        const struct gpu *gpu = host->gpus[numbers[i]];
+        offers[i] = (struct slot_offer){.room = room_of(demand, gpu, free),
+                                        .total = gpu->slot_count,
+                                        .least = (unsigned)least_slots(demand, gpu)};
     }
     if (count == 0 || demand->amount > count * SLOTS_MAX ||
         !place_slots(offers, count, (unsigned)demand->amount, demand->policy, taken))
         return false;
     *grant = (struct slot_map){0};
-    count = 0;
-    FOR_EACH_GPU(number, gpus)
-        grant->slots[number] = taken[count++];
+    for (size_t i = 0; i < count; i++)
+        grant->slots[numbers[i]] = taken[i];
     return true;
 }
 
@@ -150,7 +207,7 @@ static bool divide_cheaply(const struct host *host, const struct demand *demand,
     *grant = (struct slot_map){0};
     while (left > 0 && !gpu_set_empty(gpus)) {
         const struct gpu *gpu = with_lightest_slots(host, gpus);
-        uint64_t taken = MIN(left, room_of(gpu, free));
+        uint64_t taken = MIN(left, room_of(demand, gpu, free));
         grant->slots[gpu->number] = taken >= least_slots(demand, gpu) ? (unsigned)taken : 0;
         left -= grant->slots[gpu->number];
         gpu_set_remove(&gpus, gpu->number);
@@ -171,7 +228,7 @@ struct gpu_set fit_usable(const struct host *host, const struct demand *demand, 
 {
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = host->gpus[number];
-        if (room_of(gpu, free) < least_slots(demand, gpu) ||
+        if (room_of(demand, gpu, free) < least_slots(demand, gpu) ||
             (demand->kind != REQUEST_SLOTS && cost_on(demand, gpu) > budget))
             gpu_set_remove(&gpus, number);
     }
@@ -270,20 +327,50 @@ static int compare_sets(const struct host *host, struct gpu_set a, struct gpu_se
 }
 
 /* Between equally good sets, the model with fewer free GPUs leaves the larger group whole. */
-static void choose_whole(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                         struct slot_map *grant)
+static struct gpu_set best_connected(const struct host *host, struct gpu_set gpus, size_t wanted)
 {
     struct gpu_set best = {0};
     unsigned best_free = 0;
     FOR_EACH_GPU(first, gpus) {
         struct gpu_set model = gpu_set_and(gpus, host->gpus[first]->same_model);
-        struct gpu_set chosen = best_of_model(host, model, demand->amount);
+        gpus = gpu_set_minus(gpus, model);
+        if (gpu_set_count(model) < wanted)
+            continue;
+        struct gpu_set chosen = best_of_model(host, model, wanted);
         int order = best_free ? compare_sets(host, chosen, best) : -1;
         if (order < 0 || (order == 0 && gpu_set_count(model) < best_free)) {
             best = chosen;
             best_free = gpu_set_count(model);
         }
-        gpus = gpu_set_minus(gpus, model);
+    }
+    return best;
+}
+
+static uint64_t clutter_of(const struct host *host, struct gpu_set gpus)
+{
+    uint64_t bytes = 0;
+    FOR_EACH_GPU(number, gpu_set_and(gpus, host->cluttered))
+        bytes += host->gpus[number]->clutter;
+    return bytes;
+}
+
+/* Does without the GPUs that have most on them, for as long as the rest are as well connected. */
+static void choose_whole(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                         struct slot_map *grant)
+{
+    struct gpu_set best = best_connected(host, gpus, demand->amount), chosen = best;
+    uint8_t numbers[GPU_MAX];
+    size_t count = list_gpus(host, gpu_set_and(gpus, host->cluttered), true, numbers);
+    while (count-- > 0 && clutter_of(host, best) > 0) {
+        struct gpu_set rest = gpu_set_minus(gpus, gpu_set_of(numbers[count]));
+        struct gpu_set other = gpu_set_has(chosen, numbers[count])
+                                   ? best_connected(host, rest, demand->amount)
+                                   : chosen;
+        if (gpu_set_empty(other) || compare_sets(host, other, best) > 0)
+            continue;
+        gpus = rest;
+        chosen = other;
+        best = clutter_of(host, chosen) < clutter_of(host, best) ? chosen : best;
     }
     FOR_EACH_GPU(number, best)
         grant->slots[number] = host->gpus[number]->slot_count;
@@ -298,10 +385,10 @@ static void choose_share(const struct host *host, const struct demand *demand, s
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = host->gpus[number];
         uint64_t size = least_slots(demand, gpu) * WHOLE_GPU / gpu->slot_count;
-        uint64_t room = room_of(gpu, free) * WHOLE_GPU / gpu->slot_count;
+        uint64_t room = room_of(demand, gpu, free) * WHOLE_GPU / gpu->slot_count;
         /* First the GPU that rounds the share up least: a quarter should not cost a whole GPU. */
         uint64_t rank = size << 32 | (demand->policy == POLICY_PACK ? room : WHOLE_GPU - room);
-        if (rank < best_rank) {
+        if (rank < best_rank || (rank == best_rank && gpu->clutter < host->gpus[best]->clutter)) {
             best = number;
             best_rank = rank;
         }
@@ -310,22 +397,12 @@ static void choose_share(const struct host *host, const struct demand *demand, s
         grant->slots[best] = (unsigned)least_slots(demand, host->gpus[best]);
 }
 
-/* An integrated GPU is far slower than a card, so it is given only when no card can be. */
-static struct gpu_set without_integrated(const struct host *host, struct gpu_set gpus)
-{
-    struct gpu_set cards = gpus;
-    FOR_EACH_GPU(number, gpus)
-        if (host->gpus[number]->device.integrated)
-            gpu_set_remove(&cards, number);
-    return gpu_set_empty(cards) ? gpus : cards;
-}
-
-bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                const struct slot_map *free, uint64_t budget, struct slot_map *grant)
+static bool choose_among(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                         const struct slot_map *free, uint64_t budget, struct slot_map *grant)
 {
     if (demand->kind == REQUEST_SLOTS)
         return divide_within(host, demand, gpus, free, budget, grant);
-    gpus = without_integrated(host, fit_usable(host, demand, gpus, free, budget));
+    gpus = fit_usable(host, demand, gpus, free, budget);
     if (gpu_set_empty(gpus))
         return false;
     *grant = (struct slot_map){0};
@@ -334,4 +411,53 @@ bool fit_choose(const struct host *host, const struct demand *demand, struct gpu
     else
         choose_share(host, demand, gpus, free, grant);
     return true;
+}
+
+/* The GPUs on which the grant's slots would lack some of their memory. */
+static struct gpu_set short_of_memory(const struct host *host, const struct slot_map *free,
+                                      const struct slot_map *grant)
+{
+    struct gpu_set gpus = {0};
+    FOR_EACH_GPU(number, host->cluttered) {
+        const struct gpu *gpu = host->gpus[number];
+        if (gpu_free_memory(gpu, free->slots[number]) <
+            gpu->device.memory * grant->slots[number] / gpu->slot_count)
+            gpu_set_add(&gpus, number);
+    }
+    return gpus;
+}
+
+/* Slots that lack some of their memory are given only if there are no others. */
+static bool choose_by_memory(const struct host *host, const struct demand *demand,
+                             struct gpu_set gpus, const struct slot_map *free, uint64_t budget,
+                             struct slot_map *grant)
+{
+    if (!choose_among(host, demand, gpus, free, budget, grant))
+        return false;
+    for (struct slot_map other; demand->kind != REQUEST_WHOLE; *grant = other) {
+        struct gpu_set tight = short_of_memory(host, free, grant);
+        gpus = gpu_set_minus(gpus, tight);
+        if (gpu_set_empty(tight) || !choose_among(host, demand, gpus, free, budget, &other))
+            break;
+    }
+    return true;
+}
+
+/* An integrated GPU is far slower than a card, and a process can use only one MIG instance. */
+static bool is_last_resort(const struct demand *demand, const struct device *device)
+{
+    return device->integrated ||
+           (demand->kind == REQUEST_WHOLE && demand->amount > 1 && is_mig_instance(device));
+}
+
+bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                const struct slot_map *free, uint64_t budget, struct slot_map *grant)
+{
+    struct gpu_set preferred = gpus;
+    FOR_EACH_GPU(number, gpus)
+        if (is_last_resort(demand, &host->gpus[number]->device))
+            gpu_set_remove(&preferred, number);
+    return choose_by_memory(host, demand, preferred, free, budget, grant) ||
+           (!gpu_set_empty(gpu_set_minus(gpus, preferred)) &&
+            choose_by_memory(host, demand, gpus, free, budget, grant));
 }

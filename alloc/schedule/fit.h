@@ -8,7 +8,7 @@ struct slot_map {
     uint16_t slots[GPU_MAX];
 };
 
-/* In place of a map of free slots: every slot is free. */
+/* In place of a map of free slots: every slot is free, and no reading of memory counts. */
 #define EMPTY_HOST NULL
 
 struct slot_map free_slots(const struct host *host);
@@ -27,6 +27,10 @@ struct plan fit_plan(const struct host *host, const struct demand *demand,
  * there could be none. */
 struct gpu_set fit_usable(const struct host *host, const struct demand *demand, struct gpu_set gpus,
                           const struct slot_map *free, uint64_t budget);
+
+/* Whether the GPU has enough free slots to take part, but too little memory for some of them. */
+bool fit_lacks_memory(const struct demand *demand, const struct gpu *gpu,
+                      const struct slot_map *free);
 
 /* Chooses the best such grant. Returns false if there is none. */
 bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,

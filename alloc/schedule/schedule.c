@@ -54,9 +54,10 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
     struct session *session = arrival->session;
     struct plan plan = fit_plan(host, demand, &arrival->asker->who);
     struct slot_map chosen;
-    /* A foreign process may have left since the last scan. */
+    /* A foreign process may have left since the last scan, or memory have come free. */
+    struct gpu_set in_use = gpu_set_or(host->busy, host->cluttered);
     pass->decisions->gpus_to_scan =
-        gpu_set_minus(gpu_set_and(plan.serviceable, host->busy), pass->calendar->booked);
+        gpu_set_minus(gpu_set_and(plan.serviceable, in_use), pass->calendar->booked);
     /* Whatever the plan's cost says: that is an estimate, which a real choice can beat. */
     if (pass_fits(pass, demand, plan.serviceable, pass_budget(pass, session->account), &chosen))
         return pass_grant(pass, session, &chosen);

@@ -3,6 +3,7 @@
 #include "fs/grant/grant.h"
 #include "gpu_set.h"
 #include "probe.h"
+#include "readings.h"
 #include "refusal.h"
 
 enum { WARNINGS_MAX = 8 };
@@ -126,6 +127,57 @@ static void report_unusable(const struct unusable_card *card)
     report_line(LINE_FIX, "Install and load the driver %s for it.", is_amd ? "amdgpu" : "nvidia");
 }
 
+static void report_health(const struct device *device, const struct health *health)
+{
+    if (health->state == HEALTH_FAILED) {
+        report_line(LINE_PROBLEM, "The GPU %s has failed: %s.", device->pci, health->cause);
+        report_line(LINE_FIX, "`sudo dmesg` tells more. Reset the GPU, or reboot; gpufs grants it "
+                              "again once it works.");
+        return;
+    }
+    report_line(LINE_PROBLEM, "%s. " HIDDEN_BY_FAULT, health->cause);
+    report_line(LINE_FIX, "Get `nvidia-smi` to work. After an upgrade of the driver, reboot or "
+                          "reload its modules. gpufs keeps trying.");
+}
+
+/* A fault that hides the health of several cards is reported once. */
+static int check_health(const struct inventory *inventory)
+{
+    struct process_list lists[GPU_MAX];
+    struct condition conditions[GPU_MAX];
+    struct health hidden = {0};
+    for (size_t first = 0, count; first < inventory->count; first += count) {
+        const struct device *card = &inventory->devices[first];
+        for (count = 1; first + count < inventory->count; count++)
+            if (strcmp(card[count].pci, card->pci) != 0)
+                break;
+        int error = probe_scan(card, count, SCAN_QUICK, lists, conditions);
+        if (error)
+            return error;
+        for (size_t i = 0; i < count; i++)
+            free(lists[i].processes);
+        const struct health *health = &conditions->health;
+        if (*health->cause && strcmp(health->cause, hidden.cause) != 0)
+            report_health(card, health);
+        if (*health->cause && health->state == HEALTH_UNKNOWN)
+            hidden = *health;
+    }
+    return 0;
+}
+
+static void report_no_gpu(void)
+{
+    const char *unserved = probe_unserved_platform();
+    if (unserved) {
+        report_line(LINE_PROBLEM, "%s", unserved);
+        report_line(LINE_FIX, "There is none. To try gpufs here, add `--simulate 4`.");
+        return;
+    }
+    report_line(LINE_PROBLEM, "No usable GPU was found.");
+    report_line(LINE_FIX, "Load its driver (amdgpu, nvidia, i915 or xe), or pass its nodes into "
+                          "this container. To try gpufs without a GPU, add `--simulate 4`.");
+}
+
 int check_gpus(unsigned simulate, struct inventory **inventory)
 {
     struct installed_runtimes installed;
@@ -147,11 +199,7 @@ int check_gpus(unsigned simulate, struct inventory **inventory)
     report_warnings(cards, count);
     for (int i = 0; i < count; i++)
         report_unusable(&cards[i]);
-    if ((*inventory)->count == 0) {
-        report_line(LINE_PROBLEM, "No usable GPU was found.");
-        report_line(LINE_FIX,
-                    "Load its driver (amdgpu, nvidia, i915 or xe), or pass its nodes into "
-                    "this container. To try gpufs without a GPU, add `--simulate 4`.");
-    }
-    return 0;
+    if ((*inventory)->count == 0)
+        report_no_gpu();
+    return check_health(*inventory);
 }

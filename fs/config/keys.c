@@ -214,7 +214,11 @@ static const struct key {
     {"nvidia_indices", HOST(nvidia_indices), take_switch, "false"},
     {"busy_memory", HOST(busy_memory), take_size_limit, "256M"},
     {"ignore_processes", HOST(ignored_processes), take_processes,
-     "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland",
+     "Xorg X Xwayland gnome-shell kwin_wayland kwin_x11 mutter sway weston Hyprland "
+     "plasmashell kscreenlocker_greet sddm-greeter sddm-greeter-qt6 "
+     "cosmic-comp cosmic-panel cosmic-workspaces cinnamon muffin marco xfwm4 gala budgie-wm "
+     "niri labwc wayfire river picom xdg-desktop-portal mutter-x11-frames "
+     "gamescope gamescope-wl gnome-remote-desktop-daemon",
      .is_list = true},
     {"enforce", HOST(enforce), take_switch, "false"},
     {"enforce_cgroups", HOST(fenced_cgroups), take_cgroups, "user.slice", .is_list = true},

@@ -65,6 +65,11 @@ int show_gpu_state(const struct view *view, FILE *out)
                       gpu_state_name(host_gpu_state(files_of(view)->host, node_gpu(&view->node))));
 }
 
+int show_gpu_health(const struct view *view, FILE *out)
+{
+    return print_text(out, health_text(&node_gpu(&view->node)->condition.health));
+}
+
 static const char *link_name(struct link link, enum vendor vendor)
 {
     static const char *const names[] = {
@@ -120,9 +125,11 @@ int write_ctl(struct command *command, char *line, struct refusal *why)
     } else {
         return REFUSE(why, EINVAL, "ctl takes 'drain [REASON]', 'resume' or 'forget'");
     }
-    if (!error)
-        log_line(LOG_NOTICE, "GPU %u: uid %u wrote: %s %s", number, asker.who.uid, verb, reason);
-    return error;
+    if (error)
+        return error;
+    log_line(LOG_NOTICE, "GPU %u: uid %u wrote: %s %s", number, asker.who.uid, verb, reason);
+    monitor_follow_drains(files->monitor);
+    return 0;
 }
 
 /* Only a new drain can be taken back. */

@@ -84,6 +84,7 @@ static const struct file table[] = {
     {SESSION, "stats", show_session_stats, .flags = COSTLY_REPORT,
      .ready = has_readings_and_processes},
     {SESSION, "queue", show_session_queue, .ready = has_owner_name},
+    {GPU, "health", show_gpu_health, .ready = has_processes},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");

@@ -35,15 +35,14 @@ static int index_in_job(const struct printer *printer, const struct device *devi
 static bool selects_by_uuid(const struct printer *printer, enum variable_value kind,
                             const struct selection *selection)
 {
-    bool all_have_uuids = true, any_partition = false;
+    const struct host *host = printer->access->host;
+    bool all_have_uuids = true, by_index = host->config->nvidia_indices;
     FOR_EACH_GPU(number, selection->gpus) {
-        const struct device *device = &printer->access->host->gpus[number]->device;
-        all_have_uuids &= *device->uuid != '\0';
-        any_partition |= device->partition >= 0;
+        all_have_uuids &= *host->gpus[number]->device.uuid != '\0';
+        by_index = by_index && host_vouches_for_index(host, host->gpus[number], printer->openable);
     }
-    /* A MIG instance has no index of its own. */
     if (kind == SELECT_AS_CONFIGURED)
-        return all_have_uuids && (any_partition || !printer->access->host->config->nvidia_indices);
+        return all_have_uuids && !by_index;
     return all_have_uuids && (kind == SELECT_BY_UUID || kind == SELECT_FOR_HOST_TOOL);
 }
 

@@ -95,6 +95,7 @@ static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, co
         .number = gpu->number,
         .device = gpu->device,
         .state = host_gpu_state(monitor->host, gpu),
+        .health = gpu->condition.health,
         .activity = monitor_activity(monitor, gpu),
         .held_since = gpu->held_since,
         .slot_count = gpu->slot_count,

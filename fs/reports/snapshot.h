@@ -40,6 +40,7 @@ struct gpu_copy {
     unsigned number;
     struct device device;
     enum gpu_state state;
+    struct health health;
     char drain_reason[DRAIN_REASON_SIZE];
     struct activity activity;
     int64_t held_since;

@@ -145,9 +145,30 @@ static const struct gpu_process *first_foreign(const struct gpu_copy *gpu)
     return NULL;
 }
 
+/* GPUs that one fault hides share a line. Returns whether it printed any. */
+static bool print_health(const struct snapshot *snapshot, FILE *rows)
+{
+    struct gpu_set told = {0};
+    char list[GPU_LIST_SIZE];
+    FOR_EACH_GPU_COPY(gpu, snapshot) {
+        if (!*gpu->health.cause || gpu_set_has(told, gpu->number))
+            continue;
+        bool has_failed = gpu->health.state == HEALTH_FAILED;
+        struct gpu_set alike = gpu_set_of(gpu->number);
+        FOR_EACH_GPU_COPY(other, snapshot)
+            if (!has_failed && strcmp(other->health.cause, gpu->health.cause) == 0)
+                gpu_set_add(&alike, other->number);
+        (void)fprintf(rows, "%sGPU %s%s: %s\n%s", gpu_set_empty(told) ? "\n" : "",
+                      gpu_set_format(alike, ',', list), has_failed ? " has failed" : "",
+                      gpu->health.cause, has_failed ? "" : HIDDEN_BY_FAULT "\n");
+        told = gpu_set_or(told, alike);
+    }
+    return !gpu_set_empty(told);
+}
+
 static void print_notes(struct snapshot *snapshot, FILE *rows)
 {
-    const char *gap = "\n";
+    const char *gap = print_health(snapshot, rows) ? "" : "\n";
     char text[4 * DRAIN_REASON_SIZE + 4], size[QUANTITY_TEXT_SIZE];
     FOR_EACH_GPU_COPY(gpu, snapshot) {
         unsigned number = gpu->number;

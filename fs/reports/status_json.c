@@ -55,7 +55,7 @@ static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
     for (unsigned slot = 0; slot < gpu->slot_count; slot++)
         slots = json_append(slots, json_text(gpu->holders[slot] ? gpu->holders[slot]->id : ""));
     /* clang-format off */
-    return json_pack("{si ss ss ss so so so so so so so ss so so so so}",
+    return json_pack("{si ss ss ss so so so so so so so ss so so so so so}",
         "number", gpu->number,
         "id", device->id,
         "pci", device->pci,
@@ -68,6 +68,7 @@ static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
         "numa", known_if(device->numa >= 0, device->numa),
         "partition", known_if(device->partition >= 0, device->partition),
         "state", gpu_state_name(gpu->state),
+        "health", json_text(health_text(&gpu->health)),
         "drain_reason", json_text(gpu->drain_reason),
         "slots", slots,
         "stats", stats_of(gpu->activity),

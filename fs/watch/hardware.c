@@ -140,7 +140,11 @@ int hardware_start(struct hardware *hardware, sd_event *loop, struct inventory *
         log_line(LOG_WARNING, "cannot listen for device events (%s); send SIGHUP after a change",
                  strerror(-error));
     hardware->generation = probe_generation();
-    return probe_host(log_probe_warning, inventory);
+    error = probe_host(log_probe_warning, inventory);
+    const char *unserved = !error && (*inventory)->count == 0 ? probe_unserved_platform() : NULL;
+    if (unserved)
+        log_probe_warning(unserved);
+    return error;
 }
 
 void hardware_done(struct hardware *hardware)

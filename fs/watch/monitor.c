@@ -1,5 +1,7 @@
 #include "monitor.h"
 
+#include "fs/util/log.h"
+
 #include <math.h>
 
 #define TICK (2 * SECOND)
@@ -23,11 +25,13 @@ struct query {
     int error;
     struct readings readings[GPU_MAX];
     struct process_list lists[GPU_MAX];
+    struct condition *conditions; /* they follow the devices */
     struct device devices[];
 };
 
 struct watched_gpu {
     char id[GPU_ID_SIZE];
+    struct health logged;
     struct readings readings;
     int64_t read_at, active_at; /* the latter is when it was last seen at work */
     struct query *pending[TOPIC_COUNT];
@@ -67,15 +71,38 @@ static void ask(struct task *task)
     if (query->topic == TOPIC_READINGS)
         probe_readings(query->devices, query->count, query->readings);
     else
-        query->error = probe_processes(query->devices, query->count, query->depth, query->lists);
+        query->error =
+            probe_scan(query->devices, query->count, query->depth, query->lists, query->conditions);
     query->cost = clock_microseconds(CLOCK_THREAD_CPUTIME_ID) - before;
+}
+
+static void log_health(struct monitor *monitor, unsigned number)
+{
+    const struct health *health = &monitor->host->gpus[number]->condition.health;
+    struct health *logged = &monitor->gpus[number].logged;
+    if (strcmp(health->cause, logged->cause) == 0)
+        return;
+    if (health->state == HEALTH_FAILED)
+        log_line(LOG_ERR, "GPU %u has failed: %s", number, health->cause);
+    else if (*health->cause)
+        log_line(LOG_WARNING, "GPU %u: %s. " HIDDEN_BY_FAULT, number, health->cause);
+    else if (health->state == HEALTH_OK || logged->state == HEALTH_FAILED)
+        log_line(LOG_NOTICE, "GPU %u has recovered", number);
+    *logged = *health;
+}
+
+static void take_scan(struct monitor *monitor, unsigned number, struct process_list list,
+                      const struct condition *condition)
+{
+    alloc_set_scan(monitor->runner->alloc, number, list, condition);
+    log_health(monitor, number);
 }
 
 static void take_answer(struct query *query, size_t index, unsigned number)
 {
     struct watched_gpu *watched = &query->monitor->gpus[number];
     if (query->topic == TOPIC_PROCESSES) {
-        alloc_set_processes(query->monitor->runner->alloc, number, query->lists[index]);
+        take_scan(query->monitor, number, query->lists[index], &query->conditions[index]);
         query->lists[index].processes = NULL;
         return;
     }
@@ -134,9 +161,11 @@ static struct query *query_of(struct monitor *monitor, enum topic topic, enum sc
             return monitor->gpus[other].pending[topic];
         gpu_set_add(&group, other);
     }
-    struct query *query = calloc(1, sizeof(*query) + gpu_set_count(group) * sizeof(struct device));
+    size_t count = gpu_set_count(group), each = sizeof(struct device) + sizeof(struct condition);
+    struct query *query = calloc(1, sizeof(*query) + count * each);
     if (!query)
         return NULL;
+    query->conditions = (void *)(query->devices + count);
     query->task.work = ask;
     query->task.finish = finish;
     query->monitor = monitor;
@@ -177,9 +206,10 @@ void monitor_scan(void *context, struct gpu_set gpus)
 {
     struct monitor *monitor = context;
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
-        if (probe_is_plainly_unused(&monitor->host->gpus[number]->device)) {
-            alloc_set_processes(monitor->runner->alloc, number,
-                                (struct process_list){.is_known = true});
+        const struct gpu *gpu = monitor->host->gpus[number];
+        struct condition condition;
+        if (probe_is_plainly_unused(&gpu->device, &condition)) {
+            take_scan(monitor, number, (struct process_list){.is_known = true}, &condition);
             gpu_set_remove(&gpus, number);
         }
     }
@@ -231,6 +261,47 @@ static int64_t routine_age(const struct monitor *monitor, enum topic topic, stru
     return MAX(cost * IDLE_TIME_PER_CPU_TIME, least) - TICK;
 }
 
+/* Of a card's GPUs that are there, or of all if none is: they are drained, and no job is on them.
+ */
+static bool may_be_worked_on(const struct monitor *monitor, const char *pci)
+{
+    struct gpu_set card = {0};
+    FOR_EACH_GPU(number, host_listed_gpus(monitor->host))
+        if (strcmp(monitor->host->gpus[number]->device.pci, pci) == 0)
+            gpu_set_add(&card, number);
+    if (!gpu_set_empty(gpu_set_and(card, monitor->present)))
+        card = gpu_set_and(card, monitor->present);
+    FOR_EACH_GPU(number, card) {
+        const struct gpu *gpu = monitor->host->gpus[number];
+        bool has_no_job = gpu->used == 0 || !gpu_is_present(gpu) ||
+                          gpu_set_has(monitor->left_alone, number) ||
+                          (gpu->seen.is_known && gpu->seen.count == 0);
+        if (!gpu->drained || !has_no_job)
+            return false;
+    }
+    return true;
+}
+
+void monitor_follow_drains(struct monitor *monitor)
+{
+    const struct host *host = monitor->host;
+    struct gpu_set left_alone = {0};
+    FOR_EACH_GPU(number, host->known) {
+        const struct device *device = &host->gpus[number]->device;
+        if (device->vendor == VENDOR_NVIDIA && host->gpus[number]->drained &&
+            may_be_worked_on(monitor, device->pci))
+            gpu_set_add(&left_alone, number);
+    }
+    struct gpu_set fresh = gpu_set_minus(left_alone, monitor->left_alone);
+    monitor->left_alone = left_alone;
+    const char *cards[GPU_MAX];
+    size_t count = 0;
+    FOR_EACH_GPU(number, left_alone)
+        cards[count++] = host->gpus[number]->device.pci;
+    probe_leave_alone(cards, count);
+    refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, fresh, NEVER, 0);
+}
+
 /* Sensors of free GPUs are left alone, since reading them keeps a GPU from falling asleep. */
 static int on_tick(sd_event_source *source, uint64_t time, void *context)
 {
@@ -243,8 +314,10 @@ static int on_tick(sd_event_source *source, uint64_t time, void *context)
     FOR_EACH_GPU(number, listed)
         if (monitor->host->gpus[number]->used > 0)
             gpu_set_add(&held, number);
-    refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, gpu_set_and(host->calendar.wanted, host->busy),
-            now, 0);
+    monitor_follow_drains(monitor);
+    struct gpu_set in_use = gpu_set_or(host->busy, host->cluttered);
+    refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, gpu_set_and(host->calendar.wanted, in_use), now,
+            0);
     refresh(monitor, TOPIC_PROCESSES, SCAN_ROUTINE, listed,
             now - routine_age(monitor, TOPIC_PROCESSES, listed, TICK), 0);
     refresh(monitor, TOPIC_READINGS, SCAN_ROUTINE, held,
@@ -268,9 +341,14 @@ void monitor_follow_hardware(struct monitor *monitor)
         SET_TEXT(watched->id, id);
         watched->read_at = watched->active_at = 0;
         memset(watched->asked_at, 0, sizeof(watched->asked_at));
+        watched->logged = (struct health){0};
         if (gpu && gpu_set_has(former, number))
-            alloc_set_processes(monitor->runner->alloc, number, (struct process_list){0});
+            alloc_set_scan(monitor->runner->alloc, number, (struct process_list){0},
+                           &gpu->condition);
     }
+    FOR_EACH_GPU(number, monitor->present)
+        log_health(monitor, number);
+    monitor_follow_drains(monitor);
 }
 
 struct activity monitor_activity(const struct monitor *monitor, const struct gpu *gpu)

@@ -16,7 +16,7 @@ struct monitor {
     sd_event_source *tick, *readers_timer;
     int64_t readers_due;
     struct listeners readers;
-    struct gpu_set present;
+    struct gpu_set present, left_alone;
     struct watched_gpu *gpus; /* GPU_MAX of them */
 };
 
@@ -27,6 +27,9 @@ void monitor_done(struct monitor *monitor);
 
 /* Drops what was read of GPUs whose hardware is gone or replaced. */
 void monitor_follow_hardware(struct monitor *monitor);
+
+/* Lets go of the cards that an admin has drained, and takes up those that were resumed. */
+void monitor_follow_drains(struct monitor *monitor);
 
 /* The allocator's scan hook, with the monitor as its context. It blocks the loop briefly, and not
  * at all for what already hangs. */

@@ -55,7 +55,7 @@ size_t amd_count_hidden(struct shortage *shortage, const struct kfd_topology *kf
  * `partition`. Marks whole cards as such, and gives partitions their `split` and their fraction. */
 void amd_partitions_describe(struct shortage *shortage, struct candidate *gpus, size_t count);
 
-/* models.c: names the candidates from libdrm's amdgpu.ids. */
+/* models.c: names the candidates from amdgpu.ids, the system's or else AMD's own. */
 void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count);
 
 /* The name in a line of that file if the line is for this chip, else NULL. */
@@ -75,6 +75,9 @@ uint64_t amd_target_of_chip(uint64_t device_id);
 /* Fills in `arch`, `gfx_version` and `gfx_override`, unless the target is 0 or malformed. */
 void amd_target_describe(uint64_t target, struct device *device);
 
+/* Whether only the graphics of processors have this target. */
+bool amd_target_is_integrated(uint64_t target);
+
 /* The target that amd_target_describe() was given; 0 if it filled in nothing. */
 uint64_t amd_target_of_device(const struct device *device);
 
@@ -88,11 +91,22 @@ bool amd_borrows_memory(const struct device *device);
 /* telemetry.c: the level in use in a clock table such as pp_dpm_sclk, in MHz; else NAN. */
 double amd_clock_table_parse(const char *text);
 
+/* Bytes, or NAN. `list` has the device's processes. Never slow, and wakes nothing. */
+double amd_memory_used(const struct device *device, const struct process_list *list);
+
+/* health.c */
+
+/* Unless `may_be_slow`, it can miss a reset that no earlier call or reading has noticed. */
+struct health amd_health(const char *pci, bool may_be_slow);
+
+/* Reads gpu_busy_percent of a card that is awake, and notes whether it is being reset. */
+double amd_read_utilization(const char *pci);
+
 /* The members of amd_backend. */
 void amd_read(const struct device *devices, size_t count, struct readings *readings);
-void amd_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
-                        enum scan_depth depth, struct process_list *lists);
-bool amd_is_plainly_unused(const struct device *device);
+void amd_scan(struct shortage *shortage, const struct device *devices, size_t count,
+              enum scan_depth depth, struct process_list *lists, struct condition *conditions);
+bool amd_is_plainly_unused(const struct device *device, struct condition *condition);
 void amd_find_library(struct shortage *shortage, struct installed_runtimes *installed);
 void amd_check_support(const struct device *device, struct gpu_runtimes *runtimes);
 bool amd_is_unusable(const struct pci_function *pci, const struct render_node *node);

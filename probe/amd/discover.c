@@ -77,6 +77,7 @@ static void describe_chip(struct candidate *gpu, const struct kfd_properties *pr
         gpu->pci.device = (uint16_t)properties->device_id;
     uint64_t target = properties->gfx_target;
     amd_target_describe(target ? target : amd_target_of_chip(gpu->pci.device), &gpu->device);
+    gpu->family = rocm_target_find(amd_target_of_device(&gpu->device)).family;
     if (properties->simds_per_unit)
         gpu->device.compute_units = (unsigned)(properties->simds / properties->simds_per_unit);
 }
@@ -95,6 +96,8 @@ static void add_gpu(struct discovery *discovery, struct place place, int *runtim
     gpu->device.memory = kfd_read_memory(shortage, place.node);
     identify(discovery, gpu, place.node->properties.unique_id);
     describe_chip(gpu, &place.node->properties);
+    gpu->device.integrated = amd_target_is_integrated(amd_target_of_device(&gpu->device)) ||
+                             amd_borrows_memory(&gpu->device);
     kfd_read_links(shortage, place.node, gpu);
 
     const char *path = RENDER_NODE_PATH(place.render_minor);
@@ -158,7 +161,7 @@ const struct backend amd_backend = {
     .weighs_links = true,
     .generation = kfd_generation,
     .read = amd_read,
-    .find_processes = amd_find_processes,
+    .scan = amd_scan,
     .is_plainly_unused = amd_is_plainly_unused,
     .runtime = RUNTIME_ROCM,
     .opencl_driver = "libamdocl64",

@@ -21,12 +21,26 @@ const char *amdgpu_ids_match(const char *line, unsigned device, int revision)
     return matches ? line : NULL;
 }
 
-void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count)
+static void name_from(struct shortage *shortage, const char *path, struct candidate *gpus,
+                      size_t count)
 {
-    AUTO_FCLOSE FILE *ids = sysfs_open(shortage, AMDGPU_IDS);
+    AUTO_FCLOSE FILE *ids = sysfs_open(shortage, path);
     for (char line[256]; ids && fgets(line, sizeof(line), ids);)
         for (struct candidate *gpu = gpus; gpu < gpus + count; gpu++)
             if (!*gpu->device.model)
                 copy_first_line(gpu->device.model, sizeof(gpu->device.model),
                                 amdgpu_ids_match(line, gpu->pci.device, gpu->pci.revision));
+}
+
+/* AMD's driver packages and ROCm bring lists that are newer than a distribution's. */
+void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count)
+{
+    static const char *const paths[] = {
+        AMDGPU_IDS,
+        "/opt/amdgpu/share/libdrm/amdgpu.ids",
+        "/opt/rocm/lib/rocm_sysdeps/share/libdrm/amdgpu.ids",
+        "/opt/rocm/share/libdrm/amdgpu.ids",
+    };
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        name_from(shortage, paths[i], gpus, count);
 }

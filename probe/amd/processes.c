@@ -107,8 +107,15 @@ bool amd_borrows_memory(const struct device *device)
     return (double)device->memory > sensor_read(PCI_FILE(device->pci, "mem_info_vram_total"));
 }
 
-void amd_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
-                        enum scan_depth depth, struct process_list *lists)
+static struct condition condition_of(const struct device *device, const struct process_list *list,
+                                     struct health health)
+{
+    double used = amd_memory_used(device, list);
+    return (struct condition){health, used >= 0 && used < 0x1p63 ? (uint64_t)used : UNKNOWN_MEMORY};
+}
+
+void amd_scan(struct shortage *shortage, const struct device *devices, size_t count,
+              enum scan_depth depth, struct process_list *lists, struct condition *conditions)
 {
     kfd_find_processes(shortage, devices, count, lists);
     /* Graphics and video, which bypass KFD. A DRM client's memory includes KFD's. */
@@ -116,15 +123,22 @@ void amd_find_processes(struct shortage *shortage, const struct device *devices,
     if (clients.count > 0)
         drm_clients_add_processes(shortage, &clients, amd_borrows_memory(devices), lists);
     free(clients.items);
-    for (size_t i = 0; i < count; i++)
+    struct health health = amd_health(devices->pci, true);
+    for (size_t i = 0; i < count; i++) {
         lists[i].is_known |= lists[i].count > 0;
+        conditions[i] = condition_of(&devices[i], &lists[i], health);
+    }
 }
 
-bool amd_is_plainly_unused(const struct device *device)
+bool amd_is_plainly_unused(const struct device *device, struct condition *condition)
 {
     AUTO_CLOSEDIR DIR *all = device->kfd_gpu_id ? opendir(PROCESSES) : NULL;
     for (const struct dirent *entry; all && (entry = readdir(all));)
         if (entry->d_name[0] != '.')
             return false;
-    return all && !drm_clients_may_exist(device);
+    if (!all || drm_clients_may_exist(device))
+        return false;
+    *condition = condition_of(device, &(struct process_list){.is_known = true},
+                              amd_health(device->pci, false));
+    return condition->health.state != HEALTH_FAILED;
 }

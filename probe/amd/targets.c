@@ -100,6 +100,16 @@ void amd_target_describe(uint64_t target, struct device *device)
         SET_TEXT(device->gfx_override, known.override);
 }
 
+bool amd_target_is_integrated(uint64_t target)
+{
+    static const uint32_t of_processors[] = {70000,  80001,  90002,  90009,  90012, 100103,
+                                             100303, 100305, 100306, 100307, 110003};
+    for (size_t i = 0; i < COUNT_OF(of_processors); i++)
+        if (target == of_processors[i])
+            return true;
+    return target / 100 == 1105; /* all of RDNA 3.5 */
+}
+
 uint64_t amd_target_of_device(const struct device *device)
 {
     const char *cursor = device->gfx_version;

@@ -40,22 +40,12 @@ static double read_power(const struct hwmon *hwmon)
 static void read_sensors(const char *pci, double values[READING_COUNT])
 {
     struct hwmon hwmon = hwmon_find(PCI_FILE(pci, "hwmon"));
-    double busy = sensor_read(PCI_FILE(pci, "gpu_busy_percent"));
-    values[READING_UTILIZATION] = busy >= 0 && busy <= 100 ? busy : NAN;
+    values[READING_UTILIZATION] = amd_read_utilization(pci);
     values[READING_TEMPERATURE] =
         hwmon_read(&hwmon, "temp", "input", LABELS("edge", "junction", "")) / 1e3;
     values[READING_POWER] = read_power(&hwmon);
     values[READING_CLOCK] = read_clock(pci, &hwmon, "sclk");
     values[READING_MEMORY_CLOCK] = read_clock(pci, &hwmon, "mclk");
-}
-
-static double read_card_memory(const struct device *device)
-{
-    double used = sensor_read(PCI_FILE(device->pci, "mem_info_vram_used"));
-    if (!amd_borrows_memory(device))
-        return used;
-    double borrowed = sensor_read(PCI_FILE(device->pci, "mem_info_gtt_used"));
-    return isnan(borrowed) ? used : used + borrowed;
 }
 
 static double total_memory(const struct process_list *list)
@@ -68,17 +58,32 @@ static double total_memory(const struct process_list *list)
     return total;
 }
 
-/* sysfs has only the card's total, so a partition's is what its processes hold. */
-static void read_partition_memory(const struct device *devices, size_t count,
-                                  struct readings *readings)
+/* sysfs has only the card's total, so a partition's is what its processes hold. An MI300A has no
+ * memory but the system's, and so no mem_info_vram files. */
+double amd_memory_used(const struct device *device, const struct process_list *list)
+{
+    if (device->partition >= 0)
+        return total_memory(list);
+    double own = sensor_read(PCI_FILE(device->pci, "mem_info_vram_total"));
+    double used = sensor_read(PCI_FILE(device->pci, "mem_info_vram_used"));
+    if ((double)device->memory <= own)
+        return used;
+    double borrowed = sensor_read(PCI_FILE(device->pci, "mem_info_gtt_used"));
+    if (isnan(own) && isnan(used))
+        return fmax(borrowed, total_memory(list));
+    return isnan(borrowed) || isnan(own) ? used : used + borrowed;
+}
+
+static void read_memory(const struct device *devices, size_t count, struct readings *readings)
 {
     AUTO_FREE struct process_list *lists = calloc(count, sizeof(*lists));
     if (!lists)
         return;
     struct shortage shortage = {0};
-    kfd_find_processes(&shortage, devices, count, lists);
+    if (devices->partition >= 0 || access(PCI_FILE(devices->pci, "mem_info_vram_total"), F_OK) < 0)
+        kfd_find_processes(&shortage, devices, count, lists);
     for (size_t i = 0; i < count && !shortage.error; i++)
-        readings[i].values[READING_MEMORY_USED] = total_memory(&lists[i]);
+        readings[i].values[READING_MEMORY_USED] = amd_memory_used(&devices[i], &lists[i]);
     process_lists_clear(lists, count);
 }
 
@@ -88,8 +93,5 @@ void amd_read(const struct device *devices, size_t count, struct readings *readi
         read_sensors(devices->pci, readings->values);
     for (size_t i = 1; i < count; i++)
         readings[i] = readings[0];
-    if (devices->partition < 0)
-        readings->values[READING_MEMORY_USED] = read_card_memory(devices);
-    else
-        read_partition_memory(devices, count, readings);
+    read_memory(devices, count, readings);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "discovery.h"
-#include "readings.h"
+#include "health.h"
 #include "runtimes.h"
 
 struct backend {
@@ -19,11 +19,12 @@ struct backend {
 
     /* Gets the devices of one card, and readings that are all unknown except for `asleep`. */
     void (*read)(const struct device *devices, size_t count, struct readings *readings);
-    /* Gets the devices of one card and empty lists. Sets `is_known`, and each pid and memory. */
-    void (*find_processes)(struct shortage *shortage, const struct device *devices, size_t count,
-                           enum scan_depth depth, struct process_list *lists);
+    /* Gets the devices of one card, empty lists and unknown conditions. In the lists it sets
+     * `is_known`, and each pid and memory. */
+    void (*scan)(struct shortage *shortage, const struct device *devices, size_t count,
+                 enum scan_depth depth, struct process_list *lists, struct condition *conditions);
     /* Optional: probe_is_plainly_unused(). */
-    bool (*is_plainly_unused)(const struct device *device);
+    bool (*is_plainly_unused)(const struct device *device, struct condition *condition);
 
     enum runtime runtime;      /* its own, beside OpenCL */
     const char *opencl_driver; /* part of the name of its OpenCL library */

@@ -17,5 +17,11 @@ void card_cache_put(struct shortage *shortage, struct card_cache *cache, const c
 /* Says whether the card lacks facts only because it slept, so discovery is due once it wakes. */
 void card_await_waking(const char *pci, bool is_awaited);
 
-/* How many times an awaited card has been found awake. */
-uint64_t card_count_wakings(void);
+/* Makes a discovery due, since what the last one found no longer holds. */
+void card_note_change(void);
+
+/* How many changes were noted, and how many times an awaited card has been found awake. */
+uint64_t card_count_changes(void);
+
+/* See probe_leave_alone(). */
+bool card_is_left_alone(const char *pci);

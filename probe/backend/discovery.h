@@ -17,6 +17,7 @@ struct candidate {
      * `card` and `uuid` without regard to duplicates. */
     struct device device;
     struct pci_function pci;
+    const char *family;         /* as "RDNA 4", for a chip that nothing names; or NULL */
     char split[32];             /* for a partition, how its card is split, as "-cpx-nps1" */
     bool split_names_partition; /* so its id needs no partition number */
     /* It is left out of the inventory, but counts when ids are checked for duplicates. */

@@ -2,7 +2,7 @@
 #include "intel.h"
 #include "probe/backend/card_cache.h"
 
-#define INTEGRATED_ADDRESS "0000:00:02.0"
+#define INTEGRATED_SLOT "0000:00:02." /* its virtual functions are there too */
 
 struct known_memory {
     unsigned pci_device;
@@ -37,7 +37,7 @@ static void intel_discover(struct discovery *discovery)
         if (!gpu)
             return;
         node_list_add(&gpu->device.nodes, RENDER_NODE_PATH(node.minor));
-        gpu->device.integrated = strcmp(pci.name, INTEGRATED_ADDRESS) == 0;
+        gpu->device.integrated = has_prefix(pci.name, INTEGRATED_SLOT);
         gpu->device.runtime_index = runtime_index++;
         read_memory(&discovery->shortage, gpu);
     }
@@ -63,7 +63,7 @@ const struct backend intel_backend = {
     .pci_vendor = PCI_INTEL,
     .discover = intel_discover,
     .read = intel_read,
-    .find_processes = intel_find_processes,
+    .scan = intel_scan,
     .runtime = RUNTIME_LEVEL_ZERO,
     .library = "libze_intel_gpu.so",
     .opencl_driver = "libigdrcl",

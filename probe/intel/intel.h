@@ -10,10 +10,11 @@ struct intel_memory {
     uint64_t used;  /* bytes of its own, or UNKNOWN_MEMORY */
 };
 
-/* Opens the device's render node, which wakes it. */
+/* Both open the device's render node, which wakes it. */
 struct intel_memory intel_memory_query(const struct device *device);
+struct health intel_health_query(const struct device *device);
 
 /* The members of intel_backend. */
 void intel_read(const struct device *devices, size_t count, struct readings *readings);
-void intel_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
-                          enum scan_depth depth, struct process_list *lists);
+void intel_scan(struct shortage *shortage, const struct device *devices, size_t count,
+                enum scan_depth depth, struct process_list *lists, struct condition *conditions);

@@ -1,4 +1,4 @@
-/* The memory queries of i915 and xe. */
+/* What i915 and xe are asked: a card's memory, and whether it works. */
 #include "intel.h"
 
 #include <xf86drm.h>
@@ -107,4 +107,21 @@ struct intel_memory intel_memory_query(const struct device *device)
         .total = totals.local ? totals.local : totals.system,
         .used = totals.local_used ? totals.local_used : UNKNOWN_MEMORY,
     };
+}
+
+/* A driver that cannot reset its GPU declares it wedged. xe then cancels every call, and i915 fails
+ * the one that waits for the caller's own work, of which there is none. */
+struct health intel_health_query(const struct device *device)
+{
+    AUTO_CLOSE int fd = open(device->nodes.paths[0], O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return (struct health){0};
+    bool is_xe = has_prefix(device->driver, "xe");
+    struct xe_query query = {.kind = XE_QUERY_MEMORY_REGIONS};
+    if (drmIoctl(fd, is_xe ? XE_IOCTL_QUERY : DRM_IOCTL_I915_GEM_THROTTLE, &query) == 0)
+        return HEALTHY;
+    if (errno != (is_xe ? ECANCELED : EIO))
+        return (struct health){0};
+    return health_because(HEALTH_FAILED, "%s has declared it wedged; rebind it or reboot",
+                          is_xe ? "xe" : "i915");
 }

@@ -100,10 +100,32 @@ void intel_read(const struct device *devices, size_t count, struct readings *rea
         values[READING_MEMORY_USED] = (double)memory.used;
 }
 
-void intel_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
-                          enum scan_depth depth, struct process_list *lists)
+/* Asking every few seconds would keep a card awake for good, so the last verdict may stand. */
+static struct condition find_condition(const struct device *device, enum scan_depth depth,
+                                       bool asleep)
 {
-    if (pci_is_asleep(shortage, devices->pci))
+    static struct card_cache verdicts = {.value_size = sizeof(struct health)};
+    struct condition condition = UNKNOWN_CONDITION;
+    if (access(PCI_FILE(device->pci, "survivability_mode"), F_OK) == 0) {
+        condition.health =
+            health_because(HEALTH_FAILED, "xe is in survivability mode; flash its firmware");
+        return condition;
+    }
+    card_cache_get(&verdicts, device->pci, &condition.health);
+    if (asleep || (depth == SCAN_ROUTINE && condition.health.state != HEALTH_FAILED &&
+                   pci_may_sleep(NULL, device->pci)))
+        return condition;
+    condition = (struct condition){intel_health_query(device), intel_memory_query(device).used};
+    card_cache_put(NULL, &verdicts, device->pci, &condition.health);
+    return condition;
+}
+
+void intel_scan(struct shortage *shortage, const struct device *devices, size_t count,
+                enum scan_depth depth, struct process_list *lists, struct condition *conditions)
+{
+    bool asleep = pci_is_asleep(shortage, devices->pci);
+    *conditions = find_condition(devices, depth, asleep);
+    if (asleep)
         return;
     struct drm_clients clients = drm_clients_read(shortage, devices, count, depth, NULL);
     drm_clients_add_processes(shortage, &clients, false, lists);

@@ -9,6 +9,11 @@ static void add_nodes(struct discovery *discovery, struct candidate *gpu, int mi
         node_list_add(&gpu->device.nodes, RENDER_NODE_PATH(node->minor));
 }
 
+static bool has_failed(const struct nvidia_card *card)
+{
+    return card->health.state == HEALTH_FAILED;
+}
+
 static void describe_card(struct shortage *shortage, struct candidate *gpu,
                           const struct nvidia_card *card)
 {
@@ -20,6 +25,8 @@ static void describe_card(struct shortage *shortage, struct candidate *gpu,
     memcpy(device->card, device->uuid, sizeof(device->uuid));
     SET_TEXT(device->arch, facts->arch);
     device->memory = facts->memory;
+    device->at_discovery = card->health;
+    device->integrated = facts->is_integrated;
     gpu->fabric = facts->reaches_nvswitch; /* the NVSwitches of one host form one fabric */
     for (unsigned i = 0; i < facts->peer_count; i++)
         APPEND_VALUE(shortage, gpu->peers, gpu->peer_count,
@@ -40,7 +47,8 @@ static void add_gpu(struct discovery *discovery, pci_address address, struct nvi
     bool excluded = card->information.excluded;
     int minor = card->information.minor;
     /* CUDA still counts a GPU whose information we cannot read. number_gpus() gives the index. */
-    gpu->device.runtime_index = excluded ? -1 : 0;
+    bool never_started = has_failed(card) && !*gpu->device.uuid;
+    gpu->device.runtime_index = excluded || never_started ? -1 : 0;
     gpu->left_out = excluded || minor < 0;
     if (excluded)
         discovery_warn(discovery, "GPU %s is left out: NVIDIA's driver excludes it.", pci.name);
@@ -88,6 +96,39 @@ static void number_gpus(struct candidate *gpus, size_t count)
     }
 }
 
+/* A card that cannot be asked is taken to be like its twin, so that requests can wait for it. */
+static void describe_failed(struct candidate *gpus, const struct nvidia_card *cards, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t twin = 0; has_failed(&cards[i]) && !cards[i].has_facts && twin < count;
+             twin++) {
+            if (!cards[twin].has_facts || gpus[twin].pci.device != gpus[i].pci.device)
+                continue;
+            struct device *device = &gpus[i].device, known = gpus[twin].device;
+            if (*device->model && strcmp(device->model, known.model) != 0)
+                continue;
+            SET_TEXT(device->model, known.model);
+            SET_TEXT(device->arch, known.arch);
+            device->memory = known.memory;
+        }
+    }
+}
+
+/* CUDA counts the cards that it can start, and a card without a UUID may never have been started.
+ * Beside a card in MIG mode, what it counts depends on its version. */
+static void doubt_indices(struct candidate *gpus, const struct nvidia_card *cards, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        bool is_ignored_by_cuda = gpus[i].left_out && gpus[i].device.runtime_index < 0;
+        bool may_not_count =
+            !is_ignored_by_cuda && (has_failed(&cards[i]) || !*gpus[i].device.uuid);
+        for (size_t other = 0; other < count; other++)
+            gpus[other].device.has_doubtful_index |=
+                (!is_ignored_by_cuda && cards[i].facts.is_in_mig_mode) ||
+                (may_not_count && gpus[other].pci.address > gpus[i].pci.address);
+    }
+}
+
 static void add_shared_nodes(struct discovery *discovery)
 {
     static const char *const optional[] = {"/dev/nvidia-uvm-tools", "/dev/nvidia-modeset"};
@@ -99,6 +140,14 @@ static void add_shared_nodes(struct discovery *discovery)
             node_list_add(nodes, optional[i]);
 }
 
+static bool offers_any(const struct discovery *discovery, size_t first)
+{
+    for (size_t i = first; i < discovery->count; i++)
+        if (!discovery->candidates[i].left_out)
+            return true;
+    return false;
+}
+
 static void nvidia_discover(struct discovery *discovery)
 {
     size_t first = discovery->count;
@@ -106,6 +155,7 @@ static void nvidia_discover(struct discovery *discovery)
     AUTO_FREE struct nvidia_card *cards = calloc(names.count + 1, sizeof(*cards));
     if (!shortage_if_null(&discovery->shortage, cards))
         return;
+    nvml_allow_retry();
     for (size_t i = 0; i < names.count; i++) {
         pci_address address = pci_address_parse(names.entries[i]->d_name);
         if (address != PCI_NO_ADDRESS)
@@ -115,10 +165,14 @@ static void nvidia_discover(struct discovery *discovery)
     if (count > 0) {
         leave_out_absent(discovery, first);
         number_gpus(&discovery->candidates[first], count);
+        describe_failed(&discovery->candidates[first], cards, count);
+        doubt_indices(&discovery->candidates[first], cards, count);
         add_shared_nodes(discovery);
     }
     for (size_t i = 0; i < count; i++)
         nvidia_mig_split(discovery, first + i, &cards[i]);
+    if (!offers_any(discovery, first)) /* then there is no GPU that an admin could drain */
+        nvml_let_go();
     discovery_warn_of_others(discovery, PCI_NVIDIA,
                              "CUDA needs NVIDIA's own driver, which does not list it");
 }
@@ -135,7 +189,7 @@ const struct backend nvidia_backend = {
     .generation = nvidia_mig_generation,
     .future_node_number = nvidia_future_node_number,
     .read = nvidia_read,
-    .find_processes = nvidia_find_processes,
+    .scan = nvidia_scan,
     .runtime = RUNTIME_CUDA,
     .library = "libcuda.so.1", /* with the version, since the toolkit's stub for linking has none */
     .opencl_driver = "libnvidia-opencl",

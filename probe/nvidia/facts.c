@@ -16,7 +16,25 @@ static void query_name(nvml_handle device, char name[NVML_TEXT_SIZE])
         copy_first_line(name, NVML_TEXT_SIZE, text);
 }
 
-static void query_chip(nvml_handle card, struct nvml_facts *facts)
+uint64_t system_memory(const char *key)
+{
+    char text[SYSFS_FILE_SIZE];
+    sysfs_read(NULL, "/proc/meminfo", text, sizeof(text));
+    return field_number(text, key, 0) * 1024;
+}
+
+/* Those of Xavier, Orin, Thor and GB10. */
+static bool is_system_on_chip(const struct nvml_facts *facts)
+{
+    static const char *const architectures[] = {"sm_72", "sm_87", "sm_101", "sm_110", "sm_121"};
+    for (size_t i = 0; i < COUNT_OF(architectures); i++)
+        if (strcmp(facts->arch, architectures[i]) == 0)
+            return true;
+    return strstr(facts->name, "GB10") != NULL;
+}
+
+/* Returns the result of the question that a lost card is sure to fail. */
+static int query_chip(nvml_handle card, struct nvml_facts *facts)
 {
     query_uuid(card, "GPU-", facts->uuid);
     query_name(card, facts->name);
@@ -24,8 +42,11 @@ static void query_chip(nvml_handle card, struct nvml_facts *facts)
     if (NVML_SUCCEEDS(nvmlDeviceGetCudaComputeCapability, card, &major, &minor))
         (void)snprintf(facts->arch, sizeof(facts->arch), "sm_%d%d", major, minor);
     struct nvml_memory memory = {0};
-    if (NVML_SUCCEEDS(nvmlDeviceGetMemoryInfo, card, &memory))
-        facts->memory = memory.total;
+    int result = NVML_CALL(nvmlDeviceGetMemoryInfo, card, &memory);
+    facts->is_integrated = result == NVML_NOT_SUPPORTED && is_system_on_chip(facts);
+    if (result == NVML_OK || facts->is_integrated)
+        facts->memory = facts->is_integrated ? system_memory("MemTotal:") : memory.total;
+    return result;
 }
 
 static void query_link(nvml_handle card, unsigned link, struct nvml_facts *facts)
@@ -77,18 +98,20 @@ static bool query_mig(nvml_handle card, struct nvml_facts *facts)
     return !mode || query_instances(card, facts);
 }
 
-bool nvml_facts_query(const char *pci, struct nvml_facts *facts)
+bool nvml_facts_query(const char *pci, struct nvml_facts *facts, struct health *health)
 {
-    struct nvml_connection connection;
+    nvml_handle card = nvml_open(pci, health);
     /* NVML knows only the cards that were there at its initialisation. */
-    if (!nvml_open(pci, &connection) && !(nvml_reset() && nvml_open(pci, &connection)))
+    if (!card && nvml_let_go())
+        card = nvml_open(pci, health);
+    if (!card)
         return false;
     struct nvml_facts fresh = {0};
-    query_chip(connection.card, &fresh);
+    *health = nvml_judge_card(query_chip(card, &fresh));
     for (unsigned link = 0; link < NVLINKS_MAX; link++)
-        query_link(connection.card, link, &fresh);
-    bool answered = query_mig(connection.card, &fresh);
-    nvml_close(&connection);
+        query_link(card, link, &fresh);
+    bool answered = health->state != HEALTH_FAILED && query_mig(card, &fresh);
+    nvml_close();
     if (answered)
         *facts = fresh;
     return answered;

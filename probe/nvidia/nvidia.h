@@ -25,6 +25,9 @@ struct nvidia_information nvidia_information_parse(const char *text);
 /* Whether all of `text` is `prefix`, such as "GPU-", and a UUID. */
 bool nvidia_is_uuid(const char *text, const char *prefix);
 
+/* Whether the card is asleep, or both the kernel and the driver would let it fall asleep. */
+bool nvidia_may_sleep(const char *pci);
+
 /* nvml.c: NVIDIA's management library, loaded where it is installed. Any thread may use it. */
 
 /* Valid while a connection is open. A function that an older driver lacks is NULL. */
@@ -40,19 +43,24 @@ extern struct nvml_functions {
 /* Tries to load the library unless that is done, and returns whether it is. */
 bool nvml_load(void);
 
-/* Handles are valid until the connection is closed. */
-struct nvml_connection {
-    nvml_handle card;
-    bool may_stay_initialised;
-};
+/* Wakes that card and no other. Returns its handle, which is valid until nvml_close(). Or returns
+ * NULL, with nothing to close. Either way `health` tells how it went. */
+nvml_handle nvml_open(const char *pci, struct health *health);
+void nvml_close(void);
 
-/* Wakes that card and no other. Returns false, with nothing to close, if the library is not loaded
- * or cannot reach the card. */
-bool nvml_open(const char *pci, struct nvml_connection *connection);
-void nvml_close(const struct nvml_connection *connection);
+/* Has NVML closed as soon as no card is open, which frees the driver and makes the next
+ * nvml_open() start afresh. Returns false if it was not being kept open. */
+bool nvml_let_go(void);
 
-/* Makes the next connection initialise NVML afresh. Returns false if it would have anyway. */
-bool nvml_reset(void);
+/* The same while a card has failed, but after ever longer pauses: a start can take seconds. */
+void nvml_restart_now_and_then(void);
+
+/* Ends the pause that follows a failure. */
+void nvml_allow_retry(void);
+
+/* errors.c: what a result of NVML means, at its start or from a card. */
+struct health nvml_judge_start(int result);
+struct health nvml_judge_card(int result);
 
 /* facts.c */
 
@@ -71,6 +79,7 @@ struct nvml_facts {
     char name[NVML_TEXT_SIZE];
     char arch[24];
     uint64_t memory;
+    bool is_integrated; /* its memory is the system's */
     bool reaches_nvswitch;
     unsigned peer_count;
     pci_address peers[NVLINKS_MAX]; /* where its other active NVLinks end */
@@ -81,7 +90,10 @@ struct nvml_facts {
 };
 
 /* Wakes the card. Returns false, and leaves `facts` alone, if NVML cannot tell how it is split. */
-bool nvml_facts_query(const char *pci, struct nvml_facts *facts);
+bool nvml_facts_query(const char *pci, struct nvml_facts *facts, struct health *health);
+
+/* A figure of /proc/meminfo, such as "MemTotal:", in bytes; 0 if unknown. */
+uint64_t system_memory(const char *key);
 
 /* The handle of a device of that card; NULL for a MIG instance that is gone. */
 nvml_handle nvml_find_device(nvml_handle card, const struct device *device);
@@ -92,6 +104,7 @@ struct nvidia_card {
     unsigned pci_device;
     int error; /* negative errno, if its `information` cannot be read */
     struct nvidia_information information;
+    struct health health; /* when NVML was last asked for its facts */
     bool has_facts;
     struct nvml_facts facts; /* all unknown without `has_facts` */
 };
@@ -106,5 +119,5 @@ void nvidia_mig_split(struct discovery *discovery, size_t position, const struct
 uint64_t nvidia_mig_generation(void);
 dev_t nvidia_future_node_number(const char *path);
 void nvidia_read(const struct device *devices, size_t count, struct readings *readings);
-void nvidia_find_processes(struct shortage *shortage, const struct device *devices, size_t count,
-                           enum scan_depth depth, struct process_list *lists);
+void nvidia_scan(struct shortage *shortage, const struct device *devices, size_t count,
+                 enum scan_depth depth, struct process_list *lists, struct condition *conditions);

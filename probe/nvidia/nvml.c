@@ -1,81 +1,183 @@
-/* Loading NVML, and connecting to a card through it. */
+/* Loading NVML, and connecting to a card through it.
+ *
+ * NVML counts its initialisations, and the first can take seconds. So one is kept beyond its
+ * connection, unless that would keep a card from sleeping, or from an admin. No call into NVML is
+ * made under the lock, since any of them can hang. */
 #include "nvidia.h"
+#include "probe/backend/card_cache.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdatomic.h>
+
+#define SHORTEST_PAUSE (2 * SECOND)
+#define LONGEST_PAUSE MINUTE
 
 struct nvml_functions nvml;
-static atomic_bool is_loaded;
 
-/* NVML counts its initialisations, and the first can take seconds. So one is kept beyond its
- * connection, except on a host with a card that it would keep from sleeping. */
-static atomic_bool is_kept_initialised;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct {
+    void *library;
+    unsigned users;    /* threads that may call into the library */
+    bool is_kept;      /* one initialisation is nobody's */
+    bool must_restart; /* none is kept until all users have left */
+    int start_error;   /* of the last attempt */
+    int64_t pause, retry_at;
+} state;
 
-static void load(void)
+static void unload(void)
 {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        return;
-#define LOOK_UP(name, ...) nvml.name = (int (*)(__VA_ARGS__))dlsym(library, #name);
-    NVML_FUNCTIONS(LOOK_UP)
+    if (state.library)
+        dlclose(state.library);
+    state.library = NULL;
+}
+
+static bool load(void)
+{
+    if (state.library)
+        return true;
+    state.library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
+#define LOOK_UP(name, ...) nvml.name = (int (*)(__VA_ARGS__))dlsym(state.library, #name);
+    if (state.library) {
+        NVML_FUNCTIONS(LOOK_UP)
+    }
 #undef LOOK_UP
-    is_loaded = nvml.nvmlInit_v2 && nvml.nvmlShutdown;
-    if (!is_loaded)
-        dlclose(library);
+    if (!nvml.nvmlInit_v2 || !nvml.nvmlShutdown)
+        unload();
+    while (dlerror()) /* frees the thread's message */
+        ;
+    return state.library != NULL;
 }
 
 bool nvml_load(void)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
-    if (!is_loaded)
-        load();
+    bool is_loaded = load();
     pthread_mutex_unlock(&lock);
     return is_loaded;
 }
 
-/* Also true if a shortage prevents the answer. */
-static bool any_card(bool (*holds)(struct shortage *shortage, const char *pci))
+/* Returns false if a pause is under way. Otherwise it begins one, twice as long as the last. */
+static bool begin_pause(void)
+{
+    int64_t now = clock_microseconds(CLOCK_BOOTTIME);
+    if (now < state.retry_at)
+        return false;
+    state.pause = MIN(MAX(2 * state.pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+    state.retry_at = now + state.pause;
+    return true;
+}
+
+void nvml_allow_retry(void)
+{
+    pthread_mutex_lock(&lock);
+    state.pause = state.retry_at = 0;
+    pthread_mutex_unlock(&lock);
+}
+
+/* Makes the caller a user, whatever it returns. Each failed start puts lines in the kernel's log.
+ */
+static int enter(void)
+{
+    pthread_mutex_lock(&lock);
+    state.users++;
+    int result = state.start_error;
+    if (!result || clock_microseconds(CLOCK_BOOTTIME) >= state.retry_at)
+        result = load() ? NVML_OK : NVML_NO_LIBRARY;
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+/* A library that failed to start is unloaded: after an upgrade, only the new file will do. */
+static void leave(bool has_initialised, bool may_keep)
+{
+    pthread_mutex_lock(&lock);
+    int surplus = has_initialised + state.is_kept;
+    state.is_kept = may_keep && !state.must_restart;
+    surplus -= state.is_kept;
+    pthread_mutex_unlock(&lock);
+    while (surplus-- > 0)
+        nvml.nvmlShutdown();
+    pthread_mutex_lock(&lock);
+    if (--state.users == 0 && !state.is_kept) {
+        state.must_restart = false;
+        if (state.start_error)
+            unload();
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* Whether some card is left alone, or is one for which this holds. Also true after a shortage. */
+static bool must_spare_a_card(bool (*holds)(const char *pci))
 {
     struct shortage shortage = {0};
     AUTO_LISTING struct listing cards = sysfs_list(&shortage, NVIDIA_GPUS);
     for (size_t i = 0; i < cards.count; i++)
-        if (holds(&shortage, cards.entries[i]->d_name))
+        if (card_is_left_alone(cards.entries[i]->d_name) || holds(cards.entries[i]->d_name))
             return true;
     return shortage.error != 0;
 }
 
-bool nvml_open(const char *pci, struct nvml_connection *connection)
+static bool is_asleep(const char *pci)
 {
-    if (!is_loaded)
-        return false;
-    bool any_may_sleep = any_card(pci_may_sleep);
-    *connection = (struct nvml_connection){.may_stay_initialised = !any_may_sleep};
+    struct shortage shortage = {0};
+    return pci_is_asleep(&shortage, pci) || shortage.error;
+}
+
+static int start(void)
+{
+    int result = enter();
     /* A plain initialisation may touch every card. */
-    int result = any_may_sleep && any_card(pci_is_asleep)
-                     ? NVML_CALL(nvmlInitWithFlags, NVML_WITHOUT_ATTACHING)
-                     : nvml.nvmlInit_v2();
+    if (result == NVML_OK)
+        result = must_spare_a_card(is_asleep) ? NVML_CALL(nvmlInitWithFlags, NVML_WITHOUT_ATTACHING)
+                                              : nvml.nvmlInit_v2();
+    pthread_mutex_lock(&lock);
+    state.start_error = result;
     if (result != NVML_OK)
-        return false;
-    if (NVML_SUCCEEDS(nvmlDeviceGetHandleByPciBusId_v2, pci, &connection->card))
-        return true;
-    nvml_close(connection);
-    return false;
+        begin_pause();
+    pthread_mutex_unlock(&lock);
+    if (result != NVML_OK)
+        leave(false, false);
+    return result;
 }
 
-void nvml_close(const struct nvml_connection *connection)
+nvml_handle nvml_open(const char *pci, struct health *health)
 {
-    if (!connection->may_stay_initialised)
-        nvml_reset();
-    if (!connection->may_stay_initialised || atomic_exchange(&is_kept_initialised, true))
-        nvml.nvmlShutdown();
+    int result = start();
+    if (result != NVML_OK) {
+        *health = nvml_judge_start(result);
+        return NULL;
+    }
+    nvml_handle card = NULL;
+    result = NVML_CALL(nvmlDeviceGetHandleByPciBusId_v2, pci, &card);
+    *health = nvml_judge_card(result);
+    if (result == NVML_OK)
+        return card;
+    nvml_close();
+    return NULL;
 }
 
-bool nvml_reset(void)
+void nvml_close(void)
 {
-    if (!atomic_exchange(&is_kept_initialised, false))
-        return false;
-    nvml.nvmlShutdown();
-    return true;
+    leave(true, !must_spare_a_card(nvidia_may_sleep));
+}
+
+bool nvml_let_go(void)
+{
+    pthread_mutex_lock(&lock);
+    bool was_kept = state.is_kept;
+    state.users++;
+    state.must_restart = true;
+    pthread_mutex_unlock(&lock);
+    leave(false, false);
+    return was_kept;
+}
+
+void nvml_restart_now_and_then(void)
+{
+    pthread_mutex_lock(&lock);
+    bool has_paused = state.pause > 0;
+    bool is_due = !state.start_error && begin_pause() && has_paused;
+    pthread_mutex_unlock(&lock);
+    if (is_due)
+        nvml_let_go();
 }

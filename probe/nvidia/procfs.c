@@ -35,6 +35,20 @@ struct nvidia_information nvidia_information_parse(const char *text)
     return gpu;
 }
 
+/* Some distributions set power/control to `auto` on every card. The driver prints "?" for one that
+ * it has not started, and older drivers have no such file. */
+bool nvidia_may_sleep(const char *pci)
+{
+    if (!pci_may_sleep(NULL, pci))
+        return false;
+    if (pci_is_asleep(NULL, pci))
+        return true;
+    char text[SYSFS_FILE_SIZE];
+    sysfs_read(NULL, PATH(NVIDIA_GPUS "/%s/power", pci), text, sizeof(text));
+    const char *status = field_find(text, "Runtime D3 status:");
+    return !status || !(has_prefix(status, "Disabled") || has_prefix(status, "Not supported"));
+}
+
 static dev_t capability_node_number(unsigned minor)
 {
     char drivers[8192];

@@ -42,6 +42,11 @@ struct pci_route pci_route_parse(const char *path)
     return route;
 }
 
+bool pci_exists(const char *pci)
+{
+    return access(PCI_FILE(pci, "."), F_OK) == 0 || errno != ENOENT;
+}
+
 bool pci_is_asleep(struct shortage *shortage, const char *pci)
 {
     char status[16];

@@ -40,6 +40,8 @@ struct pci_route {
 /* `path` leads to the function's folder under /sys/devices. */
 struct pci_route pci_route_parse(const char *path);
 
+bool pci_exists(const char *pci);
+
 /* Whether the function is suspended, or about to be. */
 bool pci_is_asleep(struct shortage *shortage, const char *pci);
 

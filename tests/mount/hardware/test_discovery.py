@@ -66,7 +66,8 @@ def test_nodes_are_the_shared_ones_and_the_gpus_own(start):
 def test_models_that_the_databases_lack(start):
     named = radeon(1, device=0xFFF0, files={"product_name": "AMD Instinct Next\x1b"})
     mount = start([named, radeon(2, device=0xFFF0), nvidia(3, model="Unknown", device=0x1EB8)])
-    assert column(mount, "model") == ["AMD Instinct Next?", "AMD device fff0", "NVIDIA Tesla T4"]
+    unnamed = "AMD device fff0 (RDNA 2, gfx1032)"
+    assert column(mount, "model") == ["AMD Instinct Next?", unnamed, "NVIDIA Tesla T4"]
 
 
 @pytest.mark.parametrize("cards", [[], [hosts.Card(address(2))]], ids=["nothing", "bmc"])

@@ -9,48 +9,9 @@ import pytest
 import hosts
 import nvml_double
 from harness import eventually
-from hosts import ASLEEP, AWAKE, GIB, address, nvidia
+from hosts import ASLEEP, AWAKE, GIB, MAY_SLEEP, address, nvidia
 from nvml_double import GPU, LOST, SWITCH, UNKNOWN_MEMORY, capability_minor, mig_uuid
 from watching import NO_PID, column, processes, readings, stats
-
-MAY_SLEEP = {"power/control": "auto"}
-
-
-@pytest.fixture(scope="session")
-def library(scratch):
-    return nvml_double.build(scratch / "nvml-library")
-
-
-@pytest.fixture
-def nvml(gpufs, folder, library):
-    double = nvml_double.Nvml(folder, library)
-    gpufs.environment.update(double.environment)
-    return double
-
-
-@pytest.fixture
-def show(on_host, folder, nvml):
-    """show(cards) shows that host, whose NVIDIA cards NVML knows, and returns its folder."""
-
-    def show_host(cards):
-        host = hosts.write(folder, cards)
-        nvml_double.list_capabilities(host)
-        for card in cards:
-            if isinstance(card, hosts.Nvidia):
-                nvml.add_card(int(card.pci.split(":")[1], 16))
-        on_host(host)
-        return host
-
-    return show_host
-
-
-@pytest.fixture
-def split_host(show, nvml):
-    """The card on bus 1 has minor 1, and instances of 3, 1 and 1 slices. Bus 2's is whole."""
-    host = show([nvidia(2), nvidia(1, drm=True, files=MAY_SLEEP)])
-    for index, (gi, slices) in enumerate([(2, 3), (7, 1), (8, 1)]):
-        nvml.add_instance(host, 1, minor=1, index=index, gi=gi, slices=slices)
-    return host
 
 
 def link_types(mount, gpu):

@@ -28,6 +28,7 @@ KFD_NODES = f"{KFD}/topology/nodes"
 KFD_PROCESSES = f"{KFD}/proc"
 HWMON = "hwmon/hwmon3"
 ASLEEP, AWAKE = ({"power/runtime_status": status} for status in ("suspended", "active"))
+MAY_SLEEP = {"power/control": "auto"}
 NVIDIA_VERSION = "550.54.15"
 
 

@@ -2,7 +2,8 @@
  * card and BUS.INDEX for a MIG instance, and read anew by each call.
  *
  * A line is `KEY VALUE...`. A call whose key is missing is not supported, and `KEY error N` makes
- * it fail with N. What would touch a card is appended to the file `log`. */
+ * it fail with N; the key `handle` is that of opening the card. What would touch a card is appended
+ * to the file `log`. */
 #include "basics.h"
 #include "probe/nvidia/nvml_api.h"
 
@@ -14,6 +15,10 @@
 NVML_FUNCTIONS(AS_PROTOTYPE)
 
 enum { UNINITIALIZED = 1, INSTANCES = 8, VALUE_SIZE = 4096 };
+
+#ifndef IS_OUTDATED
+#define IS_OUTDATED false
+#endif
 
 struct nvml_device {
     char unused;
@@ -92,7 +97,7 @@ int nvmlInit_v2(void)
 int nvmlInitWithFlags(unsigned flags)
 {
     AUTO_FCLOSE FILE *marker = open_file("version-mismatch", "re");
-    if (marker)
+    if (marker || IS_OUTDATED)
         return 18;
     if (initializations++ == 0)
         log_event("start", "");
@@ -123,7 +128,9 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char *address, nvml_handle *device)
     if (initializations <= 0)
         return UNINITIALIZED;
     log_event("attach ", address);
-    return find(&devices[strtoul(strchr(address, ':') + 1, NULL, 16) * (1 + INSTANCES)], device);
+    nvml_handle card = &devices[strtoul(strchr(address, ':') + 1, NULL, 16) * (1 + INSTANCES)];
+    int result = get_unsigned(card, "handle", &(unsigned){0});
+    return result == NVML_NOT_SUPPORTED ? find(card, device) : result;
 }
 
 int nvmlDeviceGetMigDeviceHandleByIndex(nvml_handle device, unsigned index, nvml_handle *mig)

@@ -41,7 +41,7 @@ def list_capabilities(host):
             for ci in range(8):
                 lines.append(f"gpu{minor}/gi{gi}/ci{ci}/access {capability_minor(minor, gi, ci)}")
     table = Path(host, "proc/driver/nvidia-caps/mig-minors")
-    table.parent.mkdir(exist_ok=True)
+    table.parent.mkdir(parents=True, exist_ok=True)
     table.write_text("\n".join(lines) + "\n")
 
 
@@ -83,6 +83,12 @@ class Nvml:
         }
         self.set(bus, index, gi=gi, ci=ci, compute=(), **answers)
         Path(host, CAPABILITIES, f"gpu{minor}/mig/gi{gi}/ci{ci}").mkdir(parents=True, exist_ok=True)
+
+    def remove_card(self, bus):
+        (self.folder / f"{bus:02x}").unlink()
+
+    def is_open(self):
+        return self.log().count("start") > self.log().count("stop")
 
     def remove_instance(self, bus, index):
         (self.folder / f"{bus:02x}.{index}").unlink()

@@ -9,13 +9,13 @@ static void see_process(struct fixture *host, unsigned gpu, uid_t uid, uint64_t 
     struct gpu_process *process = malloc(sizeof(*process));
     assert_non_null(process);
     *process = (struct gpu_process){.pid = 4242, .uid = uid, .memory = memory, .name = "server"};
-    alloc_set_processes(host->alloc, gpu, (struct process_list){true, 1, process});
+    alloc_set_scan(host->alloc, gpu, (struct process_list){true, 1, process}, &UNKNOWN_CONDITION);
     fixture_catch_up(host);
 }
 
 static void see_none(struct fixture *host, unsigned gpu)
 {
-    alloc_set_processes(host->alloc, gpu, (struct process_list){.is_known = true});
+    alloc_set_scan(host->alloc, gpu, (struct process_list){.is_known = true}, &UNKNOWN_CONDITION);
     fixture_catch_up(host);
 }
 

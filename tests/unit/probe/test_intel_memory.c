@@ -1,4 +1,4 @@
-/* The memory queries of i915 and xe, answered by this file's drmIoctl() in place of libdrm's. */
+/* The queries of i915 and xe, answered by this file's drmIoctl() in place of libdrm's. */
 #include "basics.h"
 #include "probe/intel/intel.h"
 
@@ -13,6 +13,7 @@
 enum { REGION_WORDS = 11, SYSTEM = 0, LOCAL = 1 };
 
 #define I915_QUERY 0xc0106479UL
+#define I915_THROTTLE 0x6458UL
 #define XE_QUERY 0xc0286440UL
 
 struct region {
@@ -21,7 +22,7 @@ struct region {
 };
 
 static struct driver {
-    bool refuses;
+    bool refuses, is_wedged;
     uint32_t count;
     struct region regions[3];
 } driver;
@@ -55,6 +56,12 @@ int drmIoctl(int fd, unsigned long request, void *argument);
 int drmIoctl(int fd, unsigned long request, void *argument)
 {
     uint64_t *query = argument;
+    errno = EACCES;
+    if (request == I915_THROTTLE || (request == XE_QUERY && driver.is_wedged)) {
+        if (driver.is_wedged)
+            errno = request == XE_QUERY ? ECANCELED : EIO;
+        return driver.is_wedged || driver.refuses ? -1 : 0;
+    }
     if (request == I915_QUERY) {
         uint64_t *item = pointer_in(query[1]);
         assert_int_equal(item[0], 4);
@@ -114,6 +121,28 @@ static void without_an_answer_all_is_unknown(void **state)
     expect_from_both_drivers("/dev/null", 0, UNKNOWN_MEMORY);
 }
 
+static void expect_health(const char *node, enum health_state state)
+{
+    static const char *const names[] = {"i915", "xe 1.1.0"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct device device = {.nodes.count = 1};
+        SET_TEXT(device.driver, names[i]);
+        SET_TEXT(device.nodes.paths[0], node);
+        assert_int_equal(intel_health_query(&device).state, state);
+    }
+}
+
+static void only_a_wedged_gpu_has_failed(void **state)
+{
+    driver = (struct driver){0};
+    expect_health("/dev/null", HEALTH_OK);
+    expect_health("/dev/dri/absent", HEALTH_UNKNOWN);
+    driver.refuses = true;
+    expect_health("/dev/null", HEALTH_UNKNOWN);
+    driver.is_wedged = true;
+    expect_health("/dev/null", HEALTH_FAILED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +150,7 @@ int main(void)
         cmocka_unit_test(an_integrated_gpu_has_the_memory_of_the_system),
         cmocka_unit_test(use_that_the_driver_withholds_is_unknown),
         cmocka_unit_test(without_an_answer_all_is_unknown),
+        cmocka_unit_test(only_a_wedged_gpu_has_failed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
