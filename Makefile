@@ -87,11 +87,11 @@ demo: ## install what is missing, then show gpufs at work
 
 test: SUITES := --quick unit mount ## install what is missing, then run the quick tests under sanitizers
 test-all: SUITES := unit mount system ## also the long sweeps, and real ROCr, systemd, podman, MPI and Slurm
+test-all: WITH_ROCR = GPUFS_ROCR=$$(contrib/setup/rocr $(BUILD)/rocr) && export GPUFS_ROCR &&
 test test-all:
 	$(Q)$(PACKAGES) install build run unit mount $(if $(filter system,$(SUITES)),system deb rocr)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
-	$(Q)$(if $(filter system,$(SUITES)),GPUFS_ROCR=$$(contrib/setup/rocr $(BUILD)/rocr) && export GPUFS_ROCR &&) \
-		PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
+	$(Q)$(WITH_ROCR) PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
 
 test-released: ## run the last release's mount tests, unchanged, on an optimised build
 	$(Q)$(PACKAGES) install build run mount

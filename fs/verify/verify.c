@@ -80,7 +80,7 @@ static struct gpu_set choose_pair(const struct series *series)
     struct gpu_set pair = {0};
     unsigned last = GPU_MAX;
     FOR_EACH_GPU(number, series->own) {
-        if (series->vendor == VENDOR_NVIDIA && series->host->gpus[number]->device.partition >= 0)
+        if (is_mig_instance(&series->host->gpus[number]->device))
             continue;
         if (gpu_set_count(pair) == 2)
             gpu_set_remove(&pair, last);
@@ -162,14 +162,20 @@ static void adopt_gpus(struct host *host, struct gpu *gpus)
         gpu->device = host->inventory->devices[number];
         gpu->inventory_index = (int)number;
         gpu->slot_count = 1;
+        gpu->condition.health = gpu->device.at_discovery;
         rules_apply(host->config, gpu);
         gpu_set_add(&host->known, number);
-        if (!gpu->masked) {
+        if (!gpu->masked && !gpu_has_failed(gpu)) {
             gpu_set_add(&host->offered, number);
             continue;
         }
         print_granted(host, gpu_set_of(number), stdout);
-        (void)puts(" is masked, and is not tried.");
+        char safe[4 * sizeof(gpu->condition.health.cause)];
+        if (gpu->masked)
+            (void)puts(" is masked, and is not tried.");
+        else
+            (void)printf(" has failed, and is not tried: %s\n",
+                         ESCAPED(gpu->condition.health.cause, safe));
     }
 }
 
@@ -197,7 +203,7 @@ static int verify_host(const struct config *config, struct tally *total)
     for (enum vendor vendor = 0; !error && vendor < VENDOR_COUNT; vendor++)
         error = verify_runtime(host, vendor, total);
     if (!error && gpu_set_empty(host->offered))
-        (void)puts("There is no GPU to grant.");
+        (void)puts(probe_unserved_platform() ?: "There is no GPU to grant.");
     inventory_free(inventory);
     return error;
 }

@@ -26,6 +26,11 @@ def double(scratch):
     return shared_library("vendor_runtimes.c", scratch / "vendor_runtimes.so")
 
 
+@pytest.fixture(scope="session")
+def nvml_library(scratch):
+    return nvml_double.build(scratch / "nvml-for-verify")
+
+
 @pytest.fixture
 def libraries(folder, double):
     (folder / "libraries").mkdir()
@@ -106,8 +111,8 @@ def test_a_runtime_that_sees_more_fails(verify):
     ]
 
 
-def test_mig_instances_go_by_uuid_and_make_no_pair(gpufs, on_host, folder, libraries):
-    nvml = nvml_double.Nvml(folder, nvml_double.build(folder / "library"))
+def test_mig_instances_go_by_uuid_and_make_no_pair(gpufs, on_host, folder, libraries, nvml_library):
+    nvml = nvml_double.Nvml(folder, nvml_library)
     host = hosts.write(folder, [hosts.nvidia(1)])
     nvml_double.list_capabilities(host)
     nvml.add_card(1)
@@ -117,7 +122,7 @@ def test_mig_instances_go_by_uuid_and_make_no_pair(gpufs, on_host, folder, libra
     uuids = [nvml_double.mig_uuid(1, gi) for gi in (1, 2)]
     env = {
         **nvml.environment,
-        "LD_LIBRARY_PATH": f"{libraries}:{folder}/library",
+        "LD_LIBRARY_PATH": f"{libraries}:{nvml_library}",
         "TEST_CUDA": listed((hosts.address(1), uuid) for uuid in uuids),
     }
     assert [row[:3] for row in verifying.verify(gpufs, env).rows] == [
@@ -191,6 +196,19 @@ def test_a_masked_gpu_is_named_and_not_tried(gpufs, verify):
     report = verify(NVIDIA[:2], TEST_FAULT="crash", TEST_FAULT_AT=NVIDIA[0].uuid)
     assert [row[:2] for row in report.rows] == [("ok", NVIDIA[1].pci)]
     assert f"{NVIDIA[0].pci} is masked" in report.text
+
+
+def test_a_failed_gpu_is_named_and_shifts_no_index(gpufs, verify, folder, libraries, nvml_library):
+    nvml = nvml_double.Nvml(folder, nvml_library)
+    for bus in (0x2B, 0x3C):
+        nvml.add_card(bus)
+    gpufs.config.write_text("[gpufs]\nnvidia_indices = true\n")
+    dead = hosts.nvidia(0x1A, uuid="GPU-????????-????-????-????-????????????")
+    env = {**nvml.environment, "LD_LIBRARY_PATH": f"{libraries}:{nvml_library}"}
+    working = listed((card.pci, card.uuid) for card in NVIDIA[1:])
+    report = verify([dead, *NVIDIA[1:]], TEST_CUDA=working, **env)
+    assert [row.result for row in report.rows] == ["ok"] * 3
+    assert f"{dead.pci} has failed, and is not tried: " in report.text
 
 
 def test_a_bad_configuration_is_named(gpufs, verify):
