@@ -28,14 +28,6 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
         backends[devices->vendor]->read(devices, count, readings);
 }
 
-/* A card that is gone will be missing after the next discovery, and only a grant cannot wait. */
-static struct health health_outside_driver(const struct device *device, enum scan_depth depth)
-{
-    if (depth == SCAN_QUICK && !pci_exists(device->pci))
-        return health_because(HEALTH_FAILED, "it has left the PCI bus");
-    return health_on_bus(device);
-}
-
 int probe_scan(const struct device *devices, size_t count, enum scan_depth depth,
                struct process_list *lists, struct condition *conditions)
 {
@@ -47,7 +39,7 @@ int probe_scan(const struct device *devices, size_t count, enum scan_depth depth
         return 0;
     struct shortage shortage = {0};
     backends[devices->vendor]->scan(&shortage, devices, count, depth, lists, conditions);
-    struct health outside = health_outside_driver(devices, depth);
+    struct health outside = health_on_bus(devices, depth);
     for (size_t i = 0; i < count && outside.state == HEALTH_FAILED; i++)
         conditions[i].health = outside;
     process_lists_describe(&shortage, lists, count);
@@ -60,7 +52,7 @@ bool probe_is_plainly_unused(const struct device *device, struct condition *cond
 {
     const struct backend *backend = backends[device->vendor];
     return backend->is_plainly_unused && backend->is_plainly_unused(device, condition) &&
-           health_outside_driver(device, SCAN_QUICK).state != HEALTH_FAILED;
+           health_on_bus(device, SCAN_QUICK).state != HEALTH_FAILED;
 }
 
 uint64_t probe_generation(void)

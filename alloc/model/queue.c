@@ -117,6 +117,15 @@ static const char *cause_beyond_gpus(const struct host *host, const struct plan 
                                     : "the holder of a missing GPU on the same card to end";
 }
 
+static bool may_lack_memory(const struct host *host, const struct demand *demand,
+                            struct gpu_set gpus)
+{
+    FOR_EACH_GPU(number, gpu_set_minus(gpu_set_and(gpus, host->cluttered), host->busy))
+        if (host->gpus[number]->lost_memory)
+            return demand->memory || demand->kind != REQUEST_WHOLE;
+    return false;
+}
+
 const char *waiter_waits_for(const struct host *host, const struct waiter *waiter)
 {
     const struct standing *standing = &waiter->cohort->standing;
@@ -140,6 +149,8 @@ const char *waiter_waits_for(const struct host *host, const struct waiter *waite
     }
     if (gpu_set_empty(unbooked))
         return "GPUs, behind an earlier waiter";
+    if (may_lack_memory(host, &waiter->cohort->demand, unbooked))
+        return "GPUs, or memory that is in use on them, to come free";
     return waiter->hold.spell == standing->spell && waiter->hold.has_lapsed
                ? "running sessions to end; others may pass meanwhile"
                : "GPUs to come free";

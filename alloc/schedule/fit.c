@@ -70,8 +70,7 @@ static uint64_t slots_for_memory(const struct demand *demand, const struct gpu *
     return howmany(demand->memory * gpu->slot_count, memory);
 }
 
-/* The fewest slots that the demand takes of a GPU, if it takes any. */
-static uint64_t least_slots(const struct demand *demand, const struct gpu *gpu)
+uint64_t fit_least_slots(const struct demand *demand, const struct gpu *gpu)
 {
     if (demand->kind == REQUEST_WHOLE)
         return gpu->slot_count;
@@ -85,7 +84,7 @@ static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
 {
     const struct device *device = &gpu->device;
     uint64_t most_slots = demand->kind == REQUEST_SLOTS ? MIN(demand->amount, gpu->slot_count)
-                                                        : least_slots(demand, gpu);
+                                                        : fit_least_slots(demand, gpu);
     bool needs_others = demand->kind != REQUEST_SHARE &&
                         demand->amount > (demand->kind == REQUEST_SLOTS ? gpu->slot_count : 1);
     return (demand->vendor < 0 || demand->vendor == (int)device->vendor) &&
@@ -109,10 +108,9 @@ struct gpu_set fit_matching(const struct host *host, const struct demand *demand
     return matching;
 }
 
-/* The free slots, as far as their memory is really free. Without memory=, half of a slot's will do,
- * or a desktop would cost a GPU its last slot; and a whole GPU is taken as it is. */
-static unsigned room_of(const struct demand *demand, const struct gpu *gpu,
-                        const struct slot_map *free)
+/* Without memory=, half of a slot's memory will do, or a desktop would cost a GPU its last slot;
+ * and a whole GPU is taken as it is. */
+unsigned fit_room(const struct demand *demand, const struct gpu *gpu, const struct slot_map *free)
 {
     if (free == EMPTY_HOST)
         return gpu->slot_count;
@@ -128,9 +126,9 @@ static unsigned room_of(const struct demand *demand, const struct gpu *gpu,
 bool fit_lacks_memory(const struct demand *demand, const struct gpu *gpu,
                       const struct slot_map *free)
 {
-    uint64_t slots = free->slots[gpu->number], least = least_slots(demand, gpu);
+    uint64_t slots = free->slots[gpu->number], least = fit_least_slots(demand, gpu);
     uint64_t wanted = demand->kind == REQUEST_SLOTS ? MIN(slots, demand->amount) : least;
-    return slots >= least && room_of(demand, gpu, free) < wanted;
+    return slots >= least && fit_room(demand, gpu, free) < wanted;
 }
 
 static int least_clutter_first(const void *left, const void *right, void *host)
@@ -141,9 +139,8 @@ static int least_clutter_first(const void *left, const void *right, void *host)
                                     : COMPARE(a->number, b->number);
 }
 
-/* Lists the GPUs by number; with `by_clutter`, those with least on them first. Returns how many. */
-static size_t list_gpus(const struct host *host, struct gpu_set gpus, bool by_clutter,
-                        uint8_t numbers[GPU_MAX])
+size_t fit_list_gpus(const struct host *host, struct gpu_set gpus, bool by_clutter,
+                     uint8_t numbers[GPU_MAX])
 {
     size_t count = 0;
     FOR_EACH_GPU(number, gpus)
@@ -159,12 +156,12 @@ static bool divide_slots(const struct host *host, const struct demand *demand, s
     struct slot_offer offers[GPU_MAX];
     unsigned taken[GPU_MAX];
     uint8_t numbers[GPU_MAX];
-    size_t count = list_gpus(host, gpus, free != EMPTY_HOST, numbers);
+    size_t count = fit_list_gpus(host, gpus, free != EMPTY_HOST, numbers);
     for (size_t i = 0; i < count; i++) {
         const struct gpu *gpu = host->gpus[numbers[i]];
-        offers[i] = (struct slot_offer){.room = room_of(demand, gpu, free),
+        offers[i] = (struct slot_offer){.room = fit_room(demand, gpu, free),
                                         .total = gpu->slot_count,
-                                        .least = (unsigned)least_slots(demand, gpu)};
+                                        .least = (unsigned)fit_least_slots(demand, gpu)};
     }
     if (count == 0 || demand->amount > count * SLOTS_MAX ||
         !place_slots(offers, count, (unsigned)demand->amount, demand->policy, taken))
@@ -179,7 +176,7 @@ static bool divide_slots(const struct host *host, const struct demand *demand, s
 static uint64_t cost_on(const struct demand *demand, const struct gpu *gpu)
 {
     uint64_t gpus = demand->kind == REQUEST_WHOLE ? demand->amount : 1;
-    return gpus * least_slots(demand, gpu) * gpu_slot_weight(gpu);
+    return gpus * fit_least_slots(demand, gpu) * gpu_slot_weight(gpu);
 }
 
 static uint64_t cost_of(const struct host *host, const struct slot_map *grant)
@@ -207,16 +204,16 @@ static bool divide_cheaply(const struct host *host, const struct demand *demand,
     *grant = (struct slot_map){0};
     while (left > 0 && !gpu_set_empty(gpus)) {
         const struct gpu *gpu = with_lightest_slots(host, gpus);
-        uint64_t taken = MIN(left, room_of(demand, gpu, free));
-        grant->slots[gpu->number] = taken >= least_slots(demand, gpu) ? (unsigned)taken : 0;
+        uint64_t taken = MIN(left, fit_room(demand, gpu, free));
+        grant->slots[gpu->number] = taken >= fit_least_slots(demand, gpu) ? (unsigned)taken : 0;
         left -= grant->slots[gpu->number];
         gpu_set_remove(&gpus, gpu->number);
     }
     return left == 0;
 }
 
-static bool divide_within(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                          const struct slot_map *free, uint64_t budget, struct slot_map *grant)
+bool fit_divide(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                const struct slot_map *free, uint64_t budget, struct slot_map *grant)
 {
     return divide_slots(host, demand, gpus, free, grant) &&
            (cost_of(host, grant) <= budget ||
@@ -228,7 +225,7 @@ struct gpu_set fit_usable(const struct host *host, const struct demand *demand, 
 {
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = host->gpus[number];
-        if (room_of(demand, gpu, free) < least_slots(demand, gpu) ||
+        if (fit_room(demand, gpu, free) < fit_least_slots(demand, gpu) ||
             (demand->kind != REQUEST_SLOTS && cost_on(demand, gpu) > budget))
             gpu_set_remove(&gpus, number);
     }
@@ -237,8 +234,7 @@ struct gpu_set fit_usable(const struct host *host, const struct demand *demand, 
         struct demand tried = *demand;
         tried.policy = budget == NO_QUOTA ? POLICY_FILL : demand->policy;
         struct slot_map unused;
-        return divide_within(host, &tried, gpus, free, budget, &unused) ? gpus
-                                                                        : (struct gpu_set){0};
+        return fit_divide(host, &tried, gpus, free, budget, &unused) ? gpus : (struct gpu_set){0};
     }
     if (demand->kind == REQUEST_WHOLE && demand->amount > 1)
         FOR_EACH_GPU(number, gpus)
@@ -290,174 +286,4 @@ struct plan fit_plan(const struct host *host, const struct demand *demand,
                                   EMPTY_HOST, NO_QUOTA);
     plan.least_cost = least_cost(host, demand, plan.possible);
     return plan;
-}
-
-/* Scratch space for two topologies. On the stack, every request would touch all of its pages. */
-static struct link scratch_links[2][GPU_MAX * GPU_MAX];
-
-static struct topology topology_of(const struct host *host, struct gpu_set gpus, struct link *links)
-{
-    size_t indices[GPU_MAX], count = 0;
-    FOR_EACH_GPU(number, gpus)
-        indices[count++] = (size_t)host->gpus[number]->inventory_index;
-    for (size_t a = 0; a < count; a++)
-        for (size_t b = 0; b < count; b++)
-            links[a * count + b] = inventory_link(host->inventory, indices[a], indices[b]);
-    return (struct topology){.count = count, .links = links};
-}
-
-static struct gpu_set best_of_model(const struct host *host, struct gpu_set model, size_t wanted)
-{
-    bool chosen[GPU_MAX];
-    struct topology topology = topology_of(host, model, scratch_links[0]);
-    place_whole_gpus(&topology, wanted, chosen);
-    struct gpu_set best = {0};
-    size_t index = 0;
-    FOR_EACH_GPU(number, model)
-        if (chosen[index++])
-            gpu_set_add(&best, number);
-    return best;
-}
-
-static int compare_sets(const struct host *host, struct gpu_set a, struct gpu_set b)
-{
-    struct topology first = topology_of(host, a, scratch_links[0]);
-    struct topology second = topology_of(host, b, scratch_links[1]);
-    return compare_connection(&first, &second);
-}
-
-/* Between equally good sets, the model with fewer free GPUs leaves the larger group whole. */
-static struct gpu_set best_connected(const struct host *host, struct gpu_set gpus, size_t wanted)
-{
-    struct gpu_set best = {0};
-    unsigned best_free = 0;
-    FOR_EACH_GPU(first, gpus) {
-        struct gpu_set model = gpu_set_and(gpus, host->gpus[first]->same_model);
-        gpus = gpu_set_minus(gpus, model);
-        if (gpu_set_count(model) < wanted)
-            continue;
-        struct gpu_set chosen = best_of_model(host, model, wanted);
-        int order = best_free ? compare_sets(host, chosen, best) : -1;
-        if (order < 0 || (order == 0 && gpu_set_count(model) < best_free)) {
-            best = chosen;
-            best_free = gpu_set_count(model);
-        }
-    }
-    return best;
-}
-
-static uint64_t clutter_of(const struct host *host, struct gpu_set gpus)
-{
-    uint64_t bytes = 0;
-    FOR_EACH_GPU(number, gpu_set_and(gpus, host->cluttered))
-        bytes += host->gpus[number]->clutter;
-    return bytes;
-}
-
-/* Does without the GPUs that have most on them, for as long as the rest are as well connected. */
-static void choose_whole(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                         struct slot_map *grant)
-{
-    struct gpu_set best = best_connected(host, gpus, demand->amount), chosen = best;
-    uint8_t numbers[GPU_MAX];
-    size_t count = list_gpus(host, gpu_set_and(gpus, host->cluttered), true, numbers);
-    while (count-- > 0 && clutter_of(host, best) > 0) {
-        struct gpu_set rest = gpu_set_minus(gpus, gpu_set_of(numbers[count]));
-        struct gpu_set other = gpu_set_has(chosen, numbers[count])
-                                   ? best_connected(host, rest, demand->amount)
-                                   : chosen;
-        if (gpu_set_empty(other) || compare_sets(host, other, best) > 0)
-            continue;
-        gpus = rest;
-        chosen = other;
-        best = clutter_of(host, chosen) < clutter_of(host, best) ? chosen : best;
-    }
-    FOR_EACH_GPU(number, best)
-        grant->slots[number] = host->gpus[number]->slot_count;
-}
-
-/* GPUs may differ in their slot counts, so what is left over is compared as a part of the GPU. */
-static void choose_share(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                         const struct slot_map *free, struct slot_map *grant)
-{
-    unsigned best = GPU_MAX;
-    uint64_t best_rank = UINT64_MAX;
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = host->gpus[number];
-        uint64_t size = least_slots(demand, gpu) * WHOLE_GPU / gpu->slot_count;
-        uint64_t room = room_of(demand, gpu, free) * WHOLE_GPU / gpu->slot_count;
-        /* First the GPU that rounds the share up least: a quarter should not cost a whole GPU. */
-        uint64_t rank = size << 32 | (demand->policy == POLICY_PACK ? room : WHOLE_GPU - room);
-        if (rank < best_rank || (rank == best_rank && gpu->clutter < host->gpus[best]->clutter)) {
-            best = number;
-            best_rank = rank;
-        }
-    }
-    if (best < GPU_MAX)
-        grant->slots[best] = (unsigned)least_slots(demand, host->gpus[best]);
-}
-
-static bool choose_among(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                         const struct slot_map *free, uint64_t budget, struct slot_map *grant)
-{
-    if (demand->kind == REQUEST_SLOTS)
-        return divide_within(host, demand, gpus, free, budget, grant);
-    gpus = fit_usable(host, demand, gpus, free, budget);
-    if (gpu_set_empty(gpus))
-        return false;
-    *grant = (struct slot_map){0};
-    if (demand->kind == REQUEST_WHOLE)
-        choose_whole(host, demand, gpus, grant);
-    else
-        choose_share(host, demand, gpus, free, grant);
-    return true;
-}
-
-/* The GPUs on which the grant's slots would lack some of their memory. */
-static struct gpu_set short_of_memory(const struct host *host, const struct slot_map *free,
-                                      const struct slot_map *grant)
-{
-    struct gpu_set gpus = {0};
-    FOR_EACH_GPU(number, host->cluttered) {
-        const struct gpu *gpu = host->gpus[number];
-        if (gpu_free_memory(gpu, free->slots[number]) <
-            gpu->device.memory * grant->slots[number] / gpu->slot_count)
-            gpu_set_add(&gpus, number);
-    }
-    return gpus;
-}
-
-/* Slots that lack some of their memory are given only if there are no others. */
-static bool choose_by_memory(const struct host *host, const struct demand *demand,
-                             struct gpu_set gpus, const struct slot_map *free, uint64_t budget,
-                             struct slot_map *grant)
-{
-    if (!choose_among(host, demand, gpus, free, budget, grant))
-        return false;
-    for (struct slot_map other; demand->kind != REQUEST_WHOLE; *grant = other) {
-        struct gpu_set tight = short_of_memory(host, free, grant);
-        gpus = gpu_set_minus(gpus, tight);
-        if (gpu_set_empty(tight) || !choose_among(host, demand, gpus, free, budget, &other))
-            break;
-    }
-    return true;
-}
-
-/* An integrated GPU is far slower than a card, and a process can use only one MIG instance. */
-static bool is_last_resort(const struct demand *demand, const struct device *device)
-{
-    return device->integrated ||
-           (demand->kind == REQUEST_WHOLE && demand->amount > 1 && is_mig_instance(device));
-}
-
-bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
-                const struct slot_map *free, uint64_t budget, struct slot_map *grant)
-{
-    struct gpu_set preferred = gpus;
-    FOR_EACH_GPU(number, gpus)
-        if (is_last_resort(demand, &host->gpus[number]->device))
-            gpu_set_remove(&preferred, number);
-    return choose_by_memory(host, demand, preferred, free, budget, grant) ||
-           (!gpu_set_empty(gpu_set_minus(gpus, preferred)) &&
-            choose_by_memory(host, demand, gpus, free, budget, grant));
 }

@@ -32,6 +32,19 @@ struct gpu_set fit_usable(const struct host *host, const struct demand *demand, 
 bool fit_lacks_memory(const struct demand *demand, const struct gpu *gpu,
                       const struct slot_map *free);
 
-/* Chooses the best such grant. Returns false if there is none. */
+/* choose.c: the best such grant. Returns false if there is none. */
 bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
+                const struct slot_map *free, uint64_t budget, struct slot_map *grant);
+
+/* The rest is what choose.c takes from fit.c. */
+
+/* The fewest slots that the demand takes of a GPU, if it takes any. */
+uint64_t fit_least_slots(const struct demand *demand, const struct gpu *gpu);
+/* The GPU's free slots, as far as their memory is really free. */
+unsigned fit_room(const struct demand *demand, const struct gpu *gpu, const struct slot_map *free);
+/* Lists the GPUs by number; with `by_clutter`, those with least on them first. Returns how many. */
+size_t fit_list_gpus(const struct host *host, struct gpu_set gpus, bool by_clutter,
+                     uint8_t numbers[GPU_MAX]);
+/* Divides a demand for slots by its policy, or else more cheaply. Returns false if it cannot. */
+bool fit_divide(const struct host *host, const struct demand *demand, struct gpu_set gpus,
                 const struct slot_map *free, uint64_t budget, struct slot_map *grant);

@@ -111,14 +111,6 @@ static void print_facts(const struct snapshot *snapshot, FILE *out)
         print_label(out, ",drain_reason", gpu->drain_reason);
         end_sample(out, 1);
     }
-    print_family(out, "gpu_health", "gauge",
-                 "1 for ok, unknown, or the cause of the GPU's failure.");
-    FOR_EACH_GPU_COPY(gpu, snapshot) {
-        const char *health = health_text(&gpu->health);
-        start_gpu_sample(out, "gpu_health", gpu);
-        print_label(out, ",health", *health ? health : "unknown");
-        end_sample(out, 1);
-    }
     print_family(out, "gpu_state", "gauge", "1 for the state that the GPU is in.");
     FOR_EACH_GPU_COPY(gpu, snapshot) {
         for (enum gpu_state state = GPU_FREE; state <= GPU_FAILED; state++) {

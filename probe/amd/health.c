@@ -41,14 +41,14 @@ static bool has_refused_sensor(const char *pci)
     return has_refused;
 }
 
-/* unique_id costs nothing, but not every chip and kernel has it tell. The sensor always does, but
+/* unique_id wakes nothing, but not every chip and kernel has it tell. The sensor always does, but
  * asks the card's firmware, and restarts the idle timer of a card that may sleep. */
 struct health amd_health(const char *pci, bool may_be_slow)
 {
     char text[32];
-    if (pci_is_asleep(NULL, pci))
-        return (struct health){0};
-    if (may_be_slow && (has_refused_sensor(pci) || never_sleeps(pci)))
+    if (may_be_slow && pci_is_asleep(NULL, pci))
+        card_cache_put(NULL, &refused_sensor, pci, &(bool){false});
+    else if (may_be_slow && (has_refused_sensor(pci) || never_sleeps(pci)))
         amd_read_utilization(pci);
     if (has_refused_sensor(pci) ||
         shows_reset(pci, sysfs_read(NULL, PCI_FILE(pci, "unique_id"), text, sizeof(text))))

@@ -58,20 +58,24 @@ static double total_memory(const struct process_list *list)
     return total;
 }
 
-/* sysfs has only the card's total, so a partition's is what its processes hold. An MI300A has no
- * memory but the system's, and so no mem_info_vram files. */
+/* An MI300A has no memory but the system's. */
+static bool lacks_own_memory(const struct device *device)
+{
+    return access(PCI_FILE(device->pci, "mem_info_vram_total"), F_OK) < 0;
+}
+
+/* sysfs has only the card's total, so a partition's is what its processes hold. */
 double amd_memory_used(const struct device *device, const struct process_list *list)
 {
     if (device->partition >= 0)
         return total_memory(list);
-    double own = sensor_read(PCI_FILE(device->pci, "mem_info_vram_total"));
     double used = sensor_read(PCI_FILE(device->pci, "mem_info_vram_used"));
-    if ((double)device->memory <= own)
+    if (isnan(used) && lacks_own_memory(device))
+        return fmax(sensor_read(PCI_FILE(device->pci, "mem_info_gtt_used")), total_memory(list));
+    if (!device->integrated || !amd_borrows_memory(device))
         return used;
     double borrowed = sensor_read(PCI_FILE(device->pci, "mem_info_gtt_used"));
-    if (isnan(own) && isnan(used))
-        return fmax(borrowed, total_memory(list));
-    return isnan(borrowed) || isnan(own) ? used : used + borrowed;
+    return isnan(borrowed) ? used : used + borrowed;
 }
 
 static void read_memory(const struct device *devices, size_t count, struct readings *readings)
@@ -80,7 +84,7 @@ static void read_memory(const struct device *devices, size_t count, struct readi
     if (!lists)
         return;
     struct shortage shortage = {0};
-    if (devices->partition >= 0 || access(PCI_FILE(devices->pci, "mem_info_vram_total"), F_OK) < 0)
+    if (devices->partition >= 0 || lacks_own_memory(devices))
         kfd_find_processes(&shortage, devices, count, lists);
     for (size_t i = 0; i < count && !shortage.error; i++)
         readings[i].values[READING_MEMORY_USED] = amd_memory_used(&devices[i], &lists[i]);

@@ -12,7 +12,7 @@ struct health health_because(enum health_state state, const char *format, ...)
     return health;
 }
 
-struct health health_on_bus(const struct device *device)
+struct health health_on_bus(const struct device *device, enum scan_depth depth)
 {
     char text[SYSFS_PATH_SIZE];
     struct shortage shortage = {0};
@@ -23,6 +23,9 @@ struct health health_on_bus(const struct device *device)
     if (!is_bound && !shortage.error && pci_exists(device->pci))
         return health_because(HEALTH_FAILED, "it is no longer bound to the driver %.*s", length,
                               device->driver);
+    /* A card that is gone will be missing after the next discovery; only a grant cannot wait. */
+    if (!is_bound && !shortage.error && depth == SCAN_QUICK)
+        return health_because(HEALTH_FAILED, "it has left the PCI bus");
     /* From then on the kernel refuses to resume it, and so to open it. */
     sysfs_read_line(NULL, PCI_FILE(device->pci, "power/runtime_status"), text, sizeof(text));
     if (strcmp(text, "error") == 0)

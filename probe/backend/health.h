@@ -9,4 +9,4 @@
 PRINTF_LIKE(2, 3) struct health health_because(enum health_state state, const char *format, ...);
 
 /* Failed if the kernel's PCI core shows that, else unknown. Never slow, and wakes nothing. */
-struct health health_on_bus(const struct device *device);
+struct health health_on_bus(const struct device *device, enum scan_depth depth);

@@ -33,7 +33,7 @@ static bool is_system_on_chip(const struct nvml_facts *facts)
     return strstr(facts->name, "GB10") != NULL;
 }
 
-/* Returns the result of the question that a lost card is sure to fail. */
+/* Returns NVML's result for the memory, which tells whether the card still answers. */
 static int query_chip(nvml_handle card, struct nvml_facts *facts)
 {
     query_uuid(card, "GPU-", facts->uuid);

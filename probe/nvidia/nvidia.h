@@ -115,6 +115,9 @@ struct nvidia_card nvidia_card_read(struct shortage *shortage, const struct pci_
 /* mig.c: if the candidate at `position` is split, leaves it out and adds one for each instance. */
 void nvidia_mig_split(struct discovery *discovery, size_t position, const struct nvidia_card *card);
 
+/* telemetry.c: returns NVML's result, and sets `used` only on success. */
+int nvidia_read_memory(nvml_handle handle, const struct device *device, uint64_t *used);
+
 /* The members of nvidia_backend. */
 uint64_t nvidia_mig_generation(void);
 dev_t nvidia_future_node_number(const char *path);

@@ -125,6 +125,17 @@ def test_the_mount_is_visible_from_start_until_stop(machine):
     machine.assert_nothing_is_left()
 
 
+@IN_V2_ALONE
+def test_the_service_may_do_what_nvidia_modprobe_does(machine, gpufs, units):
+    node = gpufs.folder / "node"
+    steps = f"mknod {node} c 1 3 && chown :user1 {node}"
+    (units / "gpufs.service.d/node.conf").write_text(f"[Service]\nExecStartPre=sh -c '{steps}'\n")
+    machine.output("systemctl daemon-reload; systemctl start gpufs")
+    assert node.is_char_device()
+    assert "cap_sys_module" in machine.service("CapabilityBoundingSet").split()
+    assert "finit_module" in machine.service("SystemCallFilter").split()
+
+
 def test_an_ordinary_user_can_claim(machine):
     machine.simulate()
     machine.output("systemctl start gpufs; cd /run/gpufs")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import hosts
-from asking import ask, granted, last_sentence, release, trial
+from asking import ask, granted, last_sentence, release, trial, waits_for
 from harness import eventually
 from hosts import GIB, address, instinct, nvidia, radeon
 from live_host import LiveHost, mi210s
@@ -107,6 +107,7 @@ def test_memory_that_no_process_has_is_not_free(gpufs, show, nvml, clock, vendor
     assert trial(gpufs, "memory=16G") == [0]
     set_used(0, 12.5)
     assert ask(gpufs, "second memory=12G wait") == "queued"
+    assert "memory that is in use" in waits_for(gpufs, "second")
     set_used(0, 4)
     with clock.running():
         eventually(lambda: granted(gpufs, "second") == [0], "the memory to come free")

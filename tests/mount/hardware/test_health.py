@@ -1,7 +1,5 @@
 """GPUs that cannot work: they are granted to nobody, say why, and return by themselves."""
 
-from pathlib import Path
-
 import pytest
 
 import hosts
@@ -73,7 +71,6 @@ def test_every_report_tells_of_a_failure(gpufs, show, nvml):
         gpus = document(gpufs)["gpus"]
         assert [(gpu["state"], gpu["health"]) for gpu in gpus] == [("failed", cause), ("free", "ok")]
         assert metric(gpufs, "gpu_state")["0 failed"] == 1
-        assert metric(gpufs, "gpu_health") == {f"0 {cause}": 1, "1 ok": 1}
         check = gpufs.run("gpufs", "--check")
         assert check.returncode == 1
         assert f"{address(1)} has failed: {cause}" in " ".join(check.stdout.split())
@@ -231,6 +228,6 @@ def test_what_the_pci_core_shows_counts_for_every_vendor(gpufs, show, make, caus
 def test_an_intel_card_in_survivability_mode_has_failed(gpufs, show):
     host = show([hosts.Intel(address(1), driver="xe", files={"survivability_mode": "Runtime"})])
     assert "survivability" in gpufs.start().value("gpus/0/health")
-    Path(hosts.pci_folder(host, address(1)), "survivability_mode").unlink()
+    hosts.set_files(host, address(1), {"survivability_mode": None})
     assert ask(gpufs, "job on=0 wait") == "queued"
     assert gpu_states(gpufs) == {0: "full"}
