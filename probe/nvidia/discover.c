@@ -1,6 +1,11 @@
 /* NVIDIA's GPUs are those that its own driver lists under /proc. */
 #include "nvidia.h"
 
+#include <stdatomic.h>
+
+/* A split card was left out because NVML failed. Without a GPU of it, no scan sees that end. */
+static atomic_bool must_try_again;
+
 static void add_nodes(struct discovery *discovery, struct candidate *gpu, int minor)
 {
     node_list_add(&gpu->device.nodes, PATH("/dev/nvidia%d", minor));
@@ -115,16 +120,15 @@ static void describe_failed(struct candidate *gpus, const struct nvidia_card *ca
 }
 
 /* CUDA counts the cards that it can start, and a card without a UUID may never have been started.
- * Beside a card in MIG mode, what it counts depends on its version. */
+ * Beside a card in MIG mode, which is left out by now, what it counts depends on its version. */
 static void doubt_indices(struct candidate *gpus, const struct nvidia_card *cards, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         bool is_ignored_by_cuda = gpus[i].left_out && gpus[i].device.runtime_index < 0;
-        bool may_not_count =
-            !is_ignored_by_cuda && (has_failed(&cards[i]) || !*gpus[i].device.uuid);
-        for (size_t other = 0; other < count; other++)
+        bool may_not_count = has_failed(&cards[i]) || !*gpus[i].device.uuid;
+        for (size_t other = 0; other < count && !is_ignored_by_cuda; other++)
             gpus[other].device.has_doubtful_index |=
-                (!is_ignored_by_cuda && cards[i].facts.is_in_mig_mode) ||
+                gpus[i].left_out ||
                 (may_not_count && gpus[other].pci.address > gpus[i].pci.address);
     }
 }
@@ -166,15 +170,28 @@ static void nvidia_discover(struct discovery *discovery)
         leave_out_absent(discovery, first);
         number_gpus(&discovery->candidates[first], count);
         describe_failed(&discovery->candidates[first], cards, count);
-        doubt_indices(&discovery->candidates[first], cards, count);
         add_shared_nodes(discovery);
     }
-    for (size_t i = 0; i < count; i++)
+    bool any_is_unanswered = false;
+    for (size_t i = 0; i < count; i++) {
         nvidia_mig_split(discovery, first + i, &cards[i]);
+        any_is_unanswered |= discovery->candidates[first + i].left_out && *cards[i].health.cause &&
+                             discovery->candidates[first + i].device.runtime_index >= 0 &&
+                             cards[i].facts.instance_count == 0;
+    }
+    must_try_again = any_is_unanswered;
+    if (count > 0)
+        doubt_indices(&discovery->candidates[first], cards, count);
     if (!offers_any(discovery, first)) /* then there is no GPU that an admin could drain */
         nvml_let_go();
     discovery_warn_of_others(discovery, PCI_NVIDIA,
                              "CUDA needs NVIDIA's own driver, which does not list it");
+}
+
+static uint64_t nvidia_generation(void)
+{
+    uint64_t minutes = (uint64_t)(clock_microseconds(CLOCK_BOOTTIME) / MINUTE);
+    return nvidia_mig_generation() + (must_try_again ? minutes : 0);
 }
 
 static bool nvidia_is_unusable(const struct pci_function *pci, const struct render_node *node)
@@ -186,7 +203,7 @@ const struct backend nvidia_backend = {
     .brand = "NVIDIA",
     .pci_vendor = PCI_NVIDIA,
     .discover = nvidia_discover,
-    .generation = nvidia_mig_generation,
+    .generation = nvidia_generation,
     .future_node_number = nvidia_future_node_number,
     .read = nvidia_read,
     .scan = nvidia_scan,

@@ -87,7 +87,10 @@ void nvidia_mig_split(struct discovery *discovery, size_t position, const struct
     if (whole.left_out || !is_split)
         return;
     discovery->candidates[position].left_out = true;
-    if (card->facts.instance_count == 0)
+    if (card->facts.instance_count == 0 && *card->health.cause && !card->has_facts)
+        discovery_warn(discovery, "GPU %s is left out, since its MIG instances are unknown: %s.",
+                       whole.device.pci, card->health.cause);
+    else if (card->facts.instance_count == 0)
         discovery_warn(discovery, "GPU %s is left out: it is in MIG mode, and %s.",
                        whole.device.pci,
                        card->has_facts ? "has no instance" : "sleeps or does not answer NVML");

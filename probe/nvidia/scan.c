@@ -143,5 +143,7 @@ void nvidia_scan(struct shortage *shortage, const struct device *devices, size_t
     card_cache_put(shortage, &last_scans, devices->pci, &last);
     for (size_t i = 0; i < count; i++)
         if (conditions[i].health.state != HEALTH_FAILED)
-            conditions[i].health = last.health;
+            conditions[i].health = devices->runtime_index < 0 && last.health.state != HEALTH_FAILED
+                                       ? devices->at_discovery /* nothing selects it yet */
+                                       : last.health;
 }

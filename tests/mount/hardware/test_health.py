@@ -157,6 +157,11 @@ def test_no_index_is_given_beside_a_card_in_mig_mode(gpufs, show, nvml, has_inst
     assert selector(gpufs.start(config=INDICES), 0) == nvidia(1).uuid
 
 
+def test_no_index_is_given_beside_a_split_card_that_sleeps(gpufs, split_host):
+    hosts.set_files(split_host, address(1), ASLEEP)
+    assert selector(gpufs.start(config=INDICES), 0) == nvidia(2).uuid
+
+
 def test_without_nvml_no_index_is_given_behind_a_card_without_a_uuid(gpufs, on_host, folder):
     on_host(hosts.write(folder, [nvidia(1), nvidia(2, uuid=NO_UUID), nvidia(3)]))
     gpufs.start(config=INDICES)

@@ -32,6 +32,15 @@ def test_a_library_that_does_not_start_is_reported_and_tried_again(gpufs, show, 
     assert "NVML" not in gpufs.read("status")
 
 
+def test_a_split_card_is_found_once_the_library_starts(gpufs, split_host, nvml, clock):
+    (nvml.folder / "version-mismatch").touch()
+    gpufs.start(config="[gpu 0000:02:00.0]\nmask = true\n")
+    assert f"its MIG instances are unknown: {MISMATCH}" in gpufs.log.read_text()
+    (nvml.folder / "version-mismatch").unlink()
+    with clock.running():
+        eventually(lambda: len(gpu_states(gpufs)) == 3, "the instances")
+
+
 def test_the_new_file_of_an_upgraded_library_is_loaded(gpufs, show, folder, library, clock):
     show([nvidia(1)])
     installed = nvml_double.build(folder / "installed", "-DIS_OUTDATED=1")
