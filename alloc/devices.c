@@ -74,13 +74,23 @@ static int number_the_rest(struct numbering *numbering, struct refusal *why)
     return 0;
 }
 
-/* A card that has stopped telling its unique id keeps the one that it told. */
+/* A card that has stopped telling its facts or its unique id keeps those that it told, so that
+ * requests can wait for it. */
 static struct device facts_of(const struct numbering *numbering, unsigned number)
 {
     const struct gpu *gpu = numbering->host->gpus[number];
     struct device device = numbering->inventory->devices[numbering->index_of[number]];
-    if (gpu && has_unique_id(&gpu->device) && differs_only_in_telling_its_id(gpu, &device) &&
-        strcmp(gpu->device.model, device.model) == 0) {
+    bool hides_id =
+        gpu && has_unique_id(&gpu->device) && differs_only_in_telling_its_id(gpu, &device);
+    if (!gpu || (!hides_id && !has_same_id(gpu, &device)))
+        return device;
+    if (!device.memory && gpu->device.memory &&
+        (*device.at_discovery.cause || strcmp(gpu->device.model, device.model) == 0)) {
+        SET_TEXT(device.model, gpu->device.model);
+        SET_TEXT(device.arch, gpu->device.arch);
+        device.memory = gpu->device.memory;
+    }
+    if (hides_id && strcmp(gpu->device.model, device.model) == 0) {
         SET_TEXT(device.card, gpu->device.card);
         SET_TEXT(device.id, gpu->device.id);
     }

@@ -6,7 +6,7 @@
 
 static bool has_unknown_memory(const struct host *host)
 {
-    FOR_EACH_GPU(number, host->offered)
+    FOR_EACH_GPU(number, host->expected)
         if (host->gpus[number]->device.memory == 0)
             return true;
     return false;
@@ -24,7 +24,7 @@ static uint64_t most_memory(const struct host *host, struct demand demand,
                             const struct identity *who)
 {
     uint64_t possible = 0, impossible = 0;
-    FOR_EACH_GPU(number, host->offered)
+    FOR_EACH_GPU(number, host->expected)
         impossible = MAX(impossible, host->gpus[number]->device.memory / MIB + 1);
     impossible = MIN(impossible, howmany(demand.memory, MIB));
     while (possible + 1 < impossible) {
@@ -38,7 +38,7 @@ static bool is_possible_by_name(const struct host *host, struct demand demand,
                                 const struct identity *who)
 {
     struct gpu_set instances = {0};
-    FOR_EACH_GPU(number, host->offered)
+    FOR_EACH_GPU(number, host->expected)
         if (is_mig_instance(&host->gpus[number]->device) &&
             rules_allow_gpu(host->gpus[number], who, false))
             gpu_set_add(&instances, number);
@@ -56,7 +56,7 @@ static int refuse_never(const struct host *host, const struct demand *demand,
         if (error)
             return error;
     }
-    if (gpu_set_empty(host->offered))
+    if (gpu_set_empty(host->expected))
         return REFUSE(why, ENODEV, "this host has no GPU to give; see status");
 
     struct gpu_set matching = fit_matching(host, demand, who);
@@ -117,18 +117,20 @@ static int refuse_for_obstacle(const struct host *host, const struct gpu *gpu,
                                const struct identity *claimant, struct refusal *why)
 {
     const struct gpu_process *foreign = host_first_foreign(host, gpu);
+    const char *advice = claimant ? "take another" : "take another, or add wait to queue";
     switch (gpu_obstacle(host, gpu, claimant)) {
     case OBSTACLE_SUSPENDED:
         if (gpu->drained)
-            return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; take another", gpu->number,
-                          *gpu->drain_reason ? ": " : "", gpu->drain_reason);
+            return REFUSE(why, EBUSY, "GPU %u is drained%s%.200s; %s", gpu->number,
+                          *gpu->drain_reason ? ": " : "", gpu->drain_reason, advice);
         if (gpu_has_failed(gpu))
-            return REFUSE(why, EBUSY, "GPU %u has failed: %s; take another", gpu->number,
-                          gpu->condition.health.cause);
+            return REFUSE(why, EBUSY, "GPU %u has failed: %s; %s", gpu->number,
+                          gpu->condition.health.cause, advice);
+        if (!gpu_is_present(gpu))
+            return REFUSE(why, EBUSY, "GPU %u is missing for now; %s", gpu->number, advice);
         return REFUSE(why, EBUSY,
-                      "GPU %u is on the card of GPU %u, which is missing but still held; take "
-                      "another",
-                      gpu->number, gpu_missing_sibling(host, gpu)->number);
+                      "GPU %u is on the card of GPU %u, which is missing but still held; %s",
+                      gpu->number, gpu_missing_sibling(host, gpu)->number, advice);
     case OBSTACLE_BUSY:
         return REFUSE(why, EBUSY,
                       "GPU %u is busy with process %d (%s), which is in no session; take another%s",
@@ -181,7 +183,7 @@ static int refuse_for_memory(const struct host *host, const struct demand *deman
             return REFUSE(why, EBUSY,
                           "GPU %u has only %s of memory that is free and promised to nobody; add "
                           "wait to queue",
-                          number, format_size(gpu_free_memory(gpu, free.slots[number]), size));
+                          number, format_size(fit_free_memory(demand, gpu, &free), size));
     }
     return 0;
 }

@@ -44,6 +44,10 @@ struct gpu {
     uint64_t lost_memory;      /* that its free slots should have, but that is in use */
     uint64_t clutter;          /* what a new job would find there beside the holders' shares */
     uint64_t ownerless_memory; /* in use by no listed process since before its holders came */
+    /* The causes of `lost_memory`, which are valid only while there is some. */
+    uint64_t outside_memory;      /* of no session */
+    uint64_t stray_memory;        /* the same without a desktop's, or 0 if that is little */
+    uint64_t overfill[SLOTS_MAX]; /* beyond a holder's part, by its first slot */
 };
 
 /* Fills in the fields of `gpu` that come from the configuration; they point into both. */
@@ -197,7 +201,8 @@ struct host {
     struct gpu *gpus[GPU_MAX]; /* by number; NULL where there is none */
     struct gpu_set known;      /* also masked and missing ones */
     struct gpu_set offered;    /* present and not masked */
-    struct gpu_set suspended;  /* drained, failed, or on the card of a held GPU that is missing */
+    struct gpu_set expected;   /* those, and the missing ones that are likely to come back */
+    struct gpu_set suspended;  /* drained, failed, missing, or on the card of a held missing GPU */
     struct gpu_set busy;       /* with a foreign process on it */
     struct gpu_set cluttered;  /* with clutter and a free slot */
     uint64_t last_serial;
@@ -225,6 +230,12 @@ static inline bool gpu_is_present(const struct gpu *gpu)
 static inline bool gpu_has_failed(const struct gpu *gpu)
 {
     return gpu->condition.health.state == HEALTH_FAILED;
+}
+
+/* Whether its driver has answered with an error, which need not mean that it has failed. */
+static inline bool gpu_has_fault(const struct gpu *gpu)
+{
+    return *gpu->condition.health.cause != '\0';
 }
 
 /* The holder, if this is the first of all its slots. So going through the slots meets each once. */

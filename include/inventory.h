@@ -103,6 +103,7 @@ struct inventory {
     /* Nodes that every user of a vendor's devices needs, such as /dev/kfd. */
     struct node_list shared_nodes[VENDOR_COUNT];
     unsigned kfd_cpu_nodes; /* KFD numbers these before its GPUs */
+    bool lacks_instances;   /* a card that is split by MIG could not be asked, and is left out */
     bool simulated;
 };
 

@@ -70,6 +70,7 @@ static int build_inventory(const struct discovery *discovery, struct inventory *
     }
     links_describe(discovery->candidates, discovery->count, inventory->links);
     inventory->kfd_cpu_nodes = discovery->kfd_cpu_nodes;
+    inventory->lacks_instances = discovery->lacks_instances;
     *result = inventory;
     return 0;
 }

@@ -39,8 +39,9 @@ const struct session *gpu_process_session(const struct gpu *gpu, const struct gp
     return NULL;
 }
 
-static bool is_ignored(const struct config *config, const struct gpu_process *process)
+bool host_ignores(const struct host *host, const struct gpu_process *process)
 {
+    const struct config *config = host->config;
     for (size_t i = 0; i < config->ignored_count; i++)
         if (strcmp(config->ignored_processes[i].name, process->name) == 0)
             return true;
@@ -51,7 +52,7 @@ bool host_is_foreign(const struct host *host, const struct gpu *gpu,
                      const struct gpu_process *process)
 {
     return process->memory != UNKNOWN_MEMORY && process->memory > host->config->busy_memory &&
-           !is_ignored(host->config, process) && !gpu_process_session(gpu, process);
+           !host_ignores(host, process) && !gpu_process_session(gpu, process);
 }
 
 const struct gpu_process *host_first_foreign(const struct host *host, const struct gpu *gpu)
@@ -73,7 +74,7 @@ static void refresh_use(struct host *host, struct gpu *gpu)
 {
     bool is_busy = host_first_foreign(host, gpu) != NULL;
     uint64_t lost_memory = gpu->lost_memory, clutter = gpu->clutter;
-    gpu_account_memory(gpu);
+    gpu_account_memory(host, gpu);
     bool is_cluttered = gpu->clutter > 0 && gpu->used < gpu->slot_count;
     bool has_changed = is_busy != gpu_set_has(host->busy, gpu->number) ||
                        (lost_memory != gpu->lost_memory && gpu->used < gpu->slot_count);
@@ -87,27 +88,36 @@ static void refresh_use(struct host *host, struct gpu *gpu)
 void gpu_take_scan(struct host *host, struct gpu *gpu, struct process_list list,
                    const struct condition *condition)
 {
-    bool had_failed = gpu_has_failed(gpu);
+    bool had_failed = gpu_has_failed(gpu), had_fault = gpu_has_fault(gpu);
     free(gpu->seen.processes);
     gpu->seen = list;
     gpu->condition = *condition;
     refresh_use(host, gpu);
+    host->findings += gpu_has_fault(gpu) != had_fault;
     if (gpu_has_failed(gpu) != had_failed)
         gpus_refresh(host);
+}
+
+/* Of integrated GPUs, NVIDIA's all are, and AMD's from Strix Halo up. */
+bool is_accelerator(const struct device *device)
+{
+    if (device->integrated)
+        return device->vendor == VENDOR_NVIDIA || device->compute_units > 16;
+    return device->partition >= 0 || device->memory == 0 || device->memory > 4 * GIB;
 }
 
 /* Cards of one model differ a little in memory, by firmware or ECC; its variants differ a lot. */
 static bool is_same_model(const struct device *a, const struct device *b)
 {
     return a->vendor == b->vendor && strcmp(a->model, b->model) == 0 &&
-           strcmp(a->arch, b->arch) == 0 &&
+           (!*a->arch || !*b->arch || strcmp(a->arch, b->arch) == 0) &&
            a->card_parts * b->card_whole == b->card_parts * a->card_whole &&
            MAX(a->memory, b->memory) - MIN(a->memory, b->memory) <= MAX(a->memory, b->memory) / 8;
 }
 
 static void group_by_model(struct host *host)
 {
-    struct gpu_set rest = host->offered;
+    struct gpu_set rest = host->expected;
     FOR_EACH_GPU(first, rest) {
         struct gpu_set group = {0};
         FOR_EACH_GPU(other, rest)
@@ -131,11 +141,18 @@ const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu 
     return NULL;
 }
 
+/* An admin may have unloaded the driver, or NVML cannot list a card's instances just now. */
+static bool may_come_back(const struct host *host, const struct gpu *gpu)
+{
+    return gpu->drained || (is_mig_instance(&gpu->device) && host->inventory->lacks_instances);
+}
+
 void gpus_refresh(struct host *host)
 {
     if (!host->config)
         return; /* still loading */
-    host->offered = host->suspended = host->busy = host->cluttered = (struct gpu_set){0};
+    host->offered = host->expected = (struct gpu_set){0};
+    host->suspended = host->busy = host->cluttered = (struct gpu_set){0};
     FOR_EACH_GPU(number, host->known) {
         struct gpu *gpu = host->gpus[number];
         rules_apply(host->config, gpu);
@@ -143,7 +160,10 @@ void gpus_refresh(struct host *host)
             gpu->slot_count = gpu->configured_slots;
         if (gpu_is_present(gpu) && !gpu->masked)
             gpu_set_add(&host->offered, number);
-        if (gpu->drained || gpu_has_failed(gpu) || gpu_missing_sibling(host, gpu))
+        if ((gpu_is_present(gpu) || may_come_back(host, gpu)) && !gpu->masked)
+            gpu_set_add(&host->expected, number);
+        if (gpu->drained || gpu_has_failed(gpu) || !gpu_is_present(gpu) ||
+            gpu_missing_sibling(host, gpu))
             gpu_set_add(&host->suspended, number);
         refresh_use(host, gpu);
     }
@@ -244,7 +264,8 @@ const char *gpu_state_name(enum gpu_state state)
     return names[state];
 }
 
-/* CUDA leaves out a card that it cannot start, and nobody knows when that one will recover. */
+/* CUDA leaves out a card that it cannot start, and nobody knows when that one will recover. A
+ * drained card may be in that state unnoticed. */
 bool host_vouches_for_index(const struct host *host, const struct gpu *gpu,
                             const struct gpu_set *openable)
 {
@@ -253,7 +274,8 @@ bool host_vouches_for_index(const struct host *host, const struct gpu *gpu,
         if (other->device.vendor != VENDOR_NVIDIA || !gpu_is_present(other))
             continue;
         if (is_mig_instance(&other->device) ||
-            (gpu_has_failed(other) && other->inventory_index <= gpu->inventory_index))
+            (gpu_has_failed(other) && other->inventory_index <= gpu->inventory_index) ||
+            (other->drained && other->inventory_index < gpu->inventory_index))
             return false;
     }
     return openable || !gpu->device.has_doubtful_index;

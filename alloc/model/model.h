@@ -28,15 +28,19 @@ struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among);
 uint32_t gpu_slot_weight(const struct gpu *gpu);
 /* A claim of this slot from now on. */
 struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment now);
+bool host_ignores(const struct host *host, const struct gpu_process *process);
+/* Whether it is made for computing, unlike a display card or the usual integrated graphics. */
+bool is_accelerator(const struct device *device);
 /* The held GPU that is missing from this one's card, or NULL. */
 const struct gpu *gpu_missing_sibling(const struct host *host, const struct gpu *gpu);
 
 /* memory.c */
 
-/* Derives `lost_memory` and `clutter` anew, from the last scan and the holders. */
-void gpu_account_memory(struct gpu *gpu);
-/* The bytes that are really free, and promised to nobody, while `room` of its slots are. */
-uint64_t gpu_free_memory(const struct gpu *gpu, unsigned room);
+/* Derives the GPU's figures of memory anew, from the last scan and the holders. */
+void gpu_account_memory(const struct host *host, struct gpu *gpu);
+/* The bytes that are really free, and promised to nobody, while `room` of its slots are and the
+ * grants after `last_serial` are gone. `roughly` overlooks what a desktop or the system has. */
+uint64_t gpu_free_memory(const struct gpu *gpu, unsigned room, uint64_t last_serial, bool roughly);
 
 /* sessions.c */
 

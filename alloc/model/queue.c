@@ -113,6 +113,8 @@ static const char *cause_beyond_gpus(const struct host *host, const struct plan 
     FOR_EACH_GPU(number, suspended)
         if (gpu_has_failed(host->gpus[number]))
             return "a failed GPU to recover";
+    if (!gpu_set_empty(gpu_set_minus(suspended, host->offered)))
+        return "a missing GPU to come back";
     return gpu_set_empty(suspended) ? "a GPU to empty and take its new slot count"
                                     : "the holder of a missing GPU on the same card to end";
 }

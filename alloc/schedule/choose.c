@@ -131,7 +131,7 @@ static struct gpu_set short_of_memory(const struct host *host, const struct slot
     struct gpu_set gpus = {0};
     FOR_EACH_GPU(number, host->cluttered) {
         const struct gpu *gpu = host->gpus[number];
-        if (gpu_free_memory(gpu, free->slots[number]) <
+        if (gpu_free_memory(gpu, free->slots[number], free->last_serial, false) <
             gpu->device.memory * grant->slots[number] / gpu->slot_count)
             gpu_set_add(&gpus, number);
     }
@@ -154,21 +154,30 @@ static bool choose_by_memory(const struct host *host, const struct demand *deman
     return true;
 }
 
-/* An integrated GPU is far slower than a card, and a process can use only one MIG instance. */
-static bool is_last_resort(const struct demand *demand, const struct device *device)
+enum { RANKS = 8 };
+
+/* Lower is better. A card comes before an APU, either before a display card, and the usual
+ * integrated graphics last, as do MIG instances together: a process can use only one. Within each
+ * of these, a GPU whose driver gives errors comes after the others. */
+static unsigned rank_of(const struct demand *demand, const struct gpu *gpu)
 {
-    return device->integrated ||
-           (demand->kind == REQUEST_WHOLE && demand->amount > 1 && is_mig_instance(device));
+    unsigned kind = 2 * !is_accelerator(&gpu->device) + gpu->device.integrated;
+    if (demand->kind == REQUEST_WHOLE && demand->amount > 1 && is_mig_instance(&gpu->device))
+        kind = 3;
+    return 2 * kind + gpu_has_fault(gpu);
 }
 
 bool fit_choose(const struct host *host, const struct demand *demand, struct gpu_set gpus,
                 const struct slot_map *free, uint64_t budget, struct slot_map *grant)
 {
-    struct gpu_set preferred = gpus;
+    struct gpu_set of_rank[RANKS] = {0}, tried = {0};
     FOR_EACH_GPU(number, gpus)
-        if (is_last_resort(demand, &host->gpus[number]->device))
-            gpu_set_remove(&preferred, number);
-    return choose_by_memory(host, demand, preferred, free, budget, grant) ||
-           (!gpu_set_empty(gpu_set_minus(gpus, preferred)) &&
-            choose_by_memory(host, demand, gpus, free, budget, grant));
+        gpu_set_add(&of_rank[rank_of(demand, host->gpus[number])], number);
+    for (unsigned rank = 0; rank < RANKS; rank++) {
+        tried = gpu_set_or(tried, of_rank[rank]);
+        if (!gpu_set_empty(of_rank[rank]) &&
+            choose_by_memory(host, demand, tried, free, budget, grant))
+            return true;
+    }
+    return false;
 }

@@ -7,7 +7,7 @@
 
 struct slot_map free_slots(const struct host *host)
 {
-    struct slot_map free = {0};
+    struct slot_map free = {.last_serial = UINT64_MAX};
     FOR_EACH_GPU(number, host->offered)
         free.slots[number] = host->gpus[number]->slot_count - host->gpus[number]->used;
     return free;
@@ -16,7 +16,7 @@ struct slot_map free_slots(const struct host *host)
 struct slot_map free_slots_ignoring_grants_after(const struct host *host, struct gpu_set gpus,
                                                  uint64_t serial)
 {
-    struct slot_map free = {0};
+    struct slot_map free = {.last_serial = serial};
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = host->gpus[number];
         for (unsigned slot = 0; slot < gpu->slot_count; slot++)
@@ -83,43 +83,66 @@ uint64_t fit_least_slots(const struct demand *demand, const struct gpu *gpu)
 static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
 {
     const struct device *device = &gpu->device;
-    uint64_t most_slots = demand->kind == REQUEST_SLOTS ? MIN(demand->amount, gpu->slot_count)
-                                                        : fit_least_slots(demand, gpu);
     bool needs_others = demand->kind != REQUEST_SHARE &&
                         demand->amount > (demand->kind == REQUEST_SLOTS ? gpu->slot_count : 1);
     return (demand->vendor < 0 || demand->vendor == (int)device->vendor) &&
            (demand->numa < 0 || demand->numa == device->numa) &&
            (!*demand->arch || strcasecmp(demand->arch, device->arch) == 0) &&
            (!*demand->model || model_matches(demand, device->model)) &&
-           slots_for_memory(demand, gpu) <= most_slots &&
            !(needs_others && must_serve_alone(demand, device));
 }
 
+static bool has_the_memory(const struct demand *demand, const struct gpu *gpu)
+{
+    uint64_t most_slots = demand->kind == REQUEST_SLOTS ? MIN(demand->amount, gpu->slot_count)
+                                                        : fit_least_slots(demand, gpu);
+    return slots_for_memory(demand, gpu) <= most_slots;
+}
+
+/* Small integrated graphics can borrow more memory than a card has. That is not what memory= asks
+ * for, unless the other words leave nothing better. */
 struct gpu_set fit_matching(const struct host *host, const struct demand *demand,
                             const struct identity *who)
 {
-    bool named = !gpu_set_empty(demand->on);
-    struct gpu_set matching = {0};
-    FOR_EACH_GPU(number, named ? gpu_set_and(demand->on, host->offered) : host->offered) {
+    bool named = !gpu_set_empty(demand->on), has_accelerator = false;
+    struct gpu_set matching = {0}, borrowing = {0};
+    FOR_EACH_GPU(number, named ? gpu_set_and(demand->on, host->expected) : host->expected) {
         const struct gpu *gpu = host->gpus[number];
-        if (rules_allow_gpu(gpu, who, named) && passes_filters(demand, gpu))
+        if (!rules_allow_gpu(gpu, who, named) || !passes_filters(demand, gpu))
+            continue;
+        if (has_the_memory(demand, gpu))
             gpu_set_add(&matching, number);
+        if (demand->memory && is_accelerator(&gpu->device))
+            has_accelerator = true;
+        else if (gpu->device.integrated)
+            gpu_set_add(&borrowing, number);
     }
-    return matching;
+    return has_accelerator ? gpu_set_minus(matching, borrowing) : matching;
 }
 
-/* Without memory=, half of a slot's memory will do, or a desktop would cost a GPU its last slot;
- * and a whole GPU is taken as it is. */
+/* Only a part of a GPU with memory= is measured closely: there a desktop's few hundred megabytes
+ * may be all that is missing. */
+uint64_t fit_free_memory(const struct demand *demand, const struct gpu *gpu,
+                         const struct slot_map *free)
+{
+    bool roughly = !demand->memory || fit_least_slots(demand, gpu) == gpu->slot_count;
+    return gpu_free_memory(gpu, free->slots[gpu->number], free->last_serial, roughly);
+}
+
+/* Without memory=, half of a slot's memory will do, and a whole GPU is taken as it is. */
 unsigned fit_room(const struct demand *demand, const struct gpu *gpu, const struct slot_map *free)
 {
     if (free == EMPTY_HOST)
         return gpu->slot_count;
     unsigned room = free->slots[gpu->number];
-    if (!gpu->lost_memory || (!demand->memory && demand->kind == REQUEST_WHOLE))
+    if (!gpu->lost_memory)
         return room;
-    uint64_t bytes = gpu_free_memory(gpu, room);
-    if (demand->memory)
-        return bytes >= demand->memory ? room : 0;
+    uint64_t bytes = fit_free_memory(demand, gpu, free);
+    if (demand->memory) /* the full size matches a little more than it is */
+        return bytes >= MIN(demand->memory, gpu->device.memory * room / gpu->slot_count) ? room : 0;
+    uint64_t most = demand->kind == REQUEST_SLOTS ? demand->amount : fit_least_slots(demand, gpu);
+    if (room == gpu->slot_count && most >= room)
+        return room;
     return (unsigned)MIN(room, 2 * bytes * gpu->slot_count / gpu->device.memory);
 }
 
@@ -182,7 +205,7 @@ static uint64_t cost_on(const struct demand *demand, const struct gpu *gpu)
 static uint64_t cost_of(const struct host *host, const struct slot_map *grant)
 {
     uint64_t cost = 0;
-    FOR_EACH_GPU(number, host->offered)
+    FOR_EACH_GPU(number, host->expected)
         cost += (uint64_t)grant->slots[number] * gpu_slot_weight(host->gpus[number]);
     return cost;
 }

@@ -6,6 +6,7 @@
 /* A number of slots for each GPU: those that are free, or those that a grant takes. */
 struct slot_map {
     uint16_t slots[GPU_MAX];
+    uint64_t last_serial; /* of free slots: later grants count as gone, with all that they use */
 };
 
 /* In place of a map of free slots: every slot is free, and no reading of memory counts. */
@@ -28,6 +29,9 @@ struct plan fit_plan(const struct host *host, const struct demand *demand,
 struct gpu_set fit_usable(const struct host *host, const struct demand *demand, struct gpu_set gpus,
                           const struct slot_map *free, uint64_t budget);
 
+/* The bytes of the GPU that count as free for the demand. */
+uint64_t fit_free_memory(const struct demand *demand, const struct gpu *gpu,
+                         const struct slot_map *free);
 /* Whether the GPU has enough free slots to take part, but too little memory for some of them. */
 bool fit_lacks_memory(const struct demand *demand, const struct gpu *gpu,
                       const struct slot_map *free);

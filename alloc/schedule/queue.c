@@ -137,9 +137,17 @@ static bool has_outlasted_blockers(const struct pass *pass, const struct cursor 
     return !gpu_set_empty(fit_usable(host, &cursor->cohort->demand, gpus, &free, standing->budget));
 }
 
+/* A GPU is not worth holding back if it would lack the memory even without any session. */
 static struct gpu_set unbooked_for(const struct pass *pass, const struct cursor *cursor)
 {
-    return gpu_set_minus(standing_of(pass, cursor)->wanted, pass->calendar->booked);
+    const struct host *host = pass->host;
+    const struct standing *standing = standing_of(pass, cursor);
+    struct gpu_set unbooked = gpu_set_minus(standing->wanted, pass->calendar->booked);
+    if (gpu_set_empty(unbooked) || gpu_set_empty(gpu_set_and(standing->wanted, host->cluttered)))
+        return unbooked;
+    struct slot_map free = free_slots_ignoring_grants_after(host, standing->wanted, 0);
+    return gpu_set_and(unbooked, fit_usable(host, &cursor->cohort->demand, standing->wanted, &free,
+                                            standing->budget));
 }
 
 /* A waiter books the GPUs that it wants, so that they collect for it as they come free. If

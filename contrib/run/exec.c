@@ -9,6 +9,13 @@ static bool is_set_by_some_sessions(const char *assignment)
     return row && (gpu_variable_is_hint(row) || row->value == VALUE_GFX_VERSION);
 }
 
+static bool switches_vulkan_off(const char *assignment)
+{
+    const struct gpu_variable *row = gpu_variable_find(assignment);
+    return row && row->condition == SET_AGAINST_VULKAN &&
+           strcmp(strchr(assignment, '=') + 1, row->text) == 0;
+}
+
 void clear_outer_env(char *env)
 {
     if (!env) {
@@ -18,8 +25,22 @@ void clear_outer_env(char *env)
                 *kept++ = *variable;
         *kept = NULL;
     }
-    for (char *line; (line = strsep(&env, "\n")) && *line;)
-        (void)unsetenv(strsep(&line, "="));
+    for (char *line; (line = strsep(&env, "\n")) && *line;) {
+        bool may_be_callers = switches_vulkan_off(line);
+        const char *name = strsep(&line, "="), *value = getenv(name);
+        if (!may_be_callers || (value && strcmp(value, line) == 0))
+            (void)unsetenv(name);
+    }
+}
+
+static bool has_own_plan_for_vulkan(void)
+{
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++) {
+        const char *value = getenv(gpu_variables[i].name);
+        if (gpu_variables[i].condition == SET_AGAINST_VULKAN && value && *value)
+            return true;
+    }
+    return false;
 }
 
 /* A name may be inherited twice, and shells and getenv() disagree on which one counts. */
@@ -34,7 +55,10 @@ static int replace_variable(char *assignment)
 
 int exec_with_env(char *env, char **command)
 {
+    bool keeps_vulkan = has_own_plan_for_vulkan();
     for (char *line; (line = strsep(&env, "\n")) && *line;) {
+        if (keeps_vulkan && switches_vulkan_off(line))
+            continue;
         if (replace_variable(line) != 0) {
             report("cannot set the environment: %s", strerror(errno));
             return EXIT_OWN_FAILURE;

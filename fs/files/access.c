@@ -40,8 +40,10 @@ int show_access(const struct view *view, FILE *out)
         return 0;
     default:
         apply_fence(view, &access);
-        environment_print(&access, JOB_ON_HOST, view->variant == ACCESS_ENV_SH ? "export " : "",
-                          out);
+        if (view->variant == ACCESS_ENV_SH)
+            environment_print(&access, JOB_IN_SHELL, "export ", out);
+        else
+            environment_print(&access, JOB_ON_HOST, "", out);
         return 0;
     }
 }

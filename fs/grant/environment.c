@@ -236,6 +236,10 @@ static bool must_avoid_vulkan(const struct printer *printer)
         if (gpu_variables[i].condition == SET_AGAINST_VULKAN &&
             first_site_variable(access, gpu_variables[i].name))
             return false;
+    /* Ollama has no other way to Intel's cards. */
+    FOR_EACH_GPU(number, printer->vendors[VENDOR_INTEL].gpus)
+        if (attracts_vulkan(&access->host->gpus[number]->device))
+            return false;
     const struct gpu_set *openable = printer->openable ? printer->openable : &access->host->known;
     FOR_EACH_GPU(number, gpu_set_minus(*openable, access->gpus)) {
         const struct gpu *other = access->host->gpus[number];
@@ -243,6 +247,20 @@ static bool must_avoid_vulkan(const struct printer *printer)
             return true;
     }
     return access->host->inventory->simulated && !printer->openable;
+}
+
+/* So has a shell in which one has a value. Even fish takes this line. */
+static void print_unless_set(FILE *out)
+{
+    (void)fputs("test -n \"$(printenv", out);
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
+        if (gpu_variables[i].condition == SET_AGAINST_VULKAN)
+            (void)fprintf(out, " %s", gpu_variables[i].name);
+    (void)fputs(")\" || export", out);
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
+        if (gpu_variables[i].condition == SET_AGAINST_VULKAN)
+            (void)fprintf(out, " %s=%s", gpu_variables[i].name, gpu_variables[i].text);
+    (void)fputc('\n', out);
 }
 
 /* The whole environment. */
@@ -290,8 +308,13 @@ void environment_print(const struct access *access, enum job_place place, const 
     else if (access->is_fenced)
         printer.openable = &access->openable;
     summarize_grant(&printer);
+    /* No value of the shell's can be right for a simulated GPU. */
+    bool shell_decides = place == JOB_IN_SHELL && !access->host->inventory->simulated;
     for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (is_set(&printer, &gpu_variables[i]))
+        if (is_set(&printer, &gpu_variables[i]) &&
+            !(shell_decides && gpu_variables[i].condition == SET_AGAINST_VULKAN))
             print_variable(&printer, &gpu_variables[i]);
+    if (shell_decides && must_avoid_vulkan(&printer))
+        print_unless_set(out);
     print_site_variables(access, prefix, out);
 }

@@ -33,8 +33,9 @@ int access_each_node(const struct access *access, node_fn *take, void *context);
 /* environment.c */
 
 /* A runtime numbers only the devices that its process can open, so an index depends on where the
- * job runs: on the host, behind its user's fence if there is one, or with just the granted GPUs. */
-enum job_place { JOB_ON_HOST, JOB_IN_CONTAINER };
+ * job runs: on the host, behind its user's fence if there is one, or with just the granted GPUs.
+ * A shell is on the host, and may get a line with a condition. */
+enum job_place { JOB_ON_HOST, JOB_IN_SHELL, JOB_IN_CONTAINER };
 
 /* Writes `prefix`KEY=value lines whose values never need quoting. */
 void environment_print(const struct access *access, enum job_place place, const char *prefix,

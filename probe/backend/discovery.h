@@ -37,6 +37,7 @@ struct discovery {
     struct candidate *candidates;
     struct node_list shared_nodes[VENDOR_COUNT];
     unsigned kfd_cpu_nodes;
+    bool lacks_instances;
 };
 
 /* Adds a whole card with what PCI tells of it. The result is valid until the next call; NULL, with

@@ -10,6 +10,8 @@ static const struct meaning {
     {NVML_NOT_FOUND, true, "the driver could not start it"},
     {NVML_NO_POWER, true, "its power cables are not attached"},
     {NVML_NO_DRIVER, false, "the driver is not loaded"},
+    {NVML_TIMEOUT, false, "the card does not answer in time"},
+    {NVML_CORRUPTED_INFOROM, false, "its infoROM is corrupted"},
     {NVML_NO_INTERRUPTS, true, "its interrupts do not work"},
     {NVML_GPU_IS_LOST, true, "it is lost, and may have fallen off the bus"},
     {NVML_RESET_REQUIRED, true, "it needs a reset"},
@@ -43,4 +45,14 @@ struct health nvml_judge_card(int result)
     if (meaning.is_fatal)
         return health_because(HEALTH_FAILED, "%s (NVML error %d)", meaning.words, result);
     return health_because(HEALTH_UNKNOWN, "NVML failed: %s (error %d)", meaning.words, result);
+}
+
+void nvml_judge_call(int result, struct health *health)
+{
+    /* Not every card and driver has every answer, and some are for root alone. */
+    if (result == NVML_OK || result == NVML_NOT_SUPPORTED || result == NVML_NO_FUNCTION ||
+        result == NVML_NO_PERMISSION || result == NVML_INVALID_ARGUMENT || result == NVML_TOO_SMALL)
+        return;
+    if (health->state != HEALTH_FAILED)
+        *health = nvml_judge_card(result);
 }

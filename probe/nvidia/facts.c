@@ -107,7 +107,7 @@ bool nvml_facts_query(const char *pci, struct nvml_facts *facts, struct health *
     if (!card)
         return false;
     struct nvml_facts fresh = {0};
-    *health = nvml_judge_card(query_chip(card, &fresh));
+    nvml_judge_call(query_chip(card, &fresh), health);
     for (unsigned link = 0; link < NVLINKS_MAX; link++)
         query_link(card, link, &fresh);
     bool answered = health->state != HEALTH_FAILED && query_mig(card, &fresh);

@@ -87,6 +87,7 @@ void nvidia_mig_split(struct discovery *discovery, size_t position, const struct
     if (whole.left_out || !is_split)
         return;
     discovery->candidates[position].left_out = true;
+    discovery->lacks_instances |= !card->has_facts;
     if (card->facts.instance_count == 0 && *card->health.cause && !card->has_facts)
         discovery_warn(discovery, "GPU %s is left out, since its MIG instances are unknown: %s.",
                        whole.device.pci, card->health.cause);

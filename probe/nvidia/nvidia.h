@@ -61,6 +61,8 @@ void nvml_allow_retry(void);
 /* errors.c: what a result of NVML means, at its start or from a card. */
 struct health nvml_judge_start(int result);
 struct health nvml_judge_card(int result);
+/* For a question to an open card: makes `health` worse if the result is a fault. */
+void nvml_judge_call(int result, struct health *health);
 
 /* facts.c */
 

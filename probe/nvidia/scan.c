@@ -63,18 +63,12 @@ static bool may_be_left_to_sleep(struct shortage *shortage, const struct device 
            !is_opened(shortage, device);
 }
 
-static void note_if_fatal(int result, struct health *health)
-{
-    if (result != NVML_OK && nvml_judge_card(result).state == HEALTH_FAILED)
-        *health = nvml_judge_card(result);
-}
-
 /* Whether the card has been started, split or joined since the device was discovered. */
 static bool is_outdated(nvml_handle card, const struct device *device, struct health *health)
 {
     unsigned mode = 0, pending_mode;
     int result = NVML_CALL(nvmlDeviceGetMigMode, card, &mode, &pending_mode);
-    note_if_fatal(result, health);
+    nvml_judge_call(result, health);
     return device->runtime_index < 0 || (result == NVML_OK && !mode == is_mig_instance(device));
 }
 
@@ -91,9 +85,9 @@ static struct health ask_card(struct shortage *shortage, const struct device *de
     for (size_t i = 0; i < count; i++) {
         nvml_handle handle = nvml_find_device(card, &devices[i]);
         if (handle) {
-            note_if_fatal(add_all_listed(shortage, handle, &lists[i]), &health);
-            note_if_fatal(nvidia_read_memory(handle, &devices[i], &conditions[i].memory_used),
-                          &health);
+            nvml_judge_call(add_all_listed(shortage, handle, &lists[i]), &health);
+            nvml_judge_call(nvidia_read_memory(handle, &devices[i], &conditions[i].memory_used),
+                            &health);
         }
         if (health.state == HEALTH_OK && (card_is_outdated || !handle)) {
             conditions[i].health =

@@ -71,6 +71,7 @@ def test_who_refuses_a_grant_and_that_the_manuals_recipe_serves_all(
         (NVIDIA, "[gpu 0]\nmask = true\n", [1], NO_VULKAN),
         ([INTEGRATED, ARC], "", [0], NO_VULKAN),
         ([INTEGRATED, ARC], "", [1], {}),
+        ([ARC, hosts.radeon(4)], "", [0], {}),
         (RADEONS, "", [0, 1], {}),
         (RADEONS[:1], "", [0], {}),
         ([hosts.instinct(1), hosts.mi300(2, "DPX", 2)], "", [1], {}),
@@ -86,6 +87,18 @@ def test_vulkan_is_off_only_where_it_would_find_another_card(start, cards, confi
     assert vulkan(mount.env("sessions/job/env")) == expected
     assert vulkan(parse_env(mount.sh(". sessions/job/env.sh && env").stdout)) == expected
     assert vulkan(mount.env("sessions/job/env.container")) != NO_VULKAN
+
+
+@pytest.mark.parametrize(
+    "own", [{"OLLAMA_VULKAN": "1"}, {"GGML_VK_VISIBLE_DEVICES": "1"}, dict.fromkeys(NO_VULKAN, "1")]
+)
+def test_the_callers_own_plan_for_vulkan_stands(start, own):
+    mount = start(RADEONS)
+    run, assignments = ("gpufs-run", "--"), [f"{name}={value}" for name, value in own.items()]
+    assert vulkan(env_of(mount, *run, env=own)) == own
+    assert vulkan(env_of(mount, *run, "env", *assignments, "gpufs-run", "--nested", "--")) == own
+    sourced = mount.sh("set -eu; . gpus/1/env.sh; env", env=own)
+    assert vulkan(parse_env(sourced.stdout)) == own
 
 
 def test_a_simulated_session_keeps_off_the_real_gpus(gpufs):

@@ -51,6 +51,27 @@ def test_an_apu_that_is_the_accelerator_comes_before_a_display_card(gpufs, show)
     assert ask(gpufs.start(), "job") == [0]
 
 
+def test_what_small_graphics_can_borrow_is_no_memory_beside_a_card(gpufs, show):
+    show([ryzen(1), rx7900(2)])
+    assert ask(gpufs.start(), "first memory=20G") == [1]
+    assert trial(gpufs, "memory=20G") == "EBUSY"
+    assert trial(gpufs, "memory=20G wait") == "queued"
+    assert trial(gpufs, "memory=28G wait") == "ENODEV"
+    assert trial(gpufs, "memory=20G on=0") == trial(gpufs, "arch=gfx1036 memory=20G") == [0]
+
+
+def test_a_large_apu_comes_between_a_card_and_a_display_card(gpufs, show):
+    halo = radeon(3, 110501, device=0x1586, memory=96 * GIB, compute_units=40)
+    show([ryzen(1), radeon(2, memory=2 * GIB), halo, rx7900(4)])
+    assert trial(gpufs.start(), "memory=64G") == [2]
+    assert [ask(gpufs, f"job{n}") for n in range(4)] == [[3], [2], [1], [0]]
+
+
+def test_small_graphics_serve_memory_beside_a_display_card(gpufs, show):
+    show([ryzen(1), radeon(2, memory=2 * GIB)])
+    assert trial(gpufs.start(), "memory=8G") == [0]
+
+
 @pytest.fixture
 def instances(gpufs, show, nvml):
     """GPUs 0-6 are instances of one card, and 7 and 8 are whole cards."""
@@ -184,6 +205,49 @@ def test_a_desktop_costs_a_gpu_none_of_its_slots(gpufs, on_host):
     host = LiveHost(gpufs, on_host, [radeon(1, files=hosts.amd_sensors(used=GIB))], "--slots", 4)
     host.start_process({0: GIB}, name="gnome-shell")
     assert [ask(gpufs, f"job{n} gpus=0.25") for n in range(4)] == [[0]] * 4
+
+
+@pytest.mark.parametrize("listed, used", [(600, 600), (0, 900), (3000, 3300)])
+def test_a_desktop_leaves_a_card_its_size_and_all_its_slots(gpufs, on_host, listed, used):
+    card = radeon(1, memory=8188 * MIB, files=hosts.amd_sensors(used=used * MIB))
+    host = LiveHost(gpufs, on_host, [card], "--slots", 16)
+    if listed:
+        host.start_process({0: listed * MIB}, name="Xorg")
+    assert trial(gpufs, "memory=8G") == trial(gpufs, "slots=16 memory=8G") == [0]
+    assert [ask(gpufs, f"job{n} slots=1") for n in range(16)] == [[0]] * 16
+
+
+def test_slots_that_make_up_a_gpu_take_it_as_it_is(gpufs, show, nvml):
+    use_memory(show, nvml, "nvidia", [15])
+    assert trial(gpufs.start("--slots", 4), "slots=4 policy=spread on=0") == [0]
+    assert trial(gpufs, "slots=3") == "EBUSY"
+
+
+def test_a_gpu_that_no_release_would_give_the_memory_is_not_held_back(gpufs, show, nvml):
+    use_memory(show, nvml, "nvidia", [12, 0])
+    assert ask(gpufs.start("--slots", 2), "half gpus=0.5") == [1]
+    assert ask(gpufs, "large memory=12G wait") == "queued"
+    assert "memory that is in use" in waits_for(gpufs, "large")
+    assert trial(gpufs, "gpus=1") == [0]
+    assert trial(gpufs, "gpus=0.5 on=1") == "EBUSY"
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+@pytest.mark.parametrize("words", ["memory=60G", "gpus=0.5 memory=30G"])
+def test_jobs_that_overfill_do_not_starve_a_waiter(gpufs, on_host, clock, is_listed, words):
+    host = LiveHost(gpufs, on_host, mi210s(1), "--slots", 4)
+    assert ask(gpufs, "early gpus=0.75") == [0]
+    assert ask(gpufs, f"large {words} wait") == "queued"
+    clock.skip(31 * 60)
+    assert ask(gpufs, "later gpus=0.25") == [0]
+    if is_listed:
+        host.start_process({0: 50 * GIB}, session="later")
+    host.set_sensors(0, used=50 * GIB)
+    gpufs.read("status")
+    release(gpufs, "early")
+    assert granted(gpufs, "large") == "queued"
+    assert trial(gpufs, "gpus=0.25 memory=1G") == "EBUSY"
+    assert "held back for the earlier waiter large" in last_sentence(gpufs)
 
 
 def test_a_gb10_has_the_memory_of_the_system(gpufs, show, nvml):

@@ -98,6 +98,13 @@ def test_a_failed_gpu_keeps_its_holder_and_its_waiters(gpufs, show, nvml, clock)
         eventually(lambda: granted(gpufs, "pair") == [0, 1], "the recovery")
 
 
+def test_a_refusal_for_a_failed_gpu_suggests_waiting(gpufs, show, nvml):
+    show([nvidia(1), nvidia(2)])
+    nvml.set(1, handle=LOST)
+    assert ask(gpufs.start(), "pair gpus=2") == "EBUSY"
+    assert last_sentence(gpufs).endswith("add wait to queue")
+
+
 def test_only_the_card_itself_ends_its_failure(gpufs, show, nvml):
     host = show([nvidia(1, files=MAY_SLEEP)])
     nvml.set(1, handle=LOST)
@@ -115,6 +122,23 @@ def test_a_card_that_we_may_not_ask_has_not_failed(gpufs, show, nvml):
     nvml.set(1, handle="error 4")
     assert gpufs.start().value("gpus/0/health") == "unknown"
     assert ask(gpufs, "job") == [0]
+
+
+@pytest.mark.parametrize(
+    "call, error",
+    [*(("handle", error) for error in (4, 9, 10, 14, 17)), ("memory", 10), ("compute", 10)],
+)
+def test_a_card_that_gives_errors_comes_after_a_healthy_one(gpufs, show, nvml, call, error):
+    show([nvidia(1), nvidia(2)])
+    assert trial(gpufs.start(), "gpus=1") == [0]
+    nvml.set(1, **{call: f"error {error}"})
+    assert [ask(gpufs, "first"), ask(gpufs, "second")] == [[1], [0]]
+    gpufs.reload()
+    assert column(gpufs, "health") == ["unknown", "ok"]
+    check, log = gpufs.run("gpufs", "--check"), gpufs.log.read_text()
+    assert check.returncode == 1
+    assert f"(error {error})" in " ".join(check.stdout.split()) and f"(error {error})" in log
+    assert "recovered" not in log and "no cause" not in log
 
 
 def test_the_instances_of_a_lost_card_fail_together(gpufs, split_host, nvml):
@@ -146,6 +170,12 @@ def test_no_index_is_given_from_a_lost_card_on(gpufs, show, nvml):
     nvml.set(2, handle=None)
     assert gpu_states(gpufs)[1] == "free"
     assert [selector(gpufs, gpu) for gpu in range(3)] == ["0", "1", "2"]
+
+
+def test_no_index_is_given_behind_a_drained_card(gpufs, show):
+    show([nvidia(1), nvidia(2), nvidia(3)])
+    assert gpufs.start(config=INDICES).write("gpus/1/ctl", "drain") == "ok"
+    assert [selector(gpufs, gpu) for gpu in (0, 2)] == ["0", nvidia(3).uuid]
 
 
 @pytest.mark.parametrize("has_instance", [False, True])

@@ -7,7 +7,7 @@ import pytest
 
 import hosts
 import nvml_double
-from asking import ask, gpu_states, release
+from asking import ask, gpu_states, granted, release, trial, waits_for
 from harness import eventually
 from hosts import GIB, MAY_SLEEP, address, nvidia
 from watching import NO_PID, column
@@ -110,6 +110,43 @@ def test_a_drain_outlasts_the_reload_of_the_driver(gpufs, show, on_host, folder,
     assert touches_since(gpufs, nvml) == set()
     assert gpufs.write("gpus/0/ctl", "resume") == "ok"
     assert ask(gpufs, "job memory=40G") == [0]
+
+
+def test_waiters_outlast_the_reload_of_the_driver(gpufs, show, on_host, folder, clock):
+    host = show([nvidia(1), nvidia(2)])
+    gpufs.start()
+    for gpu in (0, 1):
+        assert gpufs.write(f"gpus/{gpu}/ctl", "drain upgrade") == "ok"
+    assert ask(gpufs, "pair gpus=2 memory=20G wait") == "queued"
+    on_host(hosts.write(folder, []))
+    for carry_on in (gpufs.reload, gpufs.restart):
+        carry_on()
+        assert gpu_states(gpufs) == {0: "missing", 1: "missing"}
+        assert waits_for(gpufs, "pair") == "a drained GPU to be resumed"
+        assert trial(gpufs, "on=1 wait") == trial(gpufs, "slots=2 wait") == "queued"
+        assert (trial(gpufs, "gpus=1"), trial(gpufs, "gpus=3 wait")) == ("EBUSY", "ENODEV")
+    on_host(host)
+    gpufs.reload()
+    for gpu in (0, 1):
+        assert gpufs.write(f"gpus/{gpu}/ctl", "resume") == "ok"
+    with clock.running():
+        eventually(lambda: granted(gpufs, "pair") == [0, 1], "the grant")
+
+
+@pytest.mark.parametrize("fault", ["mismatch", "lost"])
+def test_waiters_outlast_a_restart_while_nvml_does_not_answer(gpufs, split_host, nvml, fault):
+    gpufs.start()
+    assert [ask(gpufs, f"job{n} on={n}") for n in range(4)] == [[0], [1], [2], [3]]
+    assert ask(gpufs, "large memory=30G wait") == ask(gpufs, "small model=mig wait") == "queued"
+    if fault == "mismatch":
+        (nvml.folder / "version-mismatch").touch()
+    else:
+        for bus in (1, 2):
+            nvml.set(bus, handle=nvml_double.LOST)
+    gpufs.restart()
+    assert granted(gpufs, "large") == "queued"
+    assert waits_for(gpufs, "small") == "a missing GPU to come back"
+    assert trial(gpufs, "model=mig") == "EBUSY"
 
 
 def test_a_card_that_was_split_while_drained_is_not_granted_whole(gpufs, show, nvml, clock):
