@@ -129,7 +129,8 @@ uint64_t fit_free_memory(const struct demand *demand, const struct gpu *gpu,
     return gpu_free_memory(gpu, free->slots[gpu->number], free->last_serial, roughly);
 }
 
-/* Without memory=, half of a slot's memory will do, and a whole GPU is taken as it is. */
+/* Without memory=, half of a slot's memory will do. A whole GPU is taken as it is, and so are slots
+ * of named GPUs: Slurm's hook asks for what Slurm has already given away. */
 unsigned fit_room(const struct demand *demand, const struct gpu *gpu, const struct slot_map *free)
 {
     if (free == EMPTY_HOST)
@@ -141,7 +142,8 @@ unsigned fit_room(const struct demand *demand, const struct gpu *gpu, const stru
     if (demand->memory) /* the full size matches a little more than it is */
         return bytes >= MIN(demand->memory, gpu->device.memory * room / gpu->slot_count) ? room : 0;
     uint64_t most = demand->kind == REQUEST_SLOTS ? demand->amount : fit_least_slots(demand, gpu);
-    if (room == gpu->slot_count && most >= room)
+    if ((room == gpu->slot_count && most >= room) ||
+        (demand->kind == REQUEST_SLOTS && !gpu_set_empty(demand->on)))
         return room;
     return (unsigned)MIN(room, 2 * bytes * gpu->slot_count / gpu->device.memory);
 }

@@ -217,9 +217,10 @@ def test_a_desktop_leaves_a_card_its_size_and_all_its_slots(gpufs, on_host, list
     assert [ask(gpufs, f"job{n} slots=1") for n in range(16)] == [[0]] * 16
 
 
-def test_slots_that_make_up_a_gpu_take_it_as_it_is(gpufs, show, nvml):
+def test_slots_that_make_up_a_gpu_or_name_it_take_it_as_it_is(gpufs, show, nvml):
     use_memory(show, nvml, "nvidia", [15])
-    assert trial(gpufs.start("--slots", 4), "slots=4 policy=spread on=0") == [0]
+    assert trial(gpufs.start("--slots", 4), "slots=4") == [0]
+    assert trial(gpufs, "slots=3 policy=spread on=0") == [0]
     assert trial(gpufs, "slots=3") == "EBUSY"
 
 

@@ -98,7 +98,7 @@ static unsigned helpful(const unsigned *slot_count, struct ref_wish wish, unsign
 
 static unsigned matching(const struct reference *ref, struct ref_wish wish)
 {
-    return (wish.on ? wish.on : REF_ALL_GPUS) & ~ref->missing & ~ref->masked;
+    return (wish.on ? wish.on : REF_ALL_GPUS) & (~ref->missing | ref->drained) & ~ref->masked;
 }
 
 /* Whether it fits only once a held GPU is empty and has its new slot count. */
