@@ -73,11 +73,12 @@ static void tell_waiters_of(struct host *host, const struct gpu *gpu)
 static void refresh_use(struct host *host, struct gpu *gpu)
 {
     bool is_busy = host_first_foreign(host, gpu) != NULL;
-    uint64_t lost_memory = gpu->lost_memory, clutter = gpu->clutter;
+    uint64_t lost = gpu->lost_memory, stray = gpu->stray_memory, clutter = gpu->clutter;
     gpu_account_memory(host, gpu);
     bool is_cluttered = gpu->clutter > 0 && gpu->used < gpu->slot_count;
-    bool has_changed = is_busy != gpu_set_has(host->busy, gpu->number) ||
-                       (lost_memory != gpu->lost_memory && gpu->used < gpu->slot_count);
+    bool has_changed =
+        is_busy != gpu_set_has(host->busy, gpu->number) ||
+        ((lost != gpu->lost_memory || stray != gpu->stray_memory) && gpu->used < gpu->slot_count);
     (is_busy ? gpu_set_add : gpu_set_remove)(&host->busy, gpu->number);
     (is_cluttered ? gpu_set_add : gpu_set_remove)(&host->cluttered, gpu->number);
     host->findings += has_changed || clutter != gpu->clutter;

@@ -211,6 +211,7 @@ def test_a_desktop_costs_a_gpu_none_of_its_slots(gpufs, on_host):
 def test_a_desktop_leaves_a_card_its_size_and_all_its_slots(gpufs, on_host, listed, used):
     card = radeon(1, memory=8188 * MIB, files=hosts.amd_sensors(used=used * MIB))
     host = LiveHost(gpufs, on_host, [card], "--slots", 16)
+    gpufs.read("status")
     if listed:
         host.start_process({0: listed * MIB}, name="Xorg")
     assert trial(gpufs, "memory=8G") == trial(gpufs, "slots=16 memory=8G") == [0]
