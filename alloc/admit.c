@@ -14,6 +14,9 @@ int admit_continuation(const struct session *session, const struct asker *asker,
                        struct refusal *why)
 {
     int error = admit_change(session, asker, why);
+    if (!error && session->stop_reason)
+        return REFUSE(why, ECANCELED, "session %s is cancelled, and ends when its job has stopped",
+                      session->id);
     if (!error && session->end_reason)
         return REFUSE(why, EIO, "session %s is over, but that could not be written yet; try again",
                       session->id);

@@ -25,7 +25,7 @@ static int end_sessions_of_last_boot(struct alloc *alloc, struct refusal *why)
     struct decisions decisions = {0};
     int error = 0;
     FOR_EACH_SESSION(session, &alloc->host) {
-        if (error || (!session->waiter && !session->terms.process.pid))
+        if (error || (!session->waiter && !session_has_job(session)))
             continue;
         struct change *change = APPEND(decisions.changes, decisions.change_count);
         if (change)

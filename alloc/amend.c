@@ -23,13 +23,6 @@ int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id
     return error ? error : apply_one(alloc, change_to_end(session, END_RELEASED), asker->now, why);
 }
 
-void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now)
-{
-    struct session *session = host_session(&alloc->host, key);
-    if (session && !session->end_reason)
-        session_mark_over(&alloc->host, session, END_EXITED);
-}
-
 static int set_terms(struct alloc *alloc, struct session *session, struct terms terms, bool is_undo,
                      struct moment now, struct refusal *why)
 {
@@ -109,6 +102,7 @@ int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
         return error;
     struct terms terms = session->terms;
     terms.process = asker->process;
+    terms.binding = asker->binding;
     *outcome = outcome_for(session, DID_SET_TERMS);
     return set_terms(alloc, session, terms, false, asker->now, why);
 }
@@ -118,6 +112,8 @@ static struct terms former_terms(const struct host *host, const struct session *
                                  const struct outcome *outcome)
 {
     struct terms terms = {outcome->former_lease, NEVER, .process = outcome->former_process};
+    bool is_same_process = process_id_equal(terms.process, session->terms.process);
+    terms.binding = is_same_process ? session->terms.binding : BOUND_UNTOLD;
     if (session->state == SESSION_QUEUED)
         return terms;
     terms.lease_until = outcome->former_lease_until;

@@ -10,7 +10,7 @@ static const struct session *or_null_if_new(const struct session *session)
 
 static bool can_be_refused(const struct change *change)
 {
-    return change->kind != CHANGE_EXPIRED && change->kind != CHANGE_ENDED;
+    return change->kind < CHANGE_EXPIRED;
 }
 
 static void abandon(const struct alloc *alloc, const struct change *change, size_t effects)
@@ -28,14 +28,13 @@ static bool must_be_synced(const struct session *before, const struct session *a
 {
     if (after->end_reason && after->end_reason != END_RELEASED && after->end_reason != END_UNDONE)
         return false;
-    return !after->terms.process.pid || (before->is_registered && !before->terms.process.pid);
+    return !session_has_job(after) || (before->is_registered && !session_has_job(before));
 }
 
 /* Nobody is told that these have happened, so they need no disk that can be trusted. */
 static bool is_automatic(const struct change *change)
 {
-    return change->is_undo || change->kind == CHANGE_EXPIRED ||
-           (change->kind == CHANGE_ENDED && change->next.end_reason != END_RELEASED);
+    return change->is_undo || (!can_be_refused(change) && change->next.end_reason != END_RELEASED);
 }
 
 /* Does everything that can fail before the commit. After a failure nothing is left of it. */
@@ -70,12 +69,16 @@ static uint64_t *owed_for(struct alloc *alloc, const char *id)
     return &alloc->owed_by_id[hash];
 }
 
+void apply_note_owed(struct alloc *alloc, const char *id, uint64_t owed)
+{
+    *owed_for(alloc, id) = owed;
+}
+
 int apply_nothing(struct alloc *alloc, const char *id, struct refusal *why)
 {
     const struct session *session = host_session_named(&alloc->host, id);
     /* The first number is for what a crashed daemon may have left unsynced. */
-    if (MAX(*owed_for(alloc, id), 1) <= alloc->host.synced ||
-        (session && session->terms.process.pid))
+    if (MAX(*owed_for(alloc, id), 1) <= alloc->host.synced || (session && session_has_job(session)))
         return 0;
     int error = disk_admit(&alloc->store, true, why);
     if (!error)
@@ -98,7 +101,7 @@ static int commit(struct alloc *alloc, const struct decisions *decisions, struct
         uint64_t owed =
             must_be_synced(change->session, &change->next) ? disk_owe(&alloc->store) : 0;
         if (owed)
-            *owed_for(alloc, change->next.id) = owed;
+            apply_note_owed(alloc, change->next.id, owed);
         if (change->kind != CHANGE_TERMS)
             change->next.owed = owed;
     }

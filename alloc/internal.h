@@ -31,6 +31,9 @@ int apply_one(struct alloc *alloc, struct change change, struct moment now, stru
  * is durable. Returns 0 or -EINPROGRESS. */
 int apply_nothing(struct alloc *alloc, const char *id, struct refusal *why);
 
+/* Remembers the commit that such a request must wait for. */
+void apply_note_owed(struct alloc *alloc, const char *id, uint64_t owed);
+
 /* run.c */
 
 /* Has the scheduler decide, on fresh scans of the GPUs that matter. The caller ends with

@@ -69,6 +69,7 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
     }
     session->terms.lease = request->lease;
     session->terms.process = asker->process;
+    session->terms.binding = asker->binding;
     *outcome = (struct outcome){.session = session->key, .effect = DID_CREATE};
     return submit(alloc, &(struct arrival){session, asker, .request = request}, why);
 }

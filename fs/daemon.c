@@ -2,6 +2,7 @@
 #include "daemon.h"
 
 #include "fs/config/file.h"
+#include "fs/job/limits.h"
 #include "fs/session/tracker.h"
 #include "fs/users/names.h"
 #include "fs/util/log.h"
@@ -62,6 +63,12 @@ static void follow_disk(void *context, int error, const struct refusal *why)
     vfs_note_disk(&daemon->vfs, error, why);
 }
 
+static void follow_use(const struct monitor *monitor, struct gpu_set gpus)
+{
+    trackers_sample(monitor, gpus);
+    limits_apply(monitor, gpus);
+}
+
 /* Everything that works on the allocator, which must be open. */
 static int start_parts(struct daemon *daemon)
 {
@@ -69,10 +76,10 @@ static int start_parts(struct daemon *daemon)
     daemon->runner = (struct runner){
         daemon->loop,      daemon->alloc,      daemon->workers,         daemon->options->state_path,
         .context = daemon, .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
-    daemon->monitor =
-        (struct monitor){&daemon->runner, daemon->workers, .measured = trackers_sample};
-    daemon->exits = (struct exits){.runner = &daemon->runner};
-    daemon->cdi = (struct cdi){.files = {host, daemon->options->cdi_dir}};
+    daemon->monitor = (struct monitor){&daemon->runner, daemon->workers, .measured = follow_use};
+    daemon->exits = (struct exits){&daemon->runner, stopper_note_exit, .context = &daemon->stopper};
+    daemon->stopper = (struct stopper){.runner = &daemon->runner};
+    daemon->cdi = (struct cdi){.files = {.host = host, .folder = daemon->options->cdi_dir}};
     daemon->enforcement = (struct enforcement){.host = host};
     daemon->files =
         (struct files){daemon->alloc, &daemon->runner, &daemon->monitor, &daemon->enforcement,
@@ -81,7 +88,8 @@ static int start_parts(struct daemon *daemon)
     /* Changes are followed from the last to the first, so readers wake when the rest is done. */
     const struct alloc_hooks hooks = {
         .effects = {tracker_effect(&daemon->exits), files_effect(&daemon->files),
-                    cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement)},
+                    cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement),
+                    stopper_effect(&daemon->stopper)},
         .scan = monitor_scan,
         .scan_context = &daemon->monitor,
     };
@@ -92,6 +100,8 @@ static int start_parts(struct daemon *daemon)
     vfs_init(&daemon->vfs, &tree);
     if (!error)
         error = runner_start(&daemon->runner);
+    if (!error)
+        error = stopper_start(&daemon->stopper);
     return error ? error : monitor_start(&daemon->monitor);
 }
 
@@ -168,6 +178,7 @@ static void stop(struct daemon *daemon)
     names_done();
     runner_done(&daemon->runner);
     workers_free(daemon->workers);
+    stopper_done(&daemon->stopper);
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);
     files_done(&daemon->files);

@@ -4,6 +4,7 @@
 
 #include "fs/config/options.h"
 #include "fs/files/files.h"
+#include "fs/job/stopper.h"
 #include "fs/mount/mount.h"
 #include "fs/session/cdi.h"
 #include "fs/session/exits.h"
@@ -23,6 +24,7 @@ struct daemon {
     struct hardware hardware;
     struct monitor monitor;
     struct exits exits;
+    struct stopper stopper;
     struct cdi cdi;
     struct enforcement enforcement;
     struct files files;

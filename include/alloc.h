@@ -18,7 +18,9 @@ enum change_kind {
     CHANGE_GRANTED,
     CHANGE_SLOTS,
     CHANGE_TERMS,
+    CHANGE_STOPPING,
     CHANGE_EXPIRED,
+    CHANGE_NOTE, /* of something that concerns no other part */
     CHANGE_ENDED,
 };
 
@@ -27,7 +29,7 @@ enum change_kind {
 struct effect {
     void *context;
     /* Before the commit. It may set after->attachment, and an error refuses the change. Not called
-     * for an expiry or an end, which nothing may refuse. */
+     * for an expiry, a note or an end, which nothing may refuse. */
     int (*prepare)(void *context, const struct session *before, struct session *after,
                    struct refusal *why);
     /* The change that prepare() accepted did not happen. */
@@ -125,6 +127,7 @@ int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct
 struct asker {
     struct identity who;       /* the writer, or the user that an admin named */
     struct process_id process; /* what pid= stands for */
+    enum binding binding;
     struct moment now;
 };
 
@@ -157,8 +160,23 @@ int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
 int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment now,
                struct refusal *why);
 
+/* Jobs */
+
+#define ANY_USER ((uid_t)-1)
+
+/* Cancels the sessions of `uid` whose id matches the pattern of `*` and `?`, all in one step. The
+ * caller has checked that this is the asker's to do. Then alloc_run() ends those that have no job,
+ * and makes the others `stopping`, which lasts until alloc_job_ended(). */
+int alloc_cancel(struct alloc *alloc, const char *pattern, uid_t uid, enum end_reason reason,
+                 struct moment now, struct refusal *why);
+/* Stores that the job has had SIGTERM, and so when it is to be killed. */
+int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struct moment now,
+                       struct refusal *why);
+/* To be filled in. It is stored with the session's next change. NULL if there is no such session.
+ */
+struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key);
 /* Has the next alloc_run() end the session. */
-void alloc_process_exited(struct alloc *alloc, uint64_t key, struct moment now);
+void alloc_job_ended(struct alloc *alloc, uint64_t key);
 
 /* Past use. It is read through a connection that lasts for one call, so any thread may do that,
  * with its own copy of this path. Both readers return 0, -EIO or -ENOMEM. */
@@ -173,6 +191,7 @@ struct past_session {
     int64_t created, granted, ended;
     double gpu_seconds;
     char reason[24];
+    struct job_record job;
 };
 
 /* Gives `take` the next `limit` ended sessions whose number is above `after`, oldest first, each as

@@ -63,11 +63,15 @@ struct fenced_cgroup {
     char name[CONFIG_LINE_SIZE];
 };
 
+enum breach { BREACH_KEEP, BREACH_CANCEL };
+
 struct config {
     struct principals users, admins;
     unsigned slots;
     int64_t max_lease; /* 0 for none */
-    int64_t hold_back;
+    int64_t hold_back, grace;
+    int64_t idle_limit; /* 0 for none */
+    enum breach overrun, over_memory;
     bool nvidia_indices;
     uint64_t busy_memory;
     bool enforce;

@@ -8,6 +8,7 @@
 #include "readings.h"
 #include "request.h"
 
+#include <math.h>
 #include <sys/queue.h>
 
 enum { DRAIN_REASON_SIZE = 256, SESSIONS_MAX = 65536, SESSIONS_PER_USER_MAX = 16384 };
@@ -55,7 +56,13 @@ void rules_apply(const struct config *config, struct gpu *gpu);
 
 /* Sessions */
 
-enum session_state { SESSION_QUEUED, SESSION_ACTIVE, SESSION_EXPIRED, SESSION_STATE_COUNT };
+enum session_state {
+    SESSION_QUEUED,
+    SESSION_ACTIVE,
+    SESSION_EXPIRED,
+    SESSION_STOPPING,
+    SESSION_STATE_COUNT
+};
 
 enum end_reason {
     END_NONE,
@@ -66,6 +73,12 @@ enum end_reason {
     END_UNSATISFIABLE,
     END_REBOOT,
     END_UNDONE,
+    /* From here on, a job is stopped first. */
+    END_CANCELLED,
+    END_OVERRUN,
+    END_IDLE,
+    END_OVER_MEMORY,
+    END_REASON_COUNT,
 };
 
 /* One slot in the hands of a session. */
@@ -79,11 +92,29 @@ struct claim {
     pid_t asked_pid;
 };
 
+/* What the bound process is to the job, and so whether stopping the job may signal it. The database
+ * stores these numbers. */
+enum binding {
+    BOUND_TO_JOB,
+    BOUND_TO_LAUNCHER, /* by ancestor= */
+    BOUND_UNTOLD,      /* either: it is waited for, and never signalled */
+};
+
+/* What `history` is to say of a job. */
+struct job_record {
+    char command[COMMAND_SIZE]; /* a user's bytes: escape them. Empty if unknown */
+    int exit_status;            /* as a shell gives it, or -1 */
+    double utilization_percent, memory_peak_bytes; /* NAN if unknown */
+};
+
+#define UNKNOWN_JOB ((struct job_record){"", -1, NAN, NAN})
+
 /* What ends a session by itself. Its owner may change them. */
 struct terms {
     int64_t lease;       /* its length; 0 for none */
     int64_t lease_until; /* boot clock; NEVER without a lease, and until the grant */
     struct process_id process;
+    enum binding binding;
     uint32_t revision; /* rises with each change by the owner; not stored */
 };
 
@@ -100,14 +131,17 @@ struct session {
     struct identity owner;
     struct account *account;
     enum session_state state;
-    enum end_reason end_reason; /* set once it is over, also if that could not be written yet */
-    char *request;              /* from request_format(); NULL if a slot write made the session */
-    bool is_registered;         /* false until its first change is made */
-    int64_t created, granted;   /* wall clock; granted is 0 while queued */
-    double gpu_seconds;         /* of slots that it has given back */
-    int64_t wait_until;         /* boot clock; NEVER without a limit, and after the grant */
-    int64_t retry_at;           /* boot clock: a grant that failed is not tried again before */
-    uint64_t owed;              /* the commit that must be synced for its grant to last */
+    enum end_reason end_reason;  /* set once it is over, also if that could not be written yet */
+    enum end_reason stop_reason; /* set once it is cancelled */
+    int64_t kill_at;             /* boot clock; NEVER until its job has had SIGTERM */
+    struct job_record job;
+    char *request;            /* from request_format(); NULL if a slot write made the session */
+    bool is_registered;       /* false until its first change is made */
+    int64_t created, granted; /* wall clock; granted is 0 while queued */
+    double gpu_seconds;       /* of slots that it has given back */
+    int64_t wait_until;       /* boot clock; NEVER without a limit, and after the grant */
+    int64_t retry_at;         /* boot clock: a grant that failed is not tried again before */
+    uint64_t owed;            /* the commit that must be synced for its grant to last */
     struct terms terms;
     size_t claim_count;
     struct claim *claims;  /* by GPU, then slot */
@@ -281,6 +315,12 @@ struct session *host_session_after(const struct host *host, uint64_t key);
 #define FOR_EACH_WAITER(name, host)                                                                \
     for (const struct waiter *name = TAILQ_FIRST(&(host)->queue); (name);                          \
          (name) = TAILQ_NEXT(name, link))
+
+/* Whether something runs that the session ends with, and that cancelling it must stop first. */
+static inline bool session_has_job(const struct session *session)
+{
+    return session->terms.process.pid != 0;
+}
 
 struct gpu_set session_gpus(const struct session *session);
 /* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */

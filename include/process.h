@@ -41,6 +41,35 @@ int process_open(struct process_id id);
 /* Whether the process runs in a user namespace that `uid` made, as a rootless container does. */
 bool process_is_in_namespace_of(pid_t pid, uid_t uid);
 
+/* gpufs-run marks a job with a limit that Linux has ignored since 2.4: unlike a variable, it passes
+ * to every child and cannot be overwritten by a process's title. */
+#define JOB_TAG_LIMIT RLIMIT_LOCKS
+
+static inline uint64_t job_tag(const char *session)
+{
+    uint64_t hash = 1;
+    for (; *session; session++)
+        hash = (hash ^ (unsigned char)*session) * UINT64_C(0x100000001b3);
+    return hash >> 2 | UINT64_C(1) << 61;
+}
+
+/* A process that runs now. */
+struct process_row {
+    struct process_id id;
+    pid_t parent;
+    uid_t real_uid;
+    dev_t terminal; /* 0 for none */
+    uint64_t tag;   /* 0 for none */
+};
+
+/* All that started at or after `since`, by pid, without zombies. It takes a while, so it belongs on
+ * a worker. Returns 0 or a negative errno; the caller frees *rows either way. */
+int process_table_read(uint64_t since, struct process_row **rows, size_t *count);
+
+/* Sends the signal only to that very process, and only if it is `uid`'s: by its real uid, or by
+ * its user namespace. Returns 0, -ESRCH, -EPERM or another negative errno. */
+int process_signal(struct process_id id, uid_t uid, int signal);
+
 /* Gives the path of its cgroup in the v2 tree. Returns 0 or a negative errno. */
 int process_read_cgroup(pid_t pid, char *path, size_t size);
 

@@ -32,6 +32,9 @@ def pytest_runtest_setup(item):
         pytest.skip(obstacle)
     if os.geteuid() != 0 and (item.get_closest_marker("root") or "on_host" in item.fixturenames):
         pytest.skip("needs root")
+    has_own_pids = os.environ.get("GPUFS_OWN_PIDS") == os.readlink("/proc/self/ns/pid")
+    if item.get_closest_marker("signals") and not has_own_pids:
+        pytest.skip("needs a pid namespace of its own, which tests/run makes for root")
 
 
 def pytest_sessionfinish(session):

@@ -31,9 +31,9 @@ void change_set_terms(struct change *change, struct terms terms, struct moment n
     struct session *next = &change->next;
     terms.revision = change->session->terms.revision + 1;
     next->terms = terms;
-    if (next->state != SESSION_QUEUED)
-        next->state =
-            terms.process.pid && terms.lease_until <= now.boot ? SESSION_EXPIRED : SESSION_ACTIVE;
+    if (next->state == SESSION_ACTIVE || next->state == SESSION_EXPIRED)
+        next->state = session_has_job(next) && terms.lease_until <= now.boot ? SESSION_EXPIRED
+                                                                             : SESSION_ACTIVE;
 }
 
 void change_grant(struct change *change, const struct config *config, struct moment now)
@@ -58,8 +58,10 @@ int change_take_slot(struct change *change, const struct config *config, const s
     struct terms terms = next->terms;
     if (request->lease)
         rules_start_lease(config, &terms, request->lease, asker->now.boot);
-    if (request->pid)
+    if (request->pid) {
         terms.process = asker->process;
+        terms.binding = asker->binding;
+    }
     change_set_terms(change, terms, asker->now);
     struct claim *claim = session_claim(next, gpu->number, slot);
     if (!claim) {

@@ -58,6 +58,8 @@ void session_unregister(struct host *host, struct session *session);
 void session_note_deadline(struct host *host, struct session *session);
 /* From now on it gets nothing more, and the scheduler ends it as soon as that can be written. */
 void session_mark_over(struct host *host, struct session *session, enum end_reason reason);
+/* The same if nothing runs yet. Otherwise the scheduler will make it `stopping`. */
+void session_mark_cancelled(struct host *host, struct session *session, enum end_reason reason);
 /* NEVER if no session has one. */
 int64_t host_next_deadline(const struct host *host);
 

@@ -38,7 +38,8 @@ struct session *session_new(struct host *host, const char *id, uid_t uid, const 
         return NULL;
     SET_TEXT(session->id, id);
     session->owner.uid = uid;
-    session->wait_until = session->terms.lease_until = NEVER;
+    session->wait_until = session->terms.lease_until = session->kill_at = NEVER;
+    session->job = UNKNOWN_JOB;
     session->request = request ? strdup(request) : NULL;
     session->account = account_get(host, uid);
     if (session->account)
@@ -179,15 +180,35 @@ int64_t session_held_since(const struct session *session)
     return since;
 }
 
+static int64_t deadline_of(const struct host *host, const struct session *session)
+{
+    if (session->end_reason)
+        return 0;
+    if (session->state == SESSION_STOPPING)
+        return NEVER;
+    if (session->stop_reason)
+        return 0;
+    if (session->state == SESSION_EXPIRED)
+        return host->config && host->config->overrun == BREACH_CANCEL ? 0 : NEVER;
+    return MIN(session->wait_until, session->terms.lease_until);
+}
+
 void session_note_deadline(struct host *host, struct session *session)
 {
-    int64_t deadline = MIN(session->wait_until, session->terms.lease_until);
-    if (session->end_reason)
-        heap_set(&host->deadlines, &session->due, 0);
-    else if (session->state != SESSION_EXPIRED && deadline != NEVER)
-        heap_set(&host->deadlines, &session->due, deadline);
-    else
+    int64_t deadline = deadline_of(host, session);
+    if (deadline == NEVER)
         heap_remove(&host->deadlines, &session->due);
+    else
+        heap_set(&host->deadlines, &session->due, deadline);
+}
+
+void session_mark_cancelled(struct host *host, struct session *session, enum end_reason reason)
+{
+    session->stop_reason = reason;
+    if (session->state == SESSION_QUEUED || !session_has_job(session))
+        session_mark_over(host, session, reason);
+    else
+        session_note_deadline(host, session);
 }
 
 void session_mark_over(struct host *host, struct session *session, enum end_reason reason)
@@ -216,13 +237,15 @@ int64_t session_lease_left(const struct session *session, struct moment now)
 
 const char *session_state_name(enum session_state state)
 {
-    static const char *const names[SESSION_STATE_COUNT] = {"queued", "active", "expired"};
+    static const char *const names[SESSION_STATE_COUNT] = {"queued", "active", "expired",
+                                                           "stopping"};
     return names[state];
 }
 
 const char *end_reason_name(enum end_reason reason)
 {
-    static const char *const names[] = {"none",       "released",      "exited", "lease",
-                                        "wait-limit", "unsatisfiable", "reboot", "undone"};
+    static const char *const names[END_REASON_COUNT] = {
+        "none",   "released", "exited",    "lease",   "wait-limit", "unsatisfiable",
+        "reboot", "undone",   "cancelled", "overrun", "idle",       "over-memory"};
     return names[reason];
 }

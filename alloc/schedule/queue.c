@@ -84,8 +84,6 @@ static int review(struct pass *pass, struct cursor *cursor)
 
 static struct hold new_hold(uint64_t spell, uint64_t lapses, int64_t from, int64_t length)
 {
-    if (length == 0 && lapses > 0)
-        length = SECOND; /* or it would lapse and resume without end */
     for (uint64_t i = 0; i < lapses && length < HOLD_MAX; i++)
         length *= 2;
     return (struct hold){spell, lapses, .until = from + length};

@@ -4,15 +4,21 @@
 
 /* Deadlines */
 
-/* A lease cannot take the slots from under a running process, so its session only expires. */
-static struct change change_at_deadline(struct session *session)
+/* Nothing takes the slots from under a running job, so its session only expires or is stopping. */
+static struct change change_at_deadline(const struct config *config, struct session *session)
 {
     if (session->end_reason)
         return change_to_end(session, session->end_reason);
     if (session->state == SESSION_QUEUED)
         return change_to_end(session, END_WAIT_LIMIT);
-    if (!session->terms.process.pid)
+    if (!session_has_job(session))
         return change_to_end(session, END_LEASE);
+    if (session->stop_reason || config->overrun == BREACH_CANCEL) {
+        struct change change = change_of(session, CHANGE_STOPPING);
+        change.next.state = SESSION_STOPPING;
+        change.next.stop_reason = session->stop_reason ? session->stop_reason : END_OVERRUN;
+        return change;
+    }
     struct change change = change_of(session, CHANGE_EXPIRED);
     change.next.state = SESSION_EXPIRED;
     return change;
@@ -31,7 +37,7 @@ static int meet_deadlines(struct pass *pass)
     for (size_t place = 1; place > 0 && !pass_is_full(pass);) {
         if (place <= deadlines->count && deadlines->entries[place]->rank <= pass->now.boot) {
             struct session *session = OWNER_OF(deadlines->entries[place], struct session, due);
-            if (pass_decide(pass, change_at_deadline(session)) < 0)
+            if (pass_decide(pass, change_at_deadline(pass->host->config, session)) < 0)
                 return -ENOMEM;
             place *= 2;
             continue;

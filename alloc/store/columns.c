@@ -1,5 +1,7 @@
 #include "columns.h"
 
+#include <math.h>
+
 /* Stands for the text of a table's INSERT, where statements are found by their text's address. */
 static const char insert[] = "INSERT";
 
@@ -99,7 +101,8 @@ static int read_column(sqlite3_stmt *statement, int index, const struct column *
 {
     void *member = (char *)row + column->offset;
     if (column->type == TYPE_REAL) {
-        *(double *)member = sqlite3_column_double(statement, index);
+        bool is_null = sqlite3_column_type(statement, index) == SQLITE_NULL;
+        *(double *)member = is_null ? NAN : sqlite3_column_double(statement, index);
         return 0;
     }
     if (column->type != TYPE_TEXT)

@@ -13,7 +13,7 @@ struct column {
     size_t offset, size;
 };
 
-/* Text is an array of char, and NULL reads as empty. */
+/* Text is an array of char, and NULL reads as empty. NAN is stored as NULL. */
 /* clang-format off */
 #define COLUMN(name, row, member)                                                                  \
     {name,                                                                                         \

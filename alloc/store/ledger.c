@@ -17,6 +17,20 @@ static const struct column history_columns[] = {
     COLUMN("ended", struct past_session, ended),
     COLUMN("gpu_seconds", struct past_session, gpu_seconds),
     COLUMN("reason", struct past_session, reason),
+    COLUMN("command", struct past_session, job.command),
+    COLUMN("coalesce(exit_status, -1)", struct past_session, job.exit_status),
+    COLUMN("utilization_percent", struct past_session, job.utilization_percent),
+    COLUMN("memory_peak_bytes", struct past_session, job.memory_peak_bytes),
+};
+
+enum { HISTORY_TABLE_COLUMNS = 10 };
+
+static const struct column job_columns[] = {
+    COLUMN("number", struct past_session, number),
+    COLUMN("command", struct past_session, job.command),
+    COLUMN("exit_status", struct past_session, job.exit_status),
+    COLUMN("utilization_percent", struct past_session, job.utilization_percent),
+    COLUMN("memory_peak_bytes", struct past_session, job.memory_peak_bytes),
 };
 
 static const struct column usage_columns[] = {
@@ -38,10 +52,15 @@ static const struct column live_columns[] = {
 
 static const struct table live = {"claims JOIN sessions ON key = session", live_columns,
                                   COUNT_OF(live_columns), false};
-static const struct table history = {"history", history_columns, COUNT_OF(history_columns), false};
+static const struct table history = {"history LEFT JOIN past_jobs USING (number)", history_columns,
+                                     COUNT_OF(history_columns), false};
+/* A full disk can keep the file in that format. */
+static const struct table history_of_version_1 = {"history", history_columns, HISTORY_TABLE_COLUMNS,
+                                                  false};
 /* Without its number, which SQLite gives. */
-static const struct table new_history = {"history", history_columns + 1,
-                                         COUNT_OF(history_columns) - 1, false};
+static const struct table new_history = {"history", history_columns + 1, HISTORY_TABLE_COLUMNS - 1,
+                                         false};
+static const struct table jobs = {"past_jobs", job_columns, COUNT_OF(job_columns), true};
 static const struct table usage = {"usage", usage_columns, COUNT_OF(usage_columns), false};
 
 /* Returns the month of a wall time, as 202612, and when it ends. */
@@ -94,13 +113,18 @@ void ledger_add_history(struct store *store, const struct session *session, stru
                                 .created = session->created,
                                 .granted = session->granted,
                                 .ended = now.wall,
-                                .gpu_seconds = session->gpu_seconds};
+                                .gpu_seconds = session->gpu_seconds,
+                                .job = session->job};
     SET_TEXT(past.id, session->id);
     SET_TEXT(past.request, session->request ? session->request : "");
     SET_TEXT(past.reason, end_reason_name(session->end_reason));
     gpu_set_format(session_gpus(session), ' ', past.gpus);
     table_put(&store->files->database, &new_history, &past);
-    int64_t too_old = sqlite3_last_insert_rowid(store->files->database.sqlite) - HISTORY_MAX;
+    past.number = (uint64_t)sqlite3_last_insert_rowid(store->files->database.sqlite);
+    if (*past.job.command || past.job.exit_status >= 0 || !isnan(past.job.utilization_percent) ||
+        !isnan(past.job.memory_peak_bytes))
+        table_put(&store->files->database, &jobs, &past);
+    int64_t too_old = (int64_t)past.number - HISTORY_MAX;
     if (too_old > 0)
         database_write(&store->files->database, "DELETE FROM history WHERE number <= ?",
                        NUMBERS(too_old));
@@ -113,8 +137,9 @@ int alloc_history(const char *state_path, uint64_t after, unsigned limit,
     int error = database_open_reader(&reader, state_path);
     if (!error)
         error =
-            table_read(&reader, &history, "WHERE number > ? ORDER BY number LIMIT ?",
-                       NUMBERS((int64_t)after, limit), &(struct past_session){0}, take, context);
+            table_read(&reader, reader.version == 1 ? &history_of_version_1 : &history,
+                       "WHERE number > ? ORDER BY number LIMIT ?", NUMBERS((int64_t)after, limit),
+                       &(struct past_session){.job = UNKNOWN_JOB}, take, context);
     database_close(&reader);
     return error;
 }

@@ -169,13 +169,20 @@ int database_open(struct database *database, const char *path, struct refusal *w
     return error ? error : connect(database, path, why);
 }
 
+static int take_version(void *database, sqlite3_stmt *row)
+{
+    ((struct database *)database)->version = (size_t)sqlite3_column_int64(row, 0);
+    return 0;
+}
+
 int database_open_reader(struct database *database, const char *path)
 {
     *database = (struct database){.lock = -1};
     int result = sqlite3_open_v2(path, &database->sqlite, SQLITE_OPEN_READONLY, NULL);
-    if (result == SQLITE_OK)
-        sqlite3_busy_timeout(database->sqlite, 1000);
-    return database_errno(database, result);
+    if (result != SQLITE_OK)
+        return database_errno(database, result);
+    sqlite3_busy_timeout(database->sqlite, 1000);
+    return database_read(database, "PRAGMA user_version", NULL, take_version, database);
 }
 
 void database_accept(struct database *database)

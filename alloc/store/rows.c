@@ -6,7 +6,7 @@
 
 struct session_row {
     struct session session;
-    char state[16];
+    char state[16], stop_reason[16];
     char request[REQUEST_TEXT_SIZE];
     char gids[WAITER_GROUPS_MAX * 11 + 1];
 };
@@ -55,6 +55,11 @@ static const struct column session_columns[] = {
     COLUMN("lease_until", struct session_row, session.terms.lease_until),
     COLUMN("pid", struct session_row, session.terms.process.pid),
     COLUMN("pid_start", struct session_row, session.terms.process.start_time),
+    COLUMN("binding", struct session_row, session.terms.binding),
+    COLUMN("stop_reason", struct session_row, stop_reason),
+    COLUMN("kill_at", struct session_row, session.kill_at),
+    COLUMN("command", struct session_row, session.job.command),
+    COLUMN("exit_status", struct session_row, session.job.exit_status),
 };
 
 static const struct column claim_columns[] = {
@@ -121,6 +126,7 @@ static void put_session(struct store *store, const struct session *session)
     struct session_row row;
     row.session = *session;
     SET_TEXT(row.state, session_state_name(session->state));
+    SET_TEXT(row.stop_reason, end_reason_name(session->stop_reason));
     SET_TEXT(row.request, session->request ? session->request : "");
     *row.gids = '\0';
     for (size_t i = 0, used = 0; session->waiter && i < session->owner.group_count; i++)
@@ -161,6 +167,20 @@ void store_write_change(struct store *store, struct change *change, struct momen
         if (!has_claim(session, &next->claims[i]))
             table_put(&store->files->database, &claims,
                       &(struct claim_row){next->claims[i], next->key});
+}
+
+void store_cancel(struct store *store, const struct session *only, const char *pattern, uid_t uid,
+                  enum end_reason reason)
+{
+    struct database *database = &store->files->database;
+    char sql[2 * SESSION_ID_SIZE + 200];
+    sqlite3_snprintf(sizeof(sql), sql,
+                     "UPDATE sessions SET stop_reason = %Q WHERE key BETWEEN %lld AND %lld"
+                     " AND stop_reason = 'none' AND id GLOB %Q AND %u IN (uid, %u)",
+                     end_reason_name(reason), (sqlite3_int64)(only ? only->key : 0),
+                     (sqlite3_int64)(only ? only->key : INT64_MAX), pattern, uid, ANY_USER);
+    if (!database->error)
+        database->error = database_execute(database, sql);
 }
 
 void store_shift_boot_clock(struct store *store, int64_t shift)
@@ -227,7 +247,11 @@ static int take_session(void *context, void *stored)
     for (loaded->state = 0; loaded->state < SESSION_STATE_COUNT; loaded->state++)
         if (strcmp(row->state, session_state_name(loaded->state)) == 0)
             break;
-    if (loaded->state == SESSION_STATE_COUNT || session_id_check(loaded->id, &unused) < 0 ||
+    for (loaded->stop_reason = 0; loaded->stop_reason < END_REASON_COUNT; loaded->stop_reason++)
+        if (strcmp(row->stop_reason, end_reason_name(loaded->stop_reason)) == 0)
+            break;
+    if (loaded->state == SESSION_STATE_COUNT || loaded->stop_reason == END_REASON_COUNT ||
+        loaded->terms.binding > BOUND_UNTOLD || session_id_check(loaded->id, &unused) < 0 ||
         host_session_named(host, loaded->id) || loaded->key == 0 || loaded->key > host->last_key ||
         host->session_count == SESSIONS_MAX)
         return -EPROTO;
@@ -245,6 +269,8 @@ static int take_session(void *context, void *stored)
         return -ENOMEM;
     }
     session_note_deadline(host, session);
+    if (session->stop_reason)
+        session_mark_cancelled(host, session, session->stop_reason);
     return session->state == SESSION_QUEUED ? requeue(host, session, row->gids) : 0;
 }
 
@@ -276,8 +302,8 @@ int store_load(struct store *store)
     if (!error)
         error = table_read(database, &gpus, "", NULL, &gpu, take_gpu, host);
     if (!error)
-        error = table_read(database, &sessions, "ORDER BY key", NULL, &(struct session_row){0},
-                           take_session, host);
+        error = table_read(database, &sessions, "ORDER BY key", NULL,
+                           &(struct session_row){.session.job = UNKNOWN_JOB}, take_session, host);
     if (!error)
         error = table_read(database, &claims, "ORDER BY gpu, slot", NULL, &(struct claim_row){0},
                            take_claim, host);

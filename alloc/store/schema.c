@@ -1,8 +1,8 @@
 /* The database's format, as the steps that led to it. rows.c and ledger.c list today's columns. */
 #include "database.h"
 
-/* Times are microseconds: `wait_until`, `lease_until`, `since` and `boot_time` on the boot clock of
- * host.boot_id, the others since 1970. The largest integer stands for never. */
+/* Times are microseconds: `wait_until`, `lease_until`, `kill_at`, `since` and `boot_time` on the
+ * boot clock of host.boot_id, the others since 1970. The largest integer stands for never. */
 const char *const schema_steps[] = {
     "CREATE TABLE host ("
     "  only_row INTEGER PRIMARY KEY CHECK (only_row = 1),"
@@ -96,14 +96,29 @@ const char *const schema_steps[] = {
     "  pid INTEGER NOT NULL,"
     "  pid_start INTEGER NOT NULL,"
     "  state TEXT NOT NULL,"
-    "  wait_until INTEGER NOT NULL"
+    "  wait_until INTEGER NOT NULL,"
+    "  binding INTEGER NOT NULL,"
+    "  stop_reason TEXT NOT NULL,"
+    "  kill_at INTEGER NOT NULL,"
+    "  command TEXT NOT NULL,"
+    "  exit_status INTEGER NOT NULL"
     ");"
     "INSERT INTO sessions SELECT key, id, uid, by_admin, gids, request, created, granted,"
     "  gpu_seconds, lease, iif(holds, deadline, 9223372036854775807), pid, pid_start,"
     "  CASE WHEN NOT holds THEN 'queued'"
     "    WHEN pid AND deadline <= (SELECT boot_time FROM host) THEN 'expired' ELSE 'active' END,"
-    "  iif(holds, 9223372036854775807, deadline) FROM former;"
+    "  iif(holds, 9223372036854775807, deadline),"
+    /* It did not tell a launcher from a job, but gpufs-run's own ids are those of jobs. */
+    "  iif(id GLOB 'run-*', 0, 2), 'none', 9223372036854775807, '', -1 FROM former;"
     "DROP TABLE former;"
+    /* For the rows of the history of which any of this is known. */
+    "CREATE TABLE past_jobs ("
+    "  number INTEGER PRIMARY KEY REFERENCES history ON DELETE CASCADE,"
+    "  command TEXT NOT NULL,"
+    "  exit_status INTEGER NOT NULL,"
+    "  utilization_percent REAL,"
+    "  memory_peak_bytes REAL"
+    ");"
     "ALTER TABLE gpus ADD drained INTEGER NOT NULL DEFAULT 0;"
     "UPDATE gpus SET drained = drain_reason IS NOT NULL;",
 };

@@ -80,6 +80,9 @@ int store_commit(struct store *store, struct moment now, struct refusal *why);
 
 /* Also adds the GPU seconds of the slots that are given back to change->next. */
 void store_write_change(struct store *store, struct change *change, struct moment now);
+/* As alloc_cancel(). `only` is the session if the pattern is just its id, else NULL. */
+void store_cancel(struct store *store, const struct session *only, const char *pattern, uid_t uid,
+                  enum end_reason reason);
 void store_put_gpu(struct store *store, const struct gpu *gpu);
 void store_delete_gpu(struct store *store, unsigned number);
 /* Moves the times on the boot clock, in the database and in memory. */

@@ -1,6 +1,9 @@
 /* Becoming the command, with the session's variables. */
 #include "gpu_variables.h"
+#include "process.h"
 #include "run.h"
+
+#include <sys/resource.h>
 
 /* Every session of a host sets the others, and so replaces what was inherited. */
 static bool is_set_by_some_sessions(const char *assignment)
@@ -53,6 +56,16 @@ static int replace_variable(char *assignment)
     return putenv(assignment);
 }
 
+/* So that the daemon knows the job's processes, whatever they do to their environment. If the hard
+ * limit forbids it, the daemon goes by that and by their parents. */
+static void tag_job(void)
+{
+    const char *session = getenv("GPUFS_SESSION");
+    struct rlimit limit;
+    if (session && getrlimit(JOB_TAG_LIMIT, &limit) == 0)
+        (void)setrlimit(JOB_TAG_LIMIT, &(struct rlimit){job_tag(session), limit.rlim_max});
+}
+
 int exec_with_env(char *env, char **command)
 {
     bool keeps_vulkan = has_own_plan_for_vulkan();
@@ -64,6 +77,7 @@ int exec_with_env(char *env, char **command)
             return EXIT_OWN_FAILURE;
         }
     }
+    tag_job();
     execvp(command[0], command);
     int error = errno;
     report("cannot run '%s': %s", command[0], strerror(error));

@@ -33,6 +33,9 @@ static const struct choice on_or_off[] = {
     {"off", SETTING_OFF}, {"0", SETTING_OFF},     {0},
 };
 
+static const struct choice keep_or_cancel[] = {
+    {"keep", BREACH_KEEP}, {"cancel", BREACH_CANCEL}, {0}};
+
 static bool is_unlimited(const char *value)
 {
     return strcasecmp(value, "none") == 0 || strcasecmp(value, "unlimited") == 0;
@@ -211,6 +214,10 @@ static const struct key {
     {"slots", HOST(slots), take_slots, "1"},
     {"max_lease", HOST(max_lease), take_time_limit, "none"},
     {"hold_back", HOST(hold_back), take_time, "30m"},
+    {"grace", HOST(grace), take_time, "30s"},
+    {"overrun", HOST(overrun), take_choice, "keep", .choices = keep_or_cancel},
+    {"idle_limit", HOST(idle_limit), take_time_limit, "none"},
+    {"over_memory", HOST(over_memory), take_choice, "keep", .choices = keep_or_cancel},
     {"nvidia_indices", HOST(nvidia_indices), take_switch, "false"},
     {"busy_memory", HOST(busy_memory), take_size_limit, "256M"},
     {"ignore_processes", HOST(ignored_processes), take_processes,

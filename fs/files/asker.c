@@ -81,6 +81,7 @@ static int check_ancestor(const struct fuse_ctx *writer, pid_t pid, struct refus
 int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bool is_ancestor,
                struct refusal *why)
 {
+    asker->binding = is_ancestor ? BOUND_TO_LAUNCHER : BOUND_TO_JOB;
     int error = find_process(command->caller, asker->who.admin || is_ancestor, command->writer, pid,
                              &asker->process, why);
     return error || !is_ancestor ? error : check_ancestor(command->writer, pid, why);

@@ -74,13 +74,15 @@ static struct event *add(struct events *events, const char *what, const char *de
 void events_add_session(struct events *events, const struct session *session, enum change_kind kind)
 {
     static const char *const names[] = {
-        [CHANGE_QUEUED] = "queued", [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
-        [CHANGE_TERMS] = "updated", [CHANGE_EXPIRED] = "expired", [CHANGE_ENDED] = "ended",
+        [CHANGE_QUEUED] = "queued",     [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
+        [CHANGE_TERMS] = "updated",     [CHANGE_EXPIRED] = "expired", [CHANGE_ENDED] = "ended",
+        [CHANGE_STOPPING] = "stopping",
     };
-    if (LIST_EMPTY(&events->readers))
+    if (LIST_EMPTY(&events->readers) || kind == CHANGE_NOTE)
         return;
-    struct event *event = add(events, names[kind],
-                              kind == CHANGE_ENDED ? end_reason_name(session->end_reason) : NULL);
+    enum end_reason reason = kind == CHANGE_STOPPING ? session->stop_reason : END_NONE;
+    reason = kind == CHANGE_ENDED ? session->end_reason : reason;
+    struct event *event = add(events, names[kind], reason ? end_reason_name(reason) : NULL);
     event->gpus = session_gpus(session);
     event->uid = session->owner.uid;
     SET_TEXT(event->session, session->id);

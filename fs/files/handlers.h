@@ -56,12 +56,17 @@ command_fn undo_request, remove_session;
 void answer_allocate(struct command *command, const struct refusal *refusal);
 resume_fn resume_allocate;
 
+/* For a verb that cannot be taken back. Returns 0, WRITE_HOLDS_LINE or -EINVAL. */
+int check_whole_id(const struct command *command, const char *id, struct refusal *why);
 /* Lets undo_request() take the line back, if `error` is 0. Returns `error`. */
 int keep_outcome(struct command *command, int error, const struct outcome *outcome);
 
+/* cancel.c */
+write_fn write_cancel;
+
 /* session.c */
 show_fn show_session_state, show_session_owner, show_session_gpus, show_session_slots,
-    show_session_lease, show_session_pid, show_session_queue;
+    show_session_command, show_session_lease, show_session_pid, show_session_queue;
 ready_fn has_owner_name;
 write_fn write_lease, write_pid;
 

@@ -148,19 +148,26 @@ static bool must_hold(const struct command *command, const char *id)
            host_has_longer_id(files->host, id);
 }
 
+int check_whole_id(const struct command *command, const char *id, struct refusal *why)
+{
+    const struct files *files = command->context;
+    if (must_hold(command, id))
+        return WRITE_HOLDS_LINE;
+    if (command->was_held && !host_session_named(files->host, id))
+        return REFUSE(why, EINVAL,
+                      "the id %s came in several writes, and no session has it; end each id with a "
+                      "newline",
+                      id);
+    return 0;
+}
+
 int write_release(struct command *command, char *line, struct refusal *why)
 {
     if (strpbrk(line, BLANKS))
         return REFUSE(why, EINVAL, "release takes one session id on each line, and no other word");
     int error = session_id_check(line, why);
-    if (!error && must_hold(command, line))
-        return WRITE_HOLDS_LINE;
-    const struct files *files = command->context;
-    if (!error && command->was_held && !host_session_named(files->host, line))
-        return REFUSE(why, EINVAL,
-                      "the id %s came in several writes, and no session has it; end each id with a "
-                      "newline",
-                      line);
+    if (!error)
+        error = check_whole_id(command, line, why);
     return error ? error : release(command, line, why);
 }
 

@@ -14,6 +14,7 @@ int show_readme(const struct view *view, FILE *out)
                 "  . sessions/job1/env.sh                  let this shell see only those\n"
                 "  cat sessions/job1/nodes                 their device nodes\n"
                 "  echo job1 > release                     give them back\n"
+                "  echo 'job*' > cancel                    or stop their jobs first\n"
                 "  cat errors                              why a write of yours was refused\n"
                 "\n"
                 "Words for allocate and gpufs-run:\n"
@@ -25,7 +26,7 @@ int show_readme(const struct view *view, FILE *out)
                 "  new                             fail if the session exists\n"
                 "  user=NAME                       for admins: on that user's behalf\n"
                 "\n"
-                "gpufs kills nothing, and a share of a GPU caps no memory.\n",
+                "A release stops no job, and a share of a GPU caps no memory.\n",
                 out);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* The state and the terms of one session. */
 #include "fs/reports/reports.h"
+#include "fs/util/text.h"
 #include "handlers.h"
 
 #include <inttypes.h>
@@ -60,6 +61,14 @@ int show_session_slots(const struct view *view, FILE *out)
     const struct session *session = node_session(&view->node);
     for (size_t i = 0; i < session->claim_count; i++)
         (void)fprintf(out, "%u/%u\n", session->claims[i].gpu, session->claims[i].slot);
+    return 0;
+}
+
+int show_session_command(const struct view *view, FILE *out)
+{
+    const char *command = node_session(&view->node)->job.command;
+    char safe[4 * COMMAND_SIZE];
+    (void)fprintf(out, "%s\n", *command ? ESCAPED(command, safe) : "unknown");
     return 0;
 }
 

@@ -85,6 +85,8 @@ static const struct file table[] = {
      .ready = has_readings_and_processes},
     {SESSION, "queue", show_session_queue, .ready = has_owner_name},
     {GPU, "health", show_gpu_health, .ready = has_processes},
+    {ROOT, "cancel", .write = write_cancel, .flags = LIST},
+    {SESSION, "command", .show = show_session_command},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");

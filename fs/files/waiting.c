@@ -68,6 +68,8 @@ static int report_end(struct files *files, const struct session *session)
         error = REFUSE(&why, ENODEV,
                        "the GPUs or the rules changed, and this host can no longer give %.200s",
                        session->request);
+    else if (session->end_reason == END_CANCELLED && !LIST_EMPTY(&tracker_of(session)->listeners))
+        refusal_set(&why, "the session was cancelled while it was waiting");
     else if (session->end_reason != END_RELEASED || LIST_EMPTY(&tracker_of(session)->listeners))
         return error;
     errors_add(files, session->owner.uid, NULL, session->id, &why);

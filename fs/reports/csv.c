@@ -26,6 +26,14 @@ static void print_cell(FILE *out, const char *text)
     (void)fputs("\",", out);
 }
 
+/* An unknown one is an empty cell. */
+static void print_number(FILE *out, double number, int decimals, char separator)
+{
+    if (!isnan(number))
+        (void)fprintf(out, "%.*f", decimals, number);
+    (void)fputc(separator, out);
+}
+
 struct piece {
     FILE *out;
     struct name_list *names;
@@ -48,7 +56,13 @@ static int print_past_session(void *context, void *row)
     print_cell(out, format_time(session->created, time));
     print_cell(out, session->granted ? format_time(session->granted, time) : "");
     print_cell(out, format_time(session->ended, time));
-    (void)fprintf(out, "%.6f,%s\n", session->gpu_seconds / SECONDS_PER_HOUR, session->reason);
+    (void)fprintf(out, "%.6f,%s,", session->gpu_seconds / SECONDS_PER_HOUR, session->reason);
+    char safe[4 * COMMAND_SIZE];
+    print_cell(out, ESCAPED(session->job.command, safe));
+    print_number(out, session->job.exit_status < 0 ? NAN : (double)session->job.exit_status, 0,
+                 ',');
+    print_number(out, session->job.utilization_percent, 1, ',');
+    print_number(out, session->job.memory_peak_bytes, 0, '\n');
     return 0;
 }
 
@@ -57,7 +71,9 @@ int report_history(struct snapshot *snapshot, uint64_t *cursor, FILE *out)
 {
     unsigned limit = *cursor ? ROWS_PER_PIECE : ROWS_IN_FIRST_PIECE;
     if (*cursor == 0)
-        (void)fputs("session,user,gpus,request,created,granted,ended,gpu_hours,reason\n", out);
+        (void)fputs("session,user,gpus,request,created,granted,ended,gpu_hours,reason,"
+                    "command,exit_status,utilization_percent,memory_peak_bytes\n",
+                    out);
     struct piece piece = {.out = out, .names = &snapshot->names};
     int error = alloc_history(snapshot->state_path, *cursor, limit, print_past_session, &piece);
     *cursor = piece.rows < limit ? 0 : piece.last;

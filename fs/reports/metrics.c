@@ -163,6 +163,9 @@ static void print_sessions(const struct snapshot *snapshot, FILE *out)
     }
     print_family(out, "sessions", "gauge", "Sessions in each state.");
     for (enum session_state state = SESSION_QUEUED; state < SESSION_STATE_COUNT; state++) {
+        /* A host that never uses the later states does not see them. */
+        if (state > SESSION_EXPIRED && counts[state] == 0)
+            continue;
         print_label(out, "gpufs_sessions{state", session_state_name(state));
         end_sample(out, (double)counts[state]);
     }

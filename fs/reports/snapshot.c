@@ -47,6 +47,7 @@ struct session_copy session_copy_of(const struct host *host, const struct sessio
         .uid = session->owner.uid,
         .pid = session->terms.process.pid,
         .state = session->state,
+        .has_outlived_kill = session->kill_at < now.boot - 2 * SECOND,
         .position = position,
         .held = &nothing,
     };

@@ -19,7 +19,8 @@ struct session_copy {
     uid_t uid;
     pid_t pid;
     enum session_state state;
-    unsigned position; /* in the queue, from 1; or 0 */
+    bool has_outlived_kill; /* its job is still there, well after its grace */
+    unsigned position;      /* in the queue, from 1; or 0 */
     const struct held *held;
 };
 

@@ -100,8 +100,10 @@ static void print_sessions(struct snapshot *snapshot, FILE *rows)
         (void)fprintf(rows, "%s%s\t%s\t", heading, name_in(&snapshot->names, session->uid), gpus);
         print_since(snapshot, session->granted, false, rows);
         int64_t lease = session->lease_left;
-        if (session->state == SESSION_EXPIRED || lease == NEVER)
-            (void)fputs(lease == NEVER ? "-\t" : "expired\t", rows);
+        if (session->state != SESSION_ACTIVE)
+            (void)fprintf(rows, "%s\t", session_state_name(session->state));
+        else if (lease == NEVER)
+            (void)fputs("-\t", rows);
         else
             print_rough_duration(roundup(lease, SECOND), rows);
         (void)fprintf(rows, "%s\n", session->id);
@@ -186,6 +188,13 @@ static void print_notes(struct snapshot *snapshot, FILE *rows)
                           gap, number);
         else
             continue;
+        gap = "";
+    }
+    for (size_t i = 0; i < snapshot->session_count; i++) {
+        if (!snapshot->by_age[i]->has_outlived_kill)
+            continue;
+        (void)fprintf(rows, "%sA process did not stop, and keeps the slots of session %s\n", gap,
+                      snapshot->by_age[i]->id);
         gap = "";
     }
     if (!gpu_set_empty(snapshot->held_back))

@@ -158,14 +158,13 @@ static int on_poll_timer(sd_event_source *source, uint64_t time, void *context)
 static int report_exits(sd_event_source *source, void *context)
 {
     struct exits *exits = context;
-    struct moment now = moment_now();
     for (unsigned i = 0; i < BATCH && !TAILQ_EMPTY(&exits->exited); i++) {
         struct watched_process *process = TAILQ_FIRST(&exits->exited);
         struct exit_watch *watch = TAILQ_FIRST(&process->unreported);
         TAILQ_REMOVE(&process->unreported, watch, link);
         watch->is_reported = true;
         refile(process);
-        alloc_process_exited(exits->runner->alloc, watch->key, now);
+        exits->on_exit(exits->context, watch->key);
     }
     report_soon(exits);
     runner_catch_up_soon(exits->runner);

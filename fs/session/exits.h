@@ -11,7 +11,10 @@ struct exit_watch;
 TAILQ_HEAD(watched_processes, watched_process);
 
 struct exits {
-    struct runner *runner; /* the caller sets it; its allocator is told of the exits */
+    /* The caller sets these. */
+    struct runner *runner;
+    void (*on_exit)(void *context, uint64_t key);
+    void *context;
 
     void *by_id; /* a tsearch() tree */
     /* Each process is in one of these. The first two have pidfds. */
@@ -26,7 +29,7 @@ struct exits {
 int exits_start(struct exits *exits);
 void exits_done(struct exits *exits);
 
-/* Has alloc_process_exited() called for the session `key`, from the loop. Returns 0, -ESRCH if the
+/* Has `on_exit` called for the session `key`, from the loop. Returns 0, -ESRCH if the
  * process is found to be gone, or another negative errno. */
 int exit_watch_new(struct exits *exits, struct process_id id, uint64_t key, bool is_urgent,
                    struct exit_watch **watch);

@@ -100,7 +100,7 @@ int trackers_start(struct exits *exits, struct refusal *why)
         key = session->key;
         error = watch_process(exits, session, &tracker->exit, why);
         if (error == -ESRCH)
-            alloc_process_exited(alloc, key, moment_now());
+            exits->on_exit(exits->context, key);
         else if (error)
             return error;
     }

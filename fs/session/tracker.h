@@ -21,6 +21,8 @@ struct tracker {
     struct series memory;      /* of its processes, on all its GPUs */
     struct series utilization; /* the mean of its GPUs */
     int64_t sampled_at;
+    /* The first of the samples since which that has been so without a break; else 0. */
+    int64_t idle_since, over_memory_since;
 };
 
 static inline struct tracker *tracker_of(const struct session *session)

@@ -9,7 +9,6 @@
 #define READERS_TIMEOUT (500 * MILLISECOND)
 #define GRANTS_TIMEOUT (250 * MILLISECOND)
 #define IDLE_TIME_PER_CPU_TIME 600 /* so that each topic takes at most 0.17% of a core */
-#define IDLE_PERCENT 1.0           /* a desktop alone causes that much */
 
 enum topic { TOPIC_READINGS, TOPIC_PROCESSES, TOPIC_COUNT };
 

@@ -5,6 +5,8 @@
 #include "fs/loop/worker.h"
 #include "fs/util/listener.h"
 
+#define IDLE_PERCENT 1.0 /* a desktop alone causes that much */
+
 struct monitor {
     /* The caller sets these. `measured` is told of GPUs whose readings or processes are new. */
     struct runner *runner;

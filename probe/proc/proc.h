@@ -10,6 +10,21 @@ int process_read_file(pid_t pid, const char *name, char *text, size_t size);
 /* Parses `status`. Returns 0, -EBADMSG or -ENOMEM; on failure there is nothing to free. */
 int thread_status_parse(const char *text, struct thread_status *status);
 
+/* Fields of `stat`, numbered as in proc_pid_stat(5). */
+enum {
+    STAT_COMM = 2,
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_TERMINAL = 7,
+    STAT_THREADS = 20,
+    STAT_START_TIME = 22,
+    STAT_EXIT_SIGNAL = 38,
+};
+enum { STAT_FILE_SIZE = 2048 };
+
+/* Where that field begins, or NULL. */
+const char *stat_field(const char *text, unsigned wanted);
+
 /* Parses `stat`. Returns 0, -ESRCH for a thread that does not lead its process, or -EBADMSG. */
 int process_start_time_parse(const char *text, uint64_t *start_time);
 

@@ -6,9 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-/* Fields of `stat`, numbered as in proc_pid_stat(5). */
-enum { STAT_COMM = 2, STAT_START_TIME = 22, STAT_EXIT_SIGNAL = 38 };
-enum { STAT_FILE_SIZE = 2048, CGROUP_FILE_SIZE = 8192 };
+enum { CGROUP_FILE_SIZE = 8192 };
 
 int process_read_file(pid_t pid, const char *name, char *text, size_t size)
 {
@@ -16,7 +14,7 @@ int process_read_file(pid_t pid, const char *name, char *text, size_t size)
     return length == -ENOENT ? -ESRCH : length;
 }
 
-static const char *stat_field(const char *text, unsigned wanted)
+const char *stat_field(const char *text, unsigned wanted)
 {
     /* comm may hold anything, but no later field holds a parenthesis. */
     const char *cursor = strrchr(text, ')');
@@ -78,6 +76,20 @@ bool process_is_in_namespace_of(pid_t pid, uid_t uid)
             return true;
     }
     return false;
+}
+
+int process_signal(struct process_id id, uid_t uid, int signal)
+{
+    AUTO_CLOSE int pidfd = process_open(id);
+    struct thread_status status;
+    /* If the pid has passed to another process by now, the pidfd reaches nobody. */
+    int error = pidfd < 0 ? pidfd : thread_status_read(id.pid, &status);
+    if (error)
+        return error;
+    free(status.groups);
+    if (status.real_uid != uid && (uid == 0 || !process_is_in_namespace_of(id.pid, uid)))
+        return -EPERM;
+    return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? -errno : 0;
 }
 
 int process_read_cgroup(pid_t pid, char *path, size_t size)

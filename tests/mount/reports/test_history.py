@@ -12,7 +12,10 @@ from asking import ask, await_end, release
 from harness import eventually
 from reports import TIME, add_history, rows
 
-HEADER = "session,user,gpus,request,created,granted,ended,gpu_hours,reason"
+HEADER = (
+    "session,user,gpus,request,created,granted,ended,gpu_hours,reason,"
+    "command,exit_status,utilization_percent,memory_peak_bytes"
+)
 
 
 def reasons(mount):

@@ -45,7 +45,8 @@ def view(mount):
             }
             for session in status["sessions"]
         ],
-        "history": mount.lines("history"),
+        # Later versions add columns, which are empty for what an earlier one recorded.
+        "history": [row.rstrip(",").split(",command,")[0] for row in mount.lines("history")],
         "past_usage": [row for row in mount.lines("usage") if ",user2," in row],
     }
 

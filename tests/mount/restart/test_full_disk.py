@@ -8,6 +8,7 @@ import pytest
 
 from asking import ask, await_end, blocked_reader, granted, state, waits_for
 from harness import PATIENCE, eventually, outcome
+from reports import rows
 
 pytestmark = pytest.mark.root
 
@@ -46,7 +47,7 @@ def restart_a_day_later(mount):
 
 
 def ends(mount):
-    return {row.split(",")[0]: row.split(",")[-1] for row in mount.lines("history")[1:]}
+    return {row["session"]: row["reason"] for row in rows(mount, "history")}
 
 
 def holdings(mount):

@@ -415,7 +415,7 @@ int forget(struct fixture *fixture, unsigned gpu)
 
 void exit_process_of(struct fixture *fixture, const char *id)
 {
-    alloc_process_exited(fixture->alloc, session_named(fixture, id)->key, fixture->now);
+    alloc_job_ended(fixture->alloc, session_named(fixture, id)->key);
     fixture_catch_up(fixture);
 }
 

@@ -1,0 +1,89 @@
+#include "limits.h"
+
+#include "fs/session/tracker.h"
+
+/* A cancellation that cannot be written now is made at a later sample. */
+static void cancel(const struct monitor *monitor, const struct session *session,
+                   enum end_reason reason)
+{
+    struct refusal unused;
+    (void)alloc_cancel(monitor->runner->alloc, session->id, session->owner.uid, reason,
+                       moment_now(), &unused);
+}
+
+/* Its owner's own waiters may lack nothing but the quota that it uses up. */
+static bool is_wanted(const struct host *host, const struct session *session)
+{
+    for (const struct cohort *cohort = TAILQ_FIRST(&host->cohorts); cohort;
+         cohort = TAILQ_NEXT(cohort, link)) {
+        const struct standing *standing = &cohort->standing;
+        struct gpu_set wanted =
+            cohort->account == session->account ? standing->plan.serviceable : standing->wanted;
+        if (!gpu_set_empty(gpu_set_and(wanted, session_gpus(session))))
+            return true;
+    }
+    return false;
+}
+
+static bool is_too_idle(const struct host *host, const struct session *session)
+{
+    const struct tracker *tracker = tracker_of(session);
+    return host->config->idle_limit && tracker->idle_since &&
+           tracker->sampled_at - tracker->idle_since >= host->config->idle_limit &&
+           is_wanted(host, session);
+}
+
+static bool is_over_memory(const struct host *host, const struct session *session)
+{
+    const struct tracker *tracker = tracker_of(session);
+    return host->config->over_memory == BREACH_CANCEL && tracker->over_memory_since &&
+           tracker->sampled_at - tracker->over_memory_since >= host->config->grace;
+}
+
+/* Whether a GPU that the queue wants is about to come free. One that does not stop is passed over.
+ */
+static bool is_making_room(const struct host *host, int64_t now)
+{
+    FOR_EACH_GPU(number, gpu_set_and(host->calendar.wanted, host->known)) {
+        const struct gpu *gpu = host->gpus[number];
+        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
+            const struct session *holder = gpu->holders[slot];
+            if (holder && holder->stop_reason && holder->kill_at > now - SECOND)
+                return true;
+        }
+    }
+    return host->calendar.queue_due <= now;
+}
+
+/* Idle sessions go one at a time, the longest idle first, since one may be all that the queue
+ * needs.
+ */
+static void cancel_longest_idle(const struct monitor *monitor)
+{
+    const struct host *host = monitor->host;
+    const struct session *longest = NULL;
+    FOR_EACH_GPU(number, gpu_set_and(host->calendar.wanted, host->known)) {
+        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++) {
+            const struct session *holder = host->gpus[number]->holders[slot];
+            if (holder && !holder->stop_reason && is_too_idle(host, holder) &&
+                (!longest || tracker_of(holder)->idle_since < tracker_of(longest)->idle_since))
+                longest = holder;
+        }
+    }
+    if (longest && !is_making_room(host, moment_now().boot))
+        cancel(monitor, longest, END_IDLE);
+}
+
+void limits_apply(const struct monitor *monitor, struct gpu_set gpus)
+{
+    const struct host *host = monitor->host;
+    FOR_EACH_GPU(number, gpus) {
+        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++) {
+            const struct session *holder = host->gpus[number]->holders[slot];
+            if (holder && !holder->stop_reason && is_over_memory(host, holder))
+                cancel(monitor, holder, END_OVER_MEMORY);
+        }
+    }
+    if (host->config->idle_limit)
+        cancel_longest_idle(monitor);
+}

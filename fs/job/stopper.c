@@ -1,0 +1,267 @@
+#include "stopper.h"
+
+#include "fs/util/log.h"
+#include "members.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define SCAN_PAUSE (200 * MILLISECOND)
+/* After a signal, most processes are gone in this time. */
+#define SHORT_PAUSE (20 * MILLISECOND)
+/* For what outlasts SIGKILL, or may not be signalled. */
+#define LONG_PAUSE (2 * SECOND)
+
+enum { SIGNALS_PER_TURN = 256, PSEUDO_TERMINALS = 136 };
+
+struct stopping_job {
+    LIST_ENTRY(stopping_job) link;
+    uint64_t key;
+    struct members members;
+    bool is_in_scan;    /* it was here when the scan under way began */
+    int64_t kill_at;    /* as in its session, which a failing disk may keep from knowing it */
+    bool has_terms_due; /* some member is still to get SIGTERM */
+    unsigned empty_scans;
+};
+
+struct process_scan {
+    struct task task;
+    struct stopper *stopper;
+    uint64_t since;
+    int error;
+    size_t count;
+    struct process_row *rows;
+};
+
+static const struct host *host_of(const struct stopper *stopper)
+{
+    return alloc_host(stopper->runner->alloc);
+}
+
+static void scan_after(struct stopper *stopper, int64_t pause)
+{
+    stopper->must_scan_again |= pause == 0;
+    wake_at(stopper->timer, moment_now().boot + pause);
+}
+
+/* The reader of a terminal may be slow, so the line is dropped rather than waited for. */
+static void tell_terminal(const struct session *session, dev_t terminal, int64_t grace)
+{
+    static const char *const causes[END_REASON_COUNT] = {
+        [END_OVERRUN] = "its lease has run out",
+        [END_IDLE] = "its GPUs have been idle for too long, and others wait for them",
+        [END_OVER_MEMORY] = "it uses more than its share of the GPU's memory",
+    };
+    char path[32], time[QUANTITY_TEXT_SIZE];
+    struct stat status;
+    (void)snprintf(path, sizeof(path), "/dev/pts/%u", minor(terminal));
+    if (!causes[session->stop_reason] || major(terminal) != PSEUDO_TERMINALS)
+        return;
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC);
+    if (fstat(fd, &status) == 0 && status.st_rdev == terminal &&
+        status.st_uid == session->owner.uid)
+        (void)dprintf(fd, "\r\ngpufs: stopping session %s, since %s; it has %s to exit\r\n",
+                      session->id, causes[session->stop_reason], format_duration(grace, time));
+}
+
+static void announce(const struct stopper *stopper, const struct stopping_job *job,
+                     const struct session *session)
+{
+    const struct member *member = job->members.list;
+    while (member + 1 < job->members.list + job->members.count && !member->terminal)
+        member++;
+    tell_terminal(session, member->terminal, host_of(stopper)->config->grace);
+    log_line(LOG_NOTICE, "stopping session %s of uid %u: %s", session->id, session->owner.uid,
+             end_reason_name(session->stop_reason));
+}
+
+/* Gives the signal to the members that have not had it. Returns how many that were. */
+static unsigned signal_members(struct stopping_job *job, uid_t owner, int signal, unsigned most)
+{
+    unsigned sent = 0;
+    for (size_t i = 0; i < job->members.count && sent < most; i++) {
+        struct member *member = &job->members.list[i];
+        if (member->is_spared || member->last_signal == signal)
+            continue;
+        int error = process_signal(member->id, owner, signal);
+        /* A job that Ctrl-Z has stopped could not act on it. */
+        if (!error && signal == SIGTERM)
+            (void)process_signal(member->id, owner, SIGCONT);
+        if (!error || error == -ESRCH || error == -EPERM)
+            member->last_signal = signal;
+        sent++;
+    }
+    return sent;
+}
+
+/* Returns when it is to be looked at again, as a pause. */
+static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job, unsigned *signals)
+{
+    const struct session *session = host_session(host_of(stopper), job->key);
+    struct moment now = moment_now();
+    struct refusal unused;
+    /* A scan misses a process that is forked behind it by one that exits before it gets there. */
+    job->empty_scans = job->members.count > 0 ? 0 : job->empty_scans + 1;
+    if (job->empty_scans > 1)
+        alloc_job_ended(stopper->runner->alloc, job->key);
+    if (job->empty_scans > 0)
+        return job->empty_scans > 1 ? LONG_PAUSE : 0;
+
+    if (job->kill_at == NEVER) {
+        announce(stopper, job, session);
+        job->kill_at = now.boot + host_of(stopper)->config->grace;
+        job->has_terms_due = true;
+    }
+    /* What the job starts after its SIGTERM is its tidying up, and is left alone until the end. */
+    int signal = now.boot >= job->kill_at ? SIGKILL : SIGTERM;
+    unsigned sent = signal == SIGKILL || job->has_terms_due
+                        ? signal_members(job, session->owner.uid, signal, *signals)
+                        : 0;
+    *signals -= sent;
+    job->has_terms_due &= *signals == 0;
+    if (!job->has_terms_due && session->kill_at == NEVER)
+        (void)alloc_note_sigterm(stopper->runner->alloc, job->key, job->kill_at, now, &unused);
+    if (sent > 0 || *signals == 0)
+        return SHORT_PAUSE;
+    return signal == SIGKILL ? LONG_PAUSE : MIN(SCAN_PAUSE, job->kill_at - now.boot);
+}
+
+static void take_scan(struct stopper *stopper, const struct process_scan *scan)
+{
+    const struct host *host = host_of(stopper);
+    unsigned signals = SIGNALS_PER_TURN;
+    int64_t pause = LONG_PAUSE;
+    for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); job; job = LIST_NEXT(job, link)) {
+        const struct session *session = host_session(host, job->key);
+        int64_t next = SCAN_PAUSE;
+        if (job->is_in_scan && !scan->error &&
+            members_update(&job->members, host, session, scan->rows, scan->count) == 0)
+            next = go_on_stopping(stopper, job, &signals);
+        pause = MIN(pause, next);
+    }
+    if (!LIST_EMPTY(&stopper->jobs))
+        scan_after(stopper, stopper->must_scan_again ? 0 : pause);
+    runner_catch_up_soon(stopper->runner);
+}
+
+static void read_processes(struct task *task)
+{
+    struct process_scan *scan = (struct process_scan *)task;
+    scan->error = process_table_read(scan->since, &scan->rows, &scan->count);
+}
+
+static void finish_scan(struct task *task, bool is_wanted)
+{
+    AUTO_FREE struct process_scan *scan = (struct process_scan *)task;
+    scan->stopper->scan = NULL;
+    if (is_wanted)
+        take_scan(scan->stopper, scan);
+    free(scan->rows);
+}
+
+static int start_scan(sd_event_source *source, uint64_t time, void *context)
+{
+    struct stopper *stopper = context;
+    if (stopper->scan || LIST_EMPTY(&stopper->jobs))
+        return 0;
+    struct process_scan *scan = malloc(sizeof(*scan));
+    if (scan)
+        *scan = (struct process_scan){
+            {.work = read_processes, .finish = finish_scan}, stopper, .since = UINT64_MAX};
+    for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); scan && job;
+         job = LIST_NEXT(job, link)) {
+        const struct session *session = host_session(host_of(stopper), job->key);
+        scan->since = MIN(scan->since, session->terms.process.start_time);
+        job->is_in_scan = true;
+    }
+    stopper->must_scan_again = false;
+    if (scan && task_start(stopper->runner->workers, &scan->task) == 0) {
+        stopper->scan = scan;
+        return 0;
+    }
+    free(scan);
+    scan_after(stopper, SCAN_PAUSE);
+    return 0;
+}
+
+static struct stopping_job *job_of(const struct stopper *stopper, uint64_t key)
+{
+    struct stopping_job *job = LIST_FIRST(&stopper->jobs);
+    while (job && job->key != key)
+        job = LIST_NEXT(job, link);
+    return job;
+}
+
+static int take_up(struct stopper *stopper, const struct session *session)
+{
+    struct stopping_job *job = malloc(sizeof(*job));
+    if (!job)
+        return -ENOMEM;
+    *job = (struct stopping_job){.key = session->key, .kill_at = session->kill_at};
+    LIST_INSERT_HEAD(&stopper->jobs, job, link);
+    scan_after(stopper, 0);
+    return 0;
+}
+
+static void let_go(struct stopping_job *job)
+{
+    if (!job)
+        return;
+    LIST_REMOVE(job, link);
+    free(job->members.list);
+    free(job);
+}
+
+static int prepare(void *stopper, const struct session *before, struct session *after,
+                   struct refusal *why)
+{
+    bool begins = after->state == SESSION_STOPPING && before->state != SESSION_STOPPING;
+    return begins && take_up(stopper, after) < 0 ? REFUSE_NO_MEMORY(why) : 0;
+}
+
+static void abandon(void *stopper, const struct session *before, const struct session *after)
+{
+    if (after->state == SESSION_STOPPING && before->state != SESSION_STOPPING)
+        let_go(job_of(stopper, after->key));
+}
+
+static void follow(void *stopper, const struct session *before, const struct session *after,
+                   enum change_kind kind)
+{
+    if (kind == CHANGE_ENDED && after->state == SESSION_STOPPING)
+        let_go(job_of(stopper, after->key));
+}
+
+struct effect stopper_effect(struct stopper *stopper)
+{
+    return (struct effect){stopper, prepare, abandon, follow};
+}
+
+void stopper_note_exit(void *context, uint64_t key)
+{
+    struct stopper *stopper = context;
+    const struct session *session = host_session(host_of(stopper), key);
+    if (session && session->stop_reason)
+        scan_after(stopper, 0);
+    else
+        alloc_job_ended(stopper->runner->alloc, key);
+}
+
+int stopper_start(struct stopper *stopper)
+{
+    int error = sd_event_add_time(stopper->runner->loop, &stopper->timer, CLOCK_BOOTTIME, 0,
+                                  MILLISECOND, start_scan, stopper);
+    FOR_EACH_SESSION(session, host_of(stopper))
+        if (error >= 0 && session->state == SESSION_STOPPING)
+            error = take_up(stopper, session);
+    return MIN(error, 0);
+}
+
+void stopper_done(struct stopper *stopper)
+{
+    while (!LIST_EMPTY(&stopper->jobs))
+        let_go(LIST_FIRST(&stopper->jobs));
+    sd_event_source_unref(stopper->timer);
+}

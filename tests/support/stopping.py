@@ -1,0 +1,47 @@
+"""Jobs for the daemon to stop, and what became of them."""
+
+import os
+import select
+from pathlib import Path
+
+from asking import await_end
+from harness import PATIENCE
+from reports import rows
+
+# Says when it is ready and when it gets SIGTERM, which it outlives.
+STUBBORN = """import signal, sys
+signal.signal(signal.SIGTERM, lambda *_: print("term", flush=True))
+print("ready", flush=True)
+while True:
+    signal.pause()"""
+
+
+def run(mount, session, *command, words=(), **options):
+    """Returns the job once its first line has been read."""
+    job = mount.spawn("gpufs-run", "--session", session, *words, "--", *command, **options)
+    job.first_line = job.stdout.readline().strip()
+    return job
+
+
+def stubborn(mount, session, **options):
+    return run(mount, session, "/usr/bin/python3", "-c", STUBBORN, **options)
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def reason(mount, session):
+    await_end(mount, session)
+    return [row["reason"] for row in rows(mount, "history") if row["session"] == session][-1]
+
+
+def read_terminal(fd, until):
+    text = b""
+    while until not in text:
+        assert select.select([fd], [], [], PATIENCE)[0], text
+        text += os.read(fd, 4096)
+    return text.decode()
