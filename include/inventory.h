@@ -74,6 +74,7 @@ struct device {
     char gfx_override[GFX_VERSION_SIZE]; /* AMD: the target known to work in its place */
     unsigned kfd_gpu_id;                 /* AMD: its key in KFD's process folders; 0 if unknown */
     bool simulated;
+    bool was_bound; /* sysfs showed its PCI function with a driver; a sandbox may show neither */
     struct health at_discovery; /* it counts until a scan tells otherwise */
 };
 

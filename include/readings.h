@@ -55,6 +55,10 @@ enum scan_depth {
     SCAN_THOROUGH,
 };
 
+/* The causes of a failure that are told in a way of their own. */
+#define CAUSE_UNBOUND "it is no longer bound to the driver"
+#define CAUSE_CHANGED "it has changed, and is being looked at anew"
+
 /* Follows the cause of a health that is unknown. */
 #define HIDDEN_BY_FAULT                                                                            \
     "Health, readings and processes are unknown, so an occupied GPU can be granted."
@@ -71,6 +75,9 @@ struct condition {
  * card runs at a time. Returns 0, or a negative errno and no lists. */
 int probe_scan(const struct device *devices, size_t count, enum scan_depth depth,
                struct process_list *lists, struct condition *conditions);
+
+/* Scans every card, and fills conditions[0..inventory->count). Returns 0 or a negative errno. */
+int probe_conditions(const struct inventory *inventory, struct condition *conditions);
 
 /* True if SCAN_QUICK would certainly find no process on the device, and nothing wrong with it. It
  * then fills in the condition. Never slow. */

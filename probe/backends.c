@@ -39,7 +39,8 @@ int probe_scan(const struct device *devices, size_t count, enum scan_depth depth
         return 0;
     struct shortage shortage = {0};
     backends[devices->vendor]->scan(&shortage, devices, count, depth, lists, conditions);
-    struct health outside = health_on_bus(devices, depth);
+    bool answers = devices->vendor == VENDOR_NVIDIA && conditions->health.state == HEALTH_OK;
+    struct health outside = health_on_bus(devices, depth, answers);
     for (size_t i = 0; i < count && outside.state == HEALTH_FAILED; i++)
         conditions[i].health = outside;
     process_lists_describe(&shortage, lists, count);
@@ -48,11 +49,27 @@ int probe_scan(const struct device *devices, size_t count, enum scan_depth depth
     return shortage.error;
 }
 
+int probe_conditions(const struct inventory *inventory, struct condition *conditions)
+{
+    struct process_list lists[GPU_MAX];
+    for (size_t first = 0, count; first < inventory->count; first += count) {
+        const struct device *card = &inventory->devices[first];
+        for (count = 1; first + count < inventory->count; count++)
+            if (strcmp(card[count].pci, card->pci) != 0)
+                break;
+        int error = probe_scan(card, count, SCAN_QUICK, lists, &conditions[first]);
+        if (error)
+            return error;
+        process_lists_clear(lists, count);
+    }
+    return 0;
+}
+
 bool probe_is_plainly_unused(const struct device *device, struct condition *condition)
 {
     const struct backend *backend = backends[device->vendor];
     return backend->is_plainly_unused && backend->is_plainly_unused(device, condition) &&
-           health_on_bus(device, SCAN_QUICK).state != HEALTH_FAILED;
+           health_on_bus(device, SCAN_QUICK, false).state != HEALTH_FAILED;
 }
 
 uint64_t probe_generation(void)

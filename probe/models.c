@@ -68,6 +68,8 @@ static void name_from_card(struct discovery *discovery, struct candidate *gpu)
     struct device *device = &gpu->device;
     sysfs_read_line(&discovery->shortage, PCI_FILE(gpu->pci.name, "product_name"), device->model,
                     sizeof(device->model));
+    if (!*device->model && backends[device->vendor]->name_new_chip)
+        backends[device->vendor]->name_new_chip(&discovery->shortage, gpu);
     if (*device->model || !gpu->pci.device)
         return;
     const char *chip =

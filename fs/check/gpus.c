@@ -81,7 +81,11 @@ static void note_absent_runtimes(const struct inventory *inventory,
         enum vendor vendor = inventory->devices[i].vendor;
         if (!seen[vendor] && !*installed->libraries[vendor][needed[vendor].runtime]) {
             report_line(LINE_NOTE, "%s is not installed.", needed[vendor].name);
-            report_line(LINE_FIX, "%s", needed[vendor].fix);
+            report_line(
+                LINE_FIX, "%s%s", needed[vendor].fix,
+                getenv("LD_LIBRARY_PATH")
+                    ? " One in LD_LIBRARY_PATH is not counted here; `gpufs --verify` tries it."
+                    : "");
         }
         seen[vendor] = true;
     }
@@ -131,8 +135,10 @@ static void report_health(const struct device *device, const struct health *heal
 {
     if (health->state == HEALTH_FAILED) {
         report_line(LINE_PROBLEM, "The GPU %s has failed: %s.", device->pci, health->cause);
-        report_line(LINE_FIX, "`sudo dmesg` tells more. Reset the GPU, or reboot; gpufs grants it "
-                              "again once it works.");
+        report_line(LINE_FIX, "%s; gpufs grants it again once it works.",
+                    has_prefix(health->cause, CAUSE_UNBOUND)
+                        ? "Write its address to that driver's `bind` in /sys/bus/pci/drivers"
+                        : "`sudo dmesg` tells more. Reset the GPU, or reboot");
         return;
     }
     report_line(LINE_PROBLEM, "%s. " HIDDEN_BY_FAULT, health->cause);
@@ -143,26 +149,20 @@ static void report_health(const struct device *device, const struct health *heal
 /* A fault that hides the health of several cards is reported once. */
 static int check_health(const struct inventory *inventory)
 {
-    struct process_list lists[GPU_MAX];
     struct condition conditions[GPU_MAX];
     struct health hidden = {0};
-    for (size_t first = 0, count; first < inventory->count; first += count) {
-        const struct device *card = &inventory->devices[first];
-        for (count = 1; first + count < inventory->count; count++)
-            if (strcmp(card[count].pci, card->pci) != 0)
-                break;
-        int error = probe_scan(card, count, SCAN_QUICK, lists, conditions);
-        if (error)
-            return error;
-        for (size_t i = 0; i < count; i++)
-            free(lists[i].processes);
-        const struct health *health = &conditions->health;
+    int error = probe_conditions(inventory, conditions);
+    for (size_t i = 0; !error && i < inventory->count; i++) {
+        const struct device *device = &inventory->devices[i];
+        const struct health *health = &conditions[i].health;
+        if (i > 0 && strcmp(device->pci, device[-1].pci) == 0)
+            continue;
         if (*health->cause && strcmp(health->cause, hidden.cause) != 0)
-            report_health(card, health);
+            report_health(device, health);
         if (*health->cause && health->state == HEALTH_UNKNOWN)
             hidden = *health;
     }
-    return 0;
+    return error;
 }
 
 static void report_no_gpu(void)

@@ -105,6 +105,9 @@ static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, co
         .process_count = gpu->seen.count,
         .processes = take_memory(snapshot, gpu->seen.count * sizeof(*copy->processes)),
     };
+    if (gpu_set_has(gpu_set_and(monitor->host->cluttered, monitor->host->calendar.wanted),
+                    gpu->number))
+        copy->memory_in_the_way = gpu->lost_memory;
     SET_TEXT(copy->drain_reason, gpu->drain_reason);
     for (size_t i = 0; copy->processes && i < gpu->seen.count; i++) {
         const struct gpu_process *process = &gpu->seen.processes[i];

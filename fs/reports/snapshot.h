@@ -42,6 +42,7 @@ struct gpu_copy {
     struct device device;
     enum gpu_state state;
     struct health health;
+    uint64_t memory_in_the_way; /* bytes that its free slots lack, if a waiter could use them */
     char drain_reason[DRAIN_REASON_SIZE];
     struct activity activity;
     int64_t held_since;

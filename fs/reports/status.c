@@ -70,15 +70,27 @@ static void print_holders(struct snapshot *snapshot, const struct gpu_copy *gpu,
     (void)fputc('\n', rows);
 }
 
+/* The last word stays, since it is what tells MIG profiles and unnamed chips apart. */
+static void print_model(const char *model, FILE *rows)
+{
+    const char *last = strrchr(model, ' ');
+    if (!last || strlen(last) > MODEL_WIDTH / 2)
+        last = "";
+    if (strlen(model) <= MODEL_WIDTH)
+        (void)fputs(*model ? model : "unknown", rows);
+    else
+        (void)fprintf(rows, "%.*s...%s", MODEL_WIDTH - 3 - (int)strlen(last), model, last);
+}
+
 static void print_gpus(struct snapshot *snapshot, FILE *rows)
 {
     (void)fputs("GPU\tMODEL\tMEMORY\tUSED\tUSE\tIDLE\tSTATE\tSLOTS\tSINCE\tWHO\n", rows);
     FOR_EACH_GPU_COPY(gpu, snapshot) {
         const struct device *device = &gpu->device;
         char memory[QUANTITY_TEXT_SIZE];
-        bool is_long = strlen(device->model) > MODEL_WIDTH;
-        (void)fprintf(rows, "%u\t%.*s%s\t%s\t", gpu->number, MODEL_WIDTH - (is_long ? 3 : 0),
-                      *device->model ? device->model : "unknown", is_long ? "..." : "",
+        (void)fprintf(rows, "%u\t", gpu->number);
+        print_model(device->model, rows);
+        (void)fprintf(rows, "\t%s\t",
                       device->memory ? format_size(device->memory, memory) : "unknown");
         print_use(gpu->activity, rows);
         (void)fprintf(rows, "%s\t%u/%u\t", gpu_state_name(gpu->state), gpu->used, gpu->slot_count);
@@ -186,6 +198,9 @@ static void print_notes(struct snapshot *snapshot, FILE *rows)
         else if (gpu->state == GPU_BUSY)
             (void)fprintf(rows, "%sGPU %u is busy: a GPU of its card is missing but still held\n",
                           gap, number);
+        else if (gpu->memory_in_the_way)
+            (void)fprintf(rows, "%sGPU %u has %s of memory in use beyond its holders' shares\n",
+                          gap, number, format_size(gpu->memory_in_the_way, size));
         else
             continue;
         gap = "";

@@ -41,11 +41,18 @@ bool sighting_is_exactly(const struct sighting *sighting, const struct host *hos
     return gpu_set_empty(unseen) && sighting->count == gpu_set_count(gpus);
 }
 
-static void print_word(const char *word, FILE *out)
+/* Of NVIDIA's long UUIDs, the first group tells a host's GPUs apart. */
+int brief_length(const char *uuid)
+{
+    size_t start = MIN(strcspn(uuid, ",\n"), strlen("GPU-"));
+    return (int)(start + strcspn(uuid + start, "-,\n"));
+}
+
+static void print_word(const char *word, int length, FILE *out)
 {
     char safe[256];
     if (*word)
-        (void)fprintf(out, " %s", ESCAPED(word, safe));
+        (void)fprintf(out, " %.*s", length, ESCAPED(word, safe));
 }
 
 void print_sighting(const struct sighting *sighting, FILE *out)
@@ -62,8 +69,8 @@ void print_sighting(const struct sighting *sighting, FILE *out)
     for (size_t i = 0; i < sighting->count; i++) {
         const struct seen_device *seen = &sighting->devices[i];
         (void)fprintf(out, "%s%s", i ? ", " : "", format_address(seen, seen->function, text));
-        print_word(seen->uuid, out);
-        print_word(seen->target, out);
+        print_word(seen->uuid, brief_length(seen->uuid), out);
+        print_word(seen->target, INT_MAX, out);
     }
 }
 

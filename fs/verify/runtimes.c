@@ -233,3 +233,20 @@ void runtime_list_devices(enum vendor vendor, struct sighting *sighting)
     if (runtime->list(library, sighting))
         sighting->kind = SIGHTING_LISTED;
 }
+
+const char *runtime_hint(const char *trouble)
+{
+    static const char *const hints[][2] = {
+        {"hsa_init failed with 0x1008",
+         "0x1008 usually means that you cannot open /dev/kfd or a render node, that ROCr does not\n"
+         "know a GPU's target, or that HSA_OVERRIDE_GFX_VERSION has a wrong value."},
+        {"cuInit failed with 100", "100 means that CUDA finds no device that it may use."},
+        {"cuInit failed with 802", "802 usually means that nvidia-fabricmanager is not running."},
+        {"cuInit failed with 803", "803 means that libcuda does not match the kernel's driver."},
+        {"cuInit failed with 999", "999 often means that /dev/nvidia-uvm is missing or broken."},
+    };
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (strcmp(trouble, hints[i][0]) == 0)
+            return hints[i][1];
+    return NULL;
+}

@@ -8,12 +8,14 @@
 #include "fs/util/text.h"
 #include "probe.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <sys/utsname.h>
 
-enum { WIDTH = 240, HANGS_IN_A_ROW_MAX = 2 };
+enum { WIDTH = 240, HANGS_IN_A_ROW_MAX = 2, SEARCH_SECONDS = 60 };
 
 struct tally {
-    unsigned tried, failed;
+    unsigned tried, failed, failed_gpus;
 };
 
 /* One runtime's part of the report. */
@@ -25,6 +27,7 @@ struct series {
     struct sighting sighting; /* the latest */
     char library[PATH_MAX];
     bool is_absent;
+    const char *hint; /* for the last failure that has one */
     unsigned hangs_in_a_row;
     struct tally tally;
 };
@@ -33,8 +36,12 @@ static void print_selector(const char *env, const char *name, FILE *out)
 {
     for (const char *line = env; *line; line += strcspn(line, "\n") + 1) {
         const char *value = line + strcspn(line, "=") + 1;
-        if (has_prefix(line, name) && value == line + strlen(name) + 1)
-            (void)fprintf(out, "%.*s", (int)strcspn(value, "\n"), value);
+        if (!has_prefix(line, name) || value != line + strlen(name) + 1)
+            continue;
+        for (const char *end = value; *end != '\n'; value = end + 1) {
+            end = value + strcspn(value, ",\n");
+            (void)fprintf(out, "%.*s%s", brief_length(value), value, *end == ',' ? "," : "");
+        }
     }
 }
 
@@ -62,6 +69,8 @@ static int try_grant(struct series *series, struct gpu_set gpus)
     bool agrees = sighting_is_exactly(sighting, series->host, gpu_set_and(gpus, series->own));
     series->tally.tried++;
     series->tally.failed += !agrees;
+    if (!agrees)
+        series->hint = runtime_hint(sighting->trouble) ?: series->hint;
 
     FILE *out = series->rows.stream;
     (void)fprintf(out, "%s\t", agrees ? "ok" : "FAILED");
@@ -146,6 +155,8 @@ static int verify_runtime(const struct host *host, enum vendor vendor, struct ta
     }
     (void)printf("%s: %s\n", runtime->name, ESCAPED(series.library, safe));
     table_print(rows, WIDTH, stdout);
+    if (series.hint)
+        (void)puts(series.hint);
     if (series.hangs_in_a_row == HANGS_IN_A_ROW_MAX)
         (void)printf("%s keeps hanging, so it was tried no further.\n", runtime->name);
     total->tried += series.tally.tried;
@@ -153,22 +164,24 @@ static int verify_runtime(const struct host *host, enum vendor vendor, struct ta
     return 0;
 }
 
-/* As a daemon sees the host at its first start. */
-static void adopt_gpus(struct host *host, struct gpu *gpus)
+/* As a daemon sees the host at its first start. Returns how many GPUs have failed. */
+static unsigned adopt_gpus(struct host *host, struct gpu *gpus, const struct condition *conditions)
 {
+    unsigned failed = 0;
     for (unsigned number = 0; number < host->inventory->count; number++) {
         struct gpu *gpu = host->gpus[number] = &gpus[number];
         gpu->number = number;
         gpu->device = host->inventory->devices[number];
         gpu->inventory_index = (int)number;
         gpu->slot_count = 1;
-        gpu->condition.health = gpu->device.at_discovery;
+        gpu->condition = conditions[number];
         rules_apply(host->config, gpu);
         gpu_set_add(&host->known, number);
         if (!gpu->masked && !gpu_has_failed(gpu)) {
             gpu_set_add(&host->offered, number);
             continue;
         }
+        failed += !gpu->masked;
         print_granted(host, gpu_set_of(number), stdout);
         char safe[4 * sizeof(gpu->condition.health.cause)];
         if (gpu->masked)
@@ -177,6 +190,7 @@ static void adopt_gpus(struct host *host, struct gpu *gpus)
             (void)printf(" has failed, and is not tried: %s\n",
                          ESCAPED(gpu->condition.health.cause, safe));
     }
+    return failed;
 }
 
 static void print_warning(const char *sentence)
@@ -185,18 +199,58 @@ static void print_warning(const char *sentence)
     (void)puts(ESCAPED(sentence, safe));
 }
 
-static int verify_host(const struct config *config, struct tally *total)
-{
+struct search {
     struct inventory *inventory;
-    int error = probe_host(print_warning, &inventory);
+    struct condition conditions[GPU_MAX];
+    int error;
+    atomic_bool is_over;
+};
+
+static void *run_search(void *context)
+{
+    struct search *search = context;
+    search->error = probe_host(print_warning, &search->inventory)
+                        ?: probe_conditions(search->inventory, search->conditions);
+    search->is_over = true;
+    return NULL;
+}
+
+/* A driver that hangs keeps its thread for good, so the program ends there. */
+static int find_gpus(struct search *search)
+{
+    int64_t deadline = clock_microseconds(CLOCK_BOOTTIME) + SEARCH_SECONDS * SECOND;
+    pthread_t thread;
+    int error = -pthread_create(&thread, NULL, run_search, search);
     if (error)
         return error;
+    while (!search->is_over && clock_microseconds(CLOCK_BOOTTIME) < deadline)
+        usleep(2 * MILLISECOND);
+    if (!search->is_over) {
+        (void)printf(
+            "\nA GPU's driver has not answered in %d seconds. `sudo dmesg` may tell why.\n",
+            SEARCH_SECONDS);
+        (void)fflush(stdout);
+        _exit(EXIT_FAILURE);
+    }
+    pthread_join(thread, NULL);
+    return search->error;
+}
+
+static int verify_host(const struct config *config, struct tally *total)
+{
+    static struct search search;
+    int error = find_gpus(&search);
+    struct inventory *inventory = search.inventory;
+    if (error) {
+        inventory_free(inventory);
+        return error;
+    }
     AUTO_FREE struct host *host = calloc(1, sizeof(*host));
     AUTO_FREE struct gpu *gpus = calloc(GPU_MAX, sizeof(*gpus));
     if (host && gpus) {
         host->inventory = inventory;
         host->config = config;
-        adopt_gpus(host, gpus);
+        total->failed_gpus = adopt_gpus(host, gpus, search.conditions);
     } else {
         error = -ENOMEM;
     }
@@ -229,7 +283,8 @@ int verify_run(const struct options *options)
     else if (total.failed)
         (void)printf("\n%u of %u trials FAILED. See gpufs --check.\n", total.failed, total.tried);
     else
-        (void)printf("\n%u of %u trials agreed.\n", total.tried, total.tried);
-    bool has_passed = !error && total.tried && !total.failed;
+        (void)printf("\n%u of %u trials agreed%s.\n", total.tried, total.tried,
+                     total.failed_gpus ? ", but a GPU has FAILED. See gpufs --check" : "");
+    bool has_passed = !error && total.tried && !total.failed && !total.failed_gpus;
     return fflush(stdout) == 0 && has_passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -5,7 +5,7 @@
 #include "host.h"
 
 /* Prints to standard output, mounts nothing and touches no state file. Returns the exit status:
- * 0 if some runtime was tried and all agreed. */
+ * 0 if some runtime was tried, all agreed and no GPU has failed. */
 int verify_run(const struct options *options);
 
 /* The program starts itself under this name to load a runtime, and must then call this function. */
@@ -52,6 +52,8 @@ extern const struct vendor_runtime vendor_runtimes[VENDOR_COUNT];
 
 /* Loads the runtime into this process, which it may hang or crash. */
 void runtime_list_devices(enum vendor vendor, struct sighting *sighting);
+/* A sentence on the usual cause of a sighting's trouble, or NULL. */
+const char *runtime_hint(const char *trouble);
 
 /* child.c */
 
@@ -63,6 +65,8 @@ void child_list_devices(enum vendor vendor, const char *env, struct sighting *si
 
 bool sighting_is_exactly(const struct sighting *sighting, const struct host *host,
                          struct gpu_set gpus);
+/* How much to show of a UUID or an index that ends at a comma or a line's end. */
+int brief_length(const char *uuid);
 /* Each writes one cell of the table. */
 void print_sighting(const struct sighting *sighting, FILE *out);
 void print_granted(const struct host *host, struct gpu_set gpus, FILE *out);

@@ -81,7 +81,9 @@ static void log_health(struct monitor *monitor, unsigned number)
     struct health *logged = &monitor->gpus[number].logged;
     if (strcmp(health->cause, logged->cause) == 0)
         return;
-    if (health->state == HEALTH_FAILED)
+    if (strcmp(health->cause, CAUSE_CHANGED) == 0)
+        log_line(LOG_NOTICE, "GPU %u: %s", number, health->cause);
+    else if (health->state == HEALTH_FAILED)
         log_line(LOG_ERR, "GPU %u has failed: %s", number, health->cause);
     else if (*health->cause)
         log_line(LOG_WARNING, "GPU %u: %s. " HIDDEN_BY_FAULT, number, health->cause);

@@ -55,8 +55,9 @@ size_t amd_count_hidden(struct shortage *shortage, const struct kfd_topology *kf
  * `partition`. Marks whole cards as such, and gives partitions their `split` and their fraction. */
 void amd_partitions_describe(struct shortage *shortage, struct candidate *gpus, size_t count);
 
-/* models.c: names the candidates from amdgpu.ids, the system's or else AMD's own. */
+/* models.c: these name candidates from the system's amdgpu.ids, and from AMD's own. */
 void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count);
+void amd_name_new_chip(struct shortage *shortage, struct candidate *gpu);
 
 /* The name in a line of that file if the line is for this chip, else NULL. */
 const char *amdgpu_ids_match(const char *line, unsigned device, int revision);

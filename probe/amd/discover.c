@@ -159,6 +159,7 @@ const struct backend amd_backend = {
     .pci_vendor = PCI_AMD,
     .discover = amd_discover,
     .weighs_links = true,
+    .name_new_chip = amd_name_new_chip,
     .generation = kfd_generation,
     .read = amd_read,
     .scan = amd_scan,

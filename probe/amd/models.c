@@ -32,15 +32,19 @@ static void name_from(struct shortage *shortage, const char *path, struct candid
                                 amdgpu_ids_match(line, gpu->pci.device, gpu->pci.revision));
 }
 
-/* AMD's driver packages and ROCm bring lists that are newer than a distribution's. */
 void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count)
 {
+    name_from(shortage, AMDGPU_IDS, gpus, count);
+}
+
+/* AMD's driver packages and ROCm bring lists that are newer than a distribution's. */
+void amd_name_new_chip(struct shortage *shortage, struct candidate *gpu)
+{
     static const char *const paths[] = {
-        AMDGPU_IDS,
         "/opt/amdgpu/share/libdrm/amdgpu.ids",
         "/opt/rocm/lib/rocm_sysdeps/share/libdrm/amdgpu.ids",
         "/opt/rocm/share/libdrm/amdgpu.ids",
     };
     for (size_t i = 0; i < COUNT_OF(paths); i++)
-        name_from(shortage, paths[i], gpus, count);
+        name_from(shortage, paths[i], gpu, 1);
 }

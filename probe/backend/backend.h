@@ -12,6 +12,9 @@ struct backend {
     /* Adds the vendor's candidates, with their runtime indices and peers, and its shared nodes. */
     void (*discover)(struct discovery *discovery);
     bool weighs_links; /* whether its driver gives peers a weight */
+    /* Optional: tries to name a GPU that nothing else names. It comes last, so that installing
+     * the vendor's packages changes no name that scripts rely on. */
+    void (*name_new_chip)(struct shortage *shortage, struct candidate *gpu);
     /* Optional: its part of probe_generation(). */
     uint64_t (*generation)(void);
     /* Optional: probe_node_number() for a node that does not exist yet. */

@@ -18,6 +18,7 @@ struct candidate *discovery_add(struct discovery *discovery, enum vendor vendor,
     struct candidate *gpu = APPEND(discovery->candidates, discovery->count);
     if (!shortage_if_null(&discovery->shortage, gpu))
         return NULL;
+    char link[SYSFS_PATH_SIZE];
     gpu->pci = *pci;
     gpu->peer_key = pci->address;
     gpu->device = (struct device){
@@ -27,6 +28,7 @@ struct candidate *discovery_add(struct discovery *discovery, enum vendor vendor,
         .card_parts = 1,
         .card_whole = 1,
         .runtime_index = -1,
+        .was_bound = *sysfs_read_link(&discovery->shortage, PCI_FILE(pci->name, "driver"), link),
     };
     SET_TEXT(gpu->device.pci, pci->name);
     describe_driver(&discovery->shortage, pci->driver, &gpu->device);

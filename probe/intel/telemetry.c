@@ -104,19 +104,23 @@ void intel_read(const struct device *devices, size_t count, struct readings *rea
 static struct condition find_condition(const struct device *device, enum scan_depth depth,
                                        bool asleep)
 {
-    static struct card_cache verdicts = {.value_size = sizeof(struct health)};
+    static struct card_cache verdicts = {.value_size = sizeof(struct verdict)};
     struct condition condition = UNKNOWN_CONDITION;
     if (access(PCI_FILE(device->pci, "survivability_mode"), F_OK) == 0) {
         condition.health =
             health_because(HEALTH_FAILED, "xe is in survivability mode; flash its firmware");
         return condition;
     }
-    card_cache_get(&verdicts, device->pci, &condition.health);
-    if (asleep || (depth == SCAN_ROUTINE && condition.health.state != HEALTH_FAILED &&
-                   pci_may_sleep(NULL, device->pci)))
-        return condition;
-    condition = (struct condition){intel_health_query(device), intel_memory_query(device).used};
-    card_cache_put(NULL, &verdicts, device->pci, &condition.health);
+    struct verdict last = {0};
+    card_cache_get(&verdicts, device->pci, &last);
+    if (asleep ? verdict_is_worth_waking(&last)
+               : depth != SCAN_ROUTINE || last.health.state == HEALTH_FAILED ||
+                     !pci_may_sleep(NULL, device->pci)) {
+        last.health = intel_health_query(device);
+        condition.memory_used = intel_memory_query(device).used;
+    }
+    card_cache_put(NULL, &verdicts, device->pci, &last);
+    condition.health = last.health;
     return condition;
 }
 

@@ -35,7 +35,7 @@ struct nvidia_card nvidia_card_read(struct shortage *shortage, const struct pci_
     bool can_ask = !card.information.excluded && card.information.minor >= 0 && nvml_load();
     if (card_is_left_alone(pci->name))
         nvml_let_go();
-    else if (can_ask && !asleep)
+    else if (can_ask && (!asleep || card.health.state == HEALTH_FAILED))
         card.has_facts |= nvml_facts_query(pci->name, &card.facts, &card.health);
     card_await_waking(pci->name, can_ask && asleep && !card.has_facts);
     card_cache_put(shortage, &cache, pci->name, &card);

@@ -9,7 +9,7 @@
 enum { USUAL_PROCESSES = 64, MOST_PROCESSES = 65536 };
 
 struct last_scan {
-    struct health health;
+    struct verdict verdict;
     bool found_no_process; /* and could rule them out */
 };
 
@@ -58,7 +58,7 @@ static bool is_opened(struct shortage *shortage, const struct device *device)
 static bool may_be_left_to_sleep(struct shortage *shortage, const struct device *device,
                                  const struct last_scan *last)
 {
-    return last->found_no_process && last->health.state == HEALTH_OK &&
+    return last->found_no_process && last->verdict.health.state == HEALTH_OK &&
            nvidia_may_sleep(device->pci) && descriptors_cover_all_users() &&
            !is_opened(shortage, device);
 }
@@ -90,8 +90,7 @@ static struct health ask_card(struct shortage *shortage, const struct device *de
                             &health);
         }
         if (health.state == HEALTH_OK && (card_is_outdated || !handle)) {
-            conditions[i].health =
-                health_because(HEALTH_FAILED, "it has changed, and is being looked at anew");
+            conditions[i].health = health_because(HEALTH_FAILED, CAUSE_CHANGED);
             card_note_change();
         }
     }
@@ -117,18 +116,19 @@ void nvidia_scan(struct shortage *shortage, const struct device *devices, size_t
     static struct card_cache last_scans = {.value_size = sizeof(struct last_scan)};
     struct last_scan last = {0};
     card_cache_get(&last_scans, devices->pci, &last);
-    if (last.health.state == HEALTH_UNKNOWN && devices->at_discovery.state == HEALTH_FAILED)
-        last.health = devices->at_discovery;
+    if (last.verdict.health.state == HEALTH_UNKNOWN && devices->at_discovery.state == HEALTH_FAILED)
+        last.verdict.health = devices->at_discovery;
     if (card_is_left_alone(devices->pci)) {
         nvml_let_go();
-        follow_health(devices, &last.health, (struct health){0});
-    } else if (pci_is_asleep(shortage, devices->pci)) {
+        follow_health(devices, &last.verdict.health, (struct health){0});
+    } else if (pci_is_asleep(shortage, devices->pci) && !verdict_is_worth_waking(&last.verdict)) {
         /* Its last verdict stands. */
     } else if (depth == SCAN_ROUTINE && may_be_left_to_sleep(shortage, devices, &last)) {
         for (size_t i = 0; i < count; i++)
             lists[i].is_known = true;
     } else {
-        follow_health(devices, &last.health, ask_card(shortage, devices, count, lists, conditions));
+        follow_health(devices, &last.verdict.health,
+                      ask_card(shortage, devices, count, lists, conditions));
         last.found_no_process = true;
         for (size_t i = 0; i < count; i++)
             last.found_no_process &= lists[i].is_known && lists[i].count == 0 &&
@@ -137,7 +137,8 @@ void nvidia_scan(struct shortage *shortage, const struct device *devices, size_t
     card_cache_put(shortage, &last_scans, devices->pci, &last);
     for (size_t i = 0; i < count; i++)
         if (conditions[i].health.state != HEALTH_FAILED)
-            conditions[i].health = devices->runtime_index < 0 && last.health.state != HEALTH_FAILED
-                                       ? devices->at_discovery /* nothing selects it yet */
-                                       : last.health;
+            conditions[i].health =
+                devices->runtime_index < 0 && last.verdict.health.state != HEALTH_FAILED
+                    ? devices->at_discovery /* nothing selects it yet */
+                    : last.verdict.health;
 }

@@ -28,7 +28,8 @@ class Report:
         lines = [line for line in self.text.splitlines() if line.startswith(("ok ", "FAILED "))]
         self.rows = [Row(*re.split("  +", line)) for line in lines]
         self.failed = [row for row in self.rows if row.result != "ok"]
-        assert self.status == (0 if self.rows and not self.failed else 1), self.text + self.stderr
+        passes = self.rows and not self.failed and " has failed, " not in self.text
+        assert self.status == (0 if passes else 1), self.text + self.stderr
 
 
 def verify(gpufs, env):

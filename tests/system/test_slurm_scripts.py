@@ -94,6 +94,8 @@ def test_task_is_kept_off_vulkan(gpufs, folder, on_host, gpus):
     (folder / "gres.conf").write_text(gpufs.start(config=SET_ASIDE).run(GRES, "root").stdout)
     lines = set(task_prolog(gpufs, gpus).stdout.splitlines())
     assert lines >= {"export OLLAMA_VULKAN=0", "export GGML_VK_VISIBLE_DEVICES="}
+    gpufs.environment["GGML_VK_VISIBLE_DEVICES"] = "1"
+    assert "VULKAN" not in (own := task_prolog(gpufs, gpus).stdout) and "GGML" not in own
 
 
 def test_clean_needs_no_gres_conf_or_controller_after_a_crash(mount, mirrors):
@@ -115,7 +117,8 @@ def test_epilog_leaves_a_local_session_with_the_jobs_id(mount):
 @pytest.fixture
 def prolog(gpufs, folder, on_host):
     """prolog(JOB, GRES) runs it for a job of which scontrol prints that `GRES=` on this node."""
-    on_host(hosts.write(folder, [hosts.instinct(bus) for bus in (1, 2, 3)]))
+    full = hosts.amd_sensors(used=60 * hosts.GIB)  # which must not keep a job from its mirror
+    on_host(hosts.write(folder, [hosts.instinct(bus, files=full) for bus in (1, 2, 3)]))
     gpufs.start(config=SET_ASIDE + "slots = 4\n[gpu 0]\nslots = 1\n")
     (folder / "gres.conf").write_text(gpufs.run(GRES, "root").stdout)
     (folder / "bin").mkdir()

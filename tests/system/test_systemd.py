@@ -132,8 +132,20 @@ def test_the_service_may_do_what_nvidia_modprobe_does(machine, gpufs, units):
     (units / "gpufs.service.d/node.conf").write_text(f"[Service]\nExecStartPre=sh -c '{steps}'\n")
     machine.output("systemctl daemon-reload; systemctl start gpufs")
     assert node.is_char_device()
-    assert "cap_sys_module" in machine.service("CapabilityBoundingSet").split()
-    assert "finit_module" in machine.service("SystemCallFilter").split()
+
+
+@IN_V2_ALONE
+def test_only_nvidia_modprobe_may_load_modules(machine, gpufs, units):
+    program, seen = gpufs.folder / "nvidia-modprobe", gpufs.folder / "seen"
+    program.write_text(f'#!/bin/sh\necho "$*" | cat - /proc/self/status >{seen}; exit 1\n')
+    program.chmod(0o755)
+    path = f"[Service]\nEnvironment=PATH={gpufs.folder}:/usr/bin:/bin\n"
+    (units / "gpufs.service.d/path.conf").write_text(path)
+    machine.output("systemctl daemon-reload; systemctl start gpufs")
+    arguments, *status = seen.read_text().splitlines()
+    assert arguments == "-u -c 0" and "NoNewPrivs:\t0" in status
+    assert "cap_sys_module" not in machine.service("CapabilityBoundingSet").split()
+    assert "finit_module" not in machine.service("SystemCallFilter").split()
 
 
 def test_an_ordinary_user_can_claim(machine):

@@ -1,5 +1,6 @@
 """gpufs --verify on doubles of CUDA's driver and of Level Zero."""
 
+import os
 import shutil
 
 import pytest
@@ -66,13 +67,10 @@ def test_the_report(gpufs, verify, libraries):
     assert models == (
         "1 x NVIDIA A100-SXM4-40GB, driver nvidia 550.54.15\n"
         "CUDA: /lib/libcuda.so.1\n"
-        "RESULT  GRANTED       CUDA_VISIBLE_DEVICES                      SEEN\n"
-        "ok      0000:1a:00.0  GPU-0000001a-aaaa-bbbb-cccc-0123456789ab  "
-        "0000:1a:00.0 0000001a-aaaa-bbbb-cccc-0123456789ab\n"
-        "ok      0000:00:02.0  -1                                        "
-        "nothing: cuInit failed with 100\n"
-        "ok      0000:03:00.0  -1                                        "
-        "nothing: cuInit failed with 100"
+        "RESULT  GRANTED       CUDA_VISIBLE_DEVICES  SEEN\n"
+        "ok      0000:1a:00.0  GPU-0000001a          0000:1a:00.0 0000001a\n"
+        "ok      0000:00:02.0  -1                    nothing: cuInit failed with 100\n"
+        "ok      0000:03:00.0  -1                    nothing: cuInit failed with 100"
     )
     assert report.rows[3:] == [
         ("ok", "0000:00:02.0", "0", "0000:00:02.0"),
@@ -126,7 +124,7 @@ def test_mig_instances_go_by_uuid_and_make_no_pair(gpufs, on_host, folder, libra
         "TEST_CUDA": listed((hosts.address(1), uuid) for uuid in uuids),
     }
     assert [row[:3] for row in verifying.verify(gpufs, env).rows] == [
-        ("ok", f"0000:01:00.0/{index}", uuid) for index, uuid in enumerate(uuids)
+        ("ok", f"0000:01:00.0/{index}", uuid[:12]) for index, uuid in enumerate(uuids)
     ]
 
 
@@ -140,8 +138,10 @@ def test_mig_instances_go_by_uuid_and_make_no_pair(gpufs, on_host, folder, libra
 )
 def test_a_fault_spoils_only_its_own_trial(verify, fault, seen):
     report = verify(NVIDIA, TEST_FAULT=fault, TEST_FAULT_AT=NVIDIA[0].uuid)
-    assert report.failed == [("FAILED", NVIDIA[0].pci, NVIDIA[0].uuid, seen)]
+    assert report.failed == [("FAILED", NVIDIA[0].pci, NVIDIA[0].uuid[:12], seen)]
     assert len(report.rows) == 4
+    assert report.rows[3].selector == "GPU-0000001a,GPU-0000003c"
+    assert ("/dev/nvidia-uvm" in report.text) == (fault == "error")
 
 
 def test_a_crash_is_no_proof_that_it_sees_nothing(verify):
@@ -209,6 +209,22 @@ def test_a_failed_gpu_is_named_and_shifts_no_index(gpufs, verify, folder, librar
     report = verify([dead, *NVIDIA[1:]], TEST_CUDA=working, **env)
     assert [row.result for row in report.rows] == ["ok"] * 3
     assert f"{dead.pci} has failed, and is not tried: " in report.text
+    assert report.status == 1 and "agreed, but a GPU has FAILED" in report.text
+
+
+def test_a_failure_that_only_a_scan_finds_counts_too(verify):
+    broken = hosts.Intel(INTEL[1].pci, files={"power/runtime_status": "error"})
+    report = verify([INTEL[0], broken])
+    assert report.status == 1 and f"{broken.pci} has failed" in report.text
+
+
+def test_a_driver_that_hangs_in_the_search_is_left_behind(start, folder, clock, nvml_library):
+    nvml = nvml_double.Nvml(folder, nvml_library)
+    os.mkfifo(nvml.folder / "1a")
+    child = start(NVIDIA[:1], **nvml.environment, **clock.environment)
+    with open(nvml.folder / "1a", "w"):
+        clock.skip(61)
+        assert "has not answered in 60 seconds" in verifying.Report(child).text
 
 
 def test_a_bad_configuration_is_named(gpufs, verify):

@@ -71,5 +71,6 @@ def test_indices_that_a_denied_node_has_shifted_fail(verify, cards, granted, see
 
 
 def test_a_runtime_that_does_not_start_fails(verify):
-    [row] = verify([hosts.instinct(1)], {"HSA_OVERRIDE_GFX_VERSION": "nonsense"}).failed
-    assert row.seen == "nothing: hsa_init failed with 0x1008"
+    report = verify([hosts.instinct(1)], {"HSA_OVERRIDE_GFX_VERSION": "nonsense"})
+    assert [row.seen for row in report.failed] == ["nothing: hsa_init failed with 0x1008"]
+    assert "HSA_OVERRIDE_GFX_VERSION has a wrong value" in report.text

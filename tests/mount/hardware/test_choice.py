@@ -230,6 +230,7 @@ def test_a_gpu_that_no_release_would_give_the_memory_is_not_held_back(gpufs, sho
     assert ask(gpufs.start("--slots", 2), "half gpus=0.5") == [1]
     assert ask(gpufs, "large memory=12G wait") == "queued"
     assert "memory that is in use" in waits_for(gpufs, "large")
+    assert "GPU 0 has 12G of memory in use beyond its holders' shares" in gpufs.read("status")
     assert trial(gpufs, "gpus=1") == [0]
     assert trial(gpufs, "gpus=0.5 on=1") == "EBUSY"
 
@@ -288,8 +289,25 @@ def test_a_new_chip_is_named_by_amds_own_list_or_by_its_family(gpufs, show, fold
         ids.write_text("FFF1,\t02,\tAMD Instinct MI350X\n")
         gpufs.start()
     assert column(gpufs, "model") == ["AMD Instinct MI350X", "AMD device fff2 (RDNA 4, gfx1201)"]
+    assert "AMD device fff... gfx1201)" in gpufs.read("status")
     assert trial(gpufs, "model=mi350") == [0]
     assert trial(gpufs, "model=rdna4") == trial(gpufs, "model=gfx1201") == [1]
+
+
+def test_amds_own_list_changes_no_name(gpufs, show, folder):
+    show([radeon(1, revision=0xEE), instinct(2, device=0xFFF1, files={"product_name": "Own"})])
+    names = column(gpufs.start(), "model")
+    with in_place(folder) as software:
+        ids = software.opt / "amdgpu/share/libdrm/amdgpu.ids"
+        ids.parent.mkdir(parents=True)
+        ids.write_text(f"{radeon(1).device:04X},\tEE,\tNewer\nFFF1,\t02,\tNewer\n")
+        gpufs.restart()
+    assert column(gpufs, "model") == names and "device" not in names[0]
+
+
+def test_status_tells_the_profiles_of_instances_apart(gpufs, split_host):
+    rows = gpufs.start().lines("status")[1:4]
+    assert [re.search(r"\dg\.\d+gb", row)[0][:2] for row in rows] == ["3g", "1g", "1g"]
 
 
 @pytest.mark.parametrize("node, platform", [("dxg", "WSL2"), ("nvhost-gpu", "Jetson")])

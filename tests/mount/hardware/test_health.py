@@ -5,7 +5,7 @@ import pytest
 import hosts
 from asking import ask, gpu_states, granted, last_sentence, release, trial, waits_for
 from harness import eventually
-from hosts import ASLEEP, AWAKE, GIB, MAY_SLEEP, address, instinct, nvidia, radeon
+from hosts import ASLEEP, GIB, MAY_SLEEP, address, instinct, nvidia, radeon
 from nvml_double import LOST
 from reports import document, events_so_far, metric
 from watching import column
@@ -106,15 +106,29 @@ def test_a_refusal_for_a_failed_gpu_suggests_waiting(gpufs, show, nvml):
 
 
 def test_only_the_card_itself_ends_its_failure(gpufs, show, nvml):
-    host = show([nvidia(1, files=MAY_SLEEP)])
+    show([nvidia(1, files=MAY_SLEEP)])
     nvml.set(1, handle=LOST)
     assert gpu_states(gpufs.start()) == {0: "failed"}
-    nvml.set(1, handle=None)
-    hosts.set_files(host, address(1), ASLEEP)
-    assert gpu_states(gpufs) == {0: "failed"}
     (nvml.folder / "version-mismatch").touch()
-    hosts.set_files(host, address(1), AWAKE)
+    nvml.set(1, handle=None)
     assert gpu_states(gpufs) == {0: "failed"}
+
+
+@pytest.mark.parametrize("call", ["handle", "compute"])
+def test_a_failed_card_that_sleeps_is_woken_now_and_then(gpufs, show, nvml, clock, call):
+    host = show([nvidia(1, files=MAY_SLEEP)])
+    nvml.set(1, **{call: "error 999"})
+    assert gpu_states(gpufs.start()) == {0: "failed"}
+    hosts.set_files(host, address(1), ASLEEP)
+    with clock.stopped():
+        gpu_states(gpufs)
+        before = nvml.log()
+        assert gpu_states(gpufs) == {0: "failed"} and nvml.log() == before
+    nvml.add_card(1, handle=None)
+    ask(gpufs, "job wait")
+    with clock.running():
+        eventually(lambda: granted(gpufs, "job") == [0], "the recovery")
+        eventually(lambda: column(gpufs, "memory") == [str(40 * GIB)], "the facts")
 
 
 def test_a_card_that_we_may_not_ask_has_not_failed(gpufs, show, nvml):
@@ -246,7 +260,7 @@ def test_the_refusals_of_an_amd_card_that_is_not_awake_are_no_reset(gpufs, show,
     "make", [instinct, nvidia, lambda bus: hosts.Intel(address(bus))], ids=["amd", "nvidia", "intel"]
 )
 @pytest.mark.parametrize("cause", ["no longer bound", "could not suspend or wake", "left the PCI"])
-def test_what_the_pci_core_shows_counts_for_every_vendor(gpufs, show, make, cause):
+def test_what_the_pci_core_shows_counts_for_every_vendor(gpufs, show, nvml, make, cause):
     host = show([make(1), make(2)])
     assert trial(gpufs.start(), "gpus=1") == [0]
     if "bound" in cause:
@@ -255,9 +269,32 @@ def test_what_the_pci_core_shows_counts_for_every_vendor(gpufs, show, make, caus
         hosts.pci_folder(host, address(1)).unlink()
     else:
         hosts.set_files(host, address(1), {"power/runtime_status": "error"})
+        nvml.set(1, handle="error 10")
     assert ask(gpufs, "first") == [1]
     assert ask(gpufs, "second") == "EBUSY"
     assert cause in last_sentence(gpufs)
+
+
+@pytest.mark.parametrize("lack", ["folder", "driver", "power"])
+def test_a_card_that_nvml_finds_well_needs_nothing_of_sysfs(gpufs, show, lack):
+    host = show([nvidia(1, files={"power/runtime_status": "error"} if lack == "power" else {})])
+    pci = hosts.pci_folder(host, address(1))
+    if lack != "power":
+        (pci if lack == "folder" else pci / "driver").unlink()
+    assert ask(gpufs.start(), "job") == [0]
+
+
+def test_a_card_that_sysfs_never_showed_has_not_left_the_bus(gpufs, on_host, folder):
+    host = hosts.write(folder, [nvidia(1)])
+    hosts.pci_folder(host, address(1)).unlink()
+    on_host(host)
+    assert ask(gpufs.start(), "job") == [0]
+
+
+def test_the_check_advises_binding_an_unbound_card(gpufs, show):
+    (hosts.pci_folder(show([instinct(1)]), address(1)) / "driver").unlink()
+    text = gpufs.run("gpufs", "--check").stdout
+    assert "`bind`" in text and "Reset" not in text
 
 
 def test_an_intel_card_in_survivability_mode_has_failed(gpufs, show):

@@ -159,6 +159,7 @@ def test_a_card_that_was_split_while_drained_is_not_granted_whole(gpufs, show, n
     with clock.running():
         eventually(lambda: gpu_states(gpufs) == {0: "free", 1: "free"}, "the instances")
     assert column(gpufs, "partition") == ["0", "1"]
+    assert "has failed" not in gpufs.log.read_text()
 
 
 def test_one_drained_instance_leaves_its_card_watched(gpufs, split_host, nvml):
