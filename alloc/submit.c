@@ -67,6 +67,7 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
         session_free(host, session);
         return REFUSE_NO_MEMORY(why);
     }
+    SET_TEXT(session->job.command, request->command);
     session->terms.lease = request->lease;
     session->terms.process = asker->process;
     session->terms.binding = asker->binding;

@@ -1,6 +1,7 @@
 /* The host's GPUs as plain data: probe/ fills it in, alloc/ and fs/ read it. */
 #pragma once
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -58,6 +59,7 @@ struct device {
     uint64_t memory;        /* bytes; 0 if unknown */
     unsigned compute_units; /* 0 if unknown */
     int numa;               /* -1 if unknown */
+    cpu_set_t cpus;         /* the nearest; empty if unknown */
     bool integrated;        /* known to be part of the processor; alloc/ takes it last */
     int partition;          /* -1 for a whole card */
     /* The device is card_parts / card_whole of its card: 1 / 1 unless it is a partition. */

@@ -38,6 +38,10 @@ int process_identify(pid_t pid, struct process_id *id);
  * errno. The pidfd turns readable when the process exits. */
 int process_open(struct process_id id);
 
+/* For a process that has exited: its status as a shell gives it, or -1 if the kernel no longer
+ * tells. `pidfd` is from before the exit, or -1. */
+int process_exit_status(struct process_id id, int pidfd);
+
 /* Whether the process runs in a user namespace that `uid` made, as a rootless container does. */
 bool process_is_in_namespace_of(pid_t pid, uid_t uid);
 

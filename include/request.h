@@ -44,6 +44,7 @@ struct request {
     pid_t pid;            /* 0, PID_SELF, or a number as the writer knows it */
     bool pid_is_ancestor; /* of the writer, and then it may be any user's */
     char user[USER_NAME_SIZE];
+    char command[COMMAND_SIZE]; /* a user's bytes; no part of request_format() */
     bool must_be_new;
     bool release; /* `release ID`, written to a slot */
 };
@@ -60,7 +61,7 @@ void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE])
 enum word_flag {
     WORD_FOR_SLOT = 1,      /* a slot's file takes it, and not only `allocate` */
     WORD_FOR_CONTAINER = 2, /* harmless from an annotation's unknown author, even written by root */
-    WORD_BINDS_PROCESS = 4, /* gpufs-run refuses it, since it binds the session itself */
+    WORD_BINDS_PROCESS = 4, /* it tells of the process, so gpufs-run refuses it from its user */
 };
 
 /* `text` starts with `NAME` or `NAME=value` in any letter case, which may end at a blank. A word

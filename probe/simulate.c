@@ -23,6 +23,7 @@ static struct device simulated_device(unsigned number)
         .at_discovery = HEALTHY,
     };
     (void)snprintf(device.card, sizeof(device.card), "simulated-%u", number);
+    (void)sched_getaffinity(0, sizeof(device.cpus), &device.cpus);
     memcpy(device.id, device.card, sizeof(device.id));
     pci_address_format(pci_address_of(PCI_DOMAIN, number, 0, 0), device.pci);
     /* Well formed, so that ROCm looks for it and finds no GPU. */

@@ -172,6 +172,25 @@ static int parse_user(char *value, struct request *request, struct refusal *why)
     return 0;
 }
 
+/* %XX stands for a byte, as in a URL. What does not fit is cut. */
+static int parse_command(char *value, struct request *request, struct refusal *why)
+{
+    size_t length = 0;
+    for (; *value && length < sizeof(request->command) - 1; value++) {
+        char byte = *value;
+        if (byte == '%') {
+            bool is_hex = isxdigit((unsigned char)value[1]) && isxdigit((unsigned char)value[2]);
+            byte = (char)(is_hex ? strtol((char[]){value[1], value[2], 0}, NULL, 16) : 0);
+            if (!byte)
+                return REFUSE(why, EINVAL, "in command=, write a blank as %%20 and a %% as %%25");
+            value += 2;
+        }
+        request->command[length++] = byte;
+    }
+    request->command[length] = '\0';
+    return 0;
+}
+
 /* How request_format() prints a member of struct request, and the value that it leaves out. */
 enum value_type {
     AS_NOTHING,
@@ -210,6 +229,7 @@ static const struct word {
     {"lease", "90m", WORD_FOR_CONTAINER | WORD_FOR_SLOT, parse_lease, PRINTED(AS_TIME, lease)},
     {"pid", "self", WORD_BINDS_PROCESS | WORD_FOR_SLOT, parse_pid_word, PRINTED(AS_PID, pid)},
     {"ancestor", "$PPID", WORD_BINDS_PROCESS, parse_ancestor, NOT_PRINTED},
+    {"command", "python%20train.py", WORD_BINDS_PROCESS, parse_command, NOT_PRINTED},
     {"wait", NULL, WORD_FOR_CONTAINER, parse_wait, PRINTED(AS_TIME, wait)},
     {"new", NULL, WORD_FOR_SLOT, parse_new, NOT_PRINTED},
     {"user", "NAME", WORD_FOR_SLOT, parse_user, NOT_PRINTED},
@@ -324,7 +344,8 @@ static bool means_the_same(const struct request *a, const struct request *b)
     char a_text[REQUEST_TEXT_SIZE], b_text[REQUEST_TEXT_SIZE];
     request_format(a, a_text);
     request_format(b, b_text);
-    return strcmp(a_text, b_text) == 0 && a->pid == b->pid && strcmp(a->user, b->user) == 0;
+    return strcmp(a_text, b_text) == 0 && a->pid == b->pid && strcmp(a->user, b->user) == 0 &&
+           strcmp(a->command, b->command) == 0;
 }
 
 /* `seen` has an entry for each row of `words`. */

@@ -66,18 +66,21 @@ static void tag_job(void)
         (void)setrlimit(JOB_TAG_LIMIT, &(struct rlimit){job_tag(session), limit.rlim_max});
 }
 
-int exec_with_env(char *env, char **command)
+int enter_session(char *env)
 {
     bool keeps_vulkan = has_own_plan_for_vulkan();
     for (char *line; (line = strsep(&env, "\n")) && *line;) {
         if (keeps_vulkan && switches_vulkan_off(line))
             continue;
-        if (replace_variable(line) != 0) {
-            report("cannot set the environment: %s", strerror(errno));
-            return EXIT_OWN_FAILURE;
-        }
+        if (replace_variable(line) != 0)
+            return FAIL(ENOMEM, "cannot set the environment: out of memory");
     }
     tag_job();
+    return 0;
+}
+
+int exec_command(char **command)
+{
     execvp(command[0], command);
     int error = errno;
     report("cannot run '%s': %s", command[0], strerror(error));

@@ -22,27 +22,6 @@ struct copy {
 
 static int copy_folder(const struct copy *copy, const char *name);
 
-/* Copies the next path and moves *cursor past it. Returns false at the end. */
-static bool next_node(const char **cursor, char path[PATH_MAX])
-{
-    const char *line = *cursor + strspn(*cursor, "\n");
-    size_t length = strcspn(line, "\n");
-    (void)snprintf(path, PATH_MAX, "%.*s", (int)length, line);
-    *cursor = line + length;
-    return length > 0;
-}
-
-int check_nodes_exist(const char *nodes)
-{
-    for (char path[PATH_MAX]; next_node(&nodes, path);)
-        if (access(path, F_OK) < 0)
-            return FAIL(ENODEV,
-                        "%s was granted, but does not exist here; inside --isolate or a "
-                        "container, no other GPU can be reached",
-                        path);
-    return 0;
-}
-
 static int errno_of(int result)
 {
     return result < 0 ? -errno : 0;
@@ -67,7 +46,7 @@ static bool leads_to_granted(const struct copy *copy, const char *name)
     if (fstatat(copy->old, name, &found, 0) < 0)
         return false;
     const char *nodes = copy->nodes;
-    for (char path[PATH_MAX]; next_node(&nodes, path);)
+    for (char path[PATH_MAX]; nodes_next(&nodes, path);)
         if (has_prefix(path, DEV) && fstatat(copy->old, path + strlen(DEV), &granted, 0) == 0 &&
             granted.st_dev == found.st_dev && granted.st_ino == found.st_ino)
             return true;
@@ -234,6 +213,6 @@ int isolate(const char *nodes)
     umask(mask);
     if (result < 0)
         return FAIL(-result, "cannot isolate: copying /dev: %s", strerror(-result));
-    result = check_nodes_exist(nodes);
+    result = nodes_check(nodes, NULL);
     return result < 0 ? result : leave_old_dev();
 }

@@ -29,11 +29,11 @@ static int print_answer(const struct options *options)
 }
 
 /* The time tells apart equal pids: reused ones, and those of other pid namespaces. */
-static const char *fresh_id(char id[SESSION_ID_SIZE])
+static const char *fresh_id(const char *name, char id[SESSION_ID_SIZE])
 {
     struct timespec now;
     (void)clock_gettime(CLOCK_REALTIME, &now);
-    (void)snprintf(id, SESSION_ID_SIZE, "run-%d-%08lx", getpid(), (unsigned long)now.tv_nsec);
+    (void)snprintf(id, SESSION_ID_SIZE, "%s-%d-%08lx", name, getpid(), (unsigned long)now.tv_nsec);
     return id;
 }
 
@@ -88,29 +88,39 @@ static int acquire(const struct options *options, struct client_request *request
             error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && options->no_wait);
         return may_succeed_later ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
     }
-    /* The outer session may be isolated, and there the host's indices would select other GPUs. */
-    AUTO_FREE char *nodes = NULL;
-    if (outer && (read_session(request->id, "nodes", &nodes) < 0 || check_nodes_exist(nodes) < 0))
-        return EXIT_OWN_FAILURE;
     return 0;
+}
+
+/* A job that cannot reach its GPUs would hold them unused. Inside an isolated session, the host's
+ * indices would even select other GPUs. */
+static int start(const struct options *options, const char *id, const char *nodes, char *env)
+{
+    if ((options->isolate ? isolate(nodes) : nodes_check(nodes, id)) < 0 || enter_session(env) < 0)
+        return EXIT_OWN_FAILURE;
+    const char *gpus = getenv("GPUFS_GPUS");
+    if (options->pin && gpus)
+        pin(gpus);
+    detach_leave_terminal(id);
+    return exec_command(options->command);
 }
 
 static int run_alone(const struct options *options, char **env)
 {
     char id[SESSION_ID_SIZE];
     struct client_request request = {
-        .id = options->session ? options->session : fresh_id(id),
+        .id = options->session ? options->session
+                               : fresh_id(options->name ? options->name : "run", id),
         .words = options->words,
-        .on_queued = announce_wait,
+        .on_queued = options->detach ? detach_leave_terminal : announce_wait,
     };
     AUTO_FREE char *host_env = NULL, *nodes = NULL;
     int status = acquire(options, &request, options->isolate ? &host_env : env);
     if (status)
         return status;
-    if (options->isolate && (read_session(request.id, "env.container", env) < 0 ||
-                             read_session(request.id, "nodes", &nodes) < 0 || isolate(nodes) < 0))
+    if (read_session(request.id, "nodes", &nodes) < 0 ||
+        (options->isolate && read_session(request.id, "env.container", env) < 0))
         return EXIT_OWN_FAILURE;
-    return exec_with_env(*env, options->command);
+    return start(options, request.id, nodes, *env);
 }
 
 /* Every rank writes the same request. The first makes the session and the others join it, so no
@@ -118,7 +128,7 @@ static int run_alone(const struct options *options, char **env)
 static int run_as_rank(const struct options *options, char **env)
 {
     struct rank rank;
-    if (rank_init(&rank, options->words) < 0)
+    if (rank_init(&rank, options->name ? options->name : "ranks", options->words) < 0)
         return EXIT_OWN_FAILURE;
     struct client_request request = {
         .id = options->session ? options->session : rank.session,
@@ -131,10 +141,9 @@ static int run_as_rank(const struct options *options, char **env)
     if (status)
         return status;
     if (read_session(request.id, "gpus", &gpus) < 0 ||
-        rank_read_part(&rank, request.id, gpus, options->isolate, env, &nodes) < 0 ||
-        (options->isolate && isolate(nodes) < 0))
+        rank_read_part(&rank, request.id, gpus, options->isolate, env, &nodes) < 0)
         return EXIT_OWN_FAILURE;
-    return exec_with_env(*env, options->command);
+    return start(options, request.id, nodes, *env);
 }
 
 int main(int argc, char **argv)
@@ -144,6 +153,8 @@ int main(int argc, char **argv)
         return EXIT_OWN_FAILURE;
     if (options.action != ACTION_RUN)
         return print_answer(&options);
+    if (options.detach)
+        detach_fork(&options);
     static char *env; /* becomes part of the environment, so it lives as long as the process */
     return options.per_rank ? run_as_rank(&options, &env) : run_alone(&options, &env);
 }

@@ -1,8 +1,10 @@
 /* The command line of gpufs-run. */
 #include "run.h"
 
+#include <ctype.h>
+
 #define USAGE "gpufs-run [OPTIONS] [WORD...] -- COMMAND [ARGUMENT...]"
-enum { RECONNECT_DEFAULT = 60, RECONNECT_MAX = 86400 };
+enum { RECONNECT_DEFAULT = 60, RECONNECT_MAX = 86400, NAME_LENGTH_MAX = 100 };
 
 const char options_help[] =
     "Usage: " USAGE "\n"
@@ -19,8 +21,12 @@ const char options_help[] =
     "  user=NAME            for admins: on that user's behalf\n"
     "\n"
     "Options:\n"
+    "  --detach             print the session's id and return; the job outlives the terminal\n"
+    "  --output FILE        with --detach: append the output there, not to gpufs-ID.out\n"
+    "  --name WORD          start the session's id with WORD-, to cancel a sweep by 'WORD-*'\n"
     "  --session ID         name the session; fails if it exists\n"
     "  --no-wait            fail if the GPUs are not free now\n"
+    "  --pin                run COMMAND on the CPUs and memory nearest to its GPUs\n"
     "  --isolate            run COMMAND where the other GPUs' device nodes do not exist\n"
     "  --per-rank           under mpiexec or srun: one request for the ranks on this host,\n"
     "                       and gpus=N for each of them\n"
@@ -57,8 +63,9 @@ static int take_words(struct parser *parser, const char *argument)
     for (const char *word = argument; *(word += strspn(word, BLANKS));) {
         size_t length = strcspn(word, BLANKS);
         if (request_word_has(word, WORD_BINDS_PROCESS))
-            return FAIL(EINVAL, "leave out '%.*s': gpufs-run binds the session itself", (int)length,
-                        word);
+            return FAIL(EINVAL,
+                        "leave out '%.*s': gpufs-run tells the daemon of its process itself",
+                        (int)length, word);
         parser->names_wait |= request_word_is(word, "wait");
         /* client_allocate() adds `new` itself, and leaves it out when it has to write again. */
         bool is_new = request_word_is(word, "new") && length == strlen("new");
@@ -89,6 +96,24 @@ static int take_session(struct options *options, const char *id)
     return 0;
 }
 
+static int take_name(struct options *options, const char *name)
+{
+    if (!client_id_is_wellformed(name) || !isalnum((unsigned char)*name) ||
+        strlen(name) > NAME_LENGTH_MAX)
+        return FAIL(EINVAL,
+                    "--name needs 1 to %d of A-Z a-z 0-9 _ . : - that start with a letter or "
+                    "digit, not '%s'",
+                    NAME_LENGTH_MAX, name);
+    options->name = name;
+    return 0;
+}
+
+static int take_output(struct options *options, const char *path)
+{
+    options->output = path;
+    return *path ? 0 : FAIL(EINVAL, "--output needs the name of a file");
+}
+
 static int take_reconnect(struct options *options, const char *text)
 {
     uint64_t seconds;
@@ -106,10 +131,18 @@ static int take_option(struct parser *parser, const char *argument)
     const char *value;
     if ((value = value_of(parser, argument, "--session")))
         return take_session(options, value);
+    if ((value = value_of(parser, argument, "--name")))
+        return take_name(options, value);
+    if ((value = value_of(parser, argument, "--output")))
+        return take_output(options, value);
     if ((value = value_of(parser, argument, "--reconnect")))
         return take_reconnect(options, value);
     if (strcmp(argument, "--no-wait") == 0)
         options->no_wait = true;
+    else if (strcmp(argument, "--detach") == 0)
+        options->detach = true;
+    else if (strcmp(argument, "--pin") == 0)
+        options->pin = true;
     else if (strcmp(argument, "--nested") == 0)
         options->nested = true;
     else if (strcmp(argument, "--isolate") == 0)
@@ -141,7 +174,18 @@ static int finish(struct parser *parser)
         return FAIL(EINVAL, "no command to run; usage: " USAGE);
     if (options->no_wait && parser->names_wait)
         return FAIL(EINVAL, "--no-wait and the word wait contradict each other: leave one out");
+    if (options->name && options->session)
+        return FAIL(EINVAL,
+                    "--name starts a fresh id and --session gives a whole one: leave one out");
+    if (options->output && !options->detach)
+        return FAIL(EINVAL, "--output is for --detach; without that, redirect with > FILE");
+    if (options->detach && options->per_rank)
+        return FAIL(EINVAL, "a rank cannot leave its launcher: leave out --detach or --per-rank");
     options->command = parser->next + 1;
+    char word[COMMAND_WORD_SIZE];
+    command_describe(options->command, word);
+    if (append_word(options->words, word, strlen(word)) < 0)
+        return -E2BIG;
     if (!options->no_wait && !parser->names_wait &&
         append_word(options->words, "wait", strlen("wait")) < 0)
         return -E2BIG;

@@ -15,7 +15,7 @@ static int take_amount(struct rank *rank, const char *word)
     return 0;
 }
 
-int rank_init(struct rank *rank, const char *words)
+int rank_init(struct rank *rank, const char *name, const char *words)
 {
     char copy[CLIENT_REQUEST_SIZE], others[CLIENT_REQUEST_SIZE + 1] = "", *end = others;
     SET_TEXT(copy, words);
@@ -32,7 +32,7 @@ int rank_init(struct rank *rank, const char *words)
     if (error)
         return error;
     /* The session ends with the launcher, so its pid makes a unique id. */
-    (void)snprintf(rank->session, sizeof(rank->session), "ranks-%d", rank->launcher);
+    (void)snprintf(rank->session, sizeof(rank->session), "%s-%d", name, rank->launcher);
     int length = snprintf(rank->words, sizeof(rank->words), "gpus=%llu ancestor=%d%s",
                           1ULL * rank->gpus * rank->count, rank->launcher, others);
     if (length >= (int)sizeof(rank->words))

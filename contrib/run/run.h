@@ -21,9 +21,12 @@ PRINTF_LIKE(1, 2) void report(const char *format, ...);
 struct options {
     enum { ACTION_RUN, ACTION_HELP, ACTION_VERSION, ACTION_SELECTORS } action;
     const char *session; /* NULL for a fresh id */
-    bool no_wait, nested, isolate, per_rank;
+    const char *name;    /* what a fresh id starts with; NULL for the usual */
+    const char *output;  /* NULL for gpufs-ID.out */
+    bool no_wait, nested, isolate, per_rank, detach, pin;
     unsigned reconnect_seconds;
-    /* The user's, with single blanks between them; then `wait`, and unless per_rank `pid=self`. */
+    /* The user's, with single blanks between them; then `command=`, `wait`, and unless per_rank
+     * `pid=self`. */
     char words[CLIENT_REQUEST_SIZE];
     char **command;
 };
@@ -45,8 +48,8 @@ struct rank {
 /* launcher.c: sets `launcher`, `index` and `count`. */
 int rank_find_launcher(struct rank *rank);
 
-/* rank.c: sets all of it from the words that one rank was given. */
-int rank_init(struct rank *rank, const char *words);
+/* rank.c: sets all of it from the words that one rank was given. `name` starts the id. */
+int rank_init(struct rank *rank, const char *name, const char *words);
 
 /* Gives the rank's own part of the granted session, whose `gpus` file is `session_gpus`. The caller
  * frees *env and *nodes, also after a failure. */
@@ -60,12 +63,33 @@ int join_envs(char *envs, const char *session, bool isolated, FILE *out);
 /* isolate.c: moves the process into a mount namespace whose /dev has no GPU node but `nodes`.
  * After a failure the caller must exit. */
 int isolate(const char *nodes);
-int check_nodes_exist(const char *nodes);
+
+/* nodes.c: copies the next path and moves *cursor past it. Returns false at the end. */
+bool nodes_next(const char **cursor, char path[PATH_MAX]);
+/* Fails if one cannot be opened. With a `session`, it passes over what the driver will make. */
+int nodes_check(const char *nodes, const char *session);
+
+/* pin.c: `gpus` are numbers with commas. Where it cannot pin, it says so, and the job goes on. */
+void pin(const char *gpus);
+
+/* command.c: the request's word `command=`. */
+enum { COMMAND_WORD_SIZE = sizeof("command=") + 3UL * COMMAND_SIZE };
+void command_describe(char **command, char word[COMMAND_WORD_SIZE]);
+
+/* detach.c: returns only in the job's process. The caller's own exits with 0 once the job has
+ * called detach_leave_terminal(), and else with the job's status. */
+void detach_fork(const struct options *options);
+/* Prints the id and turns to the output file, or exits. It does nothing the second time, or in a
+ * job that is not detached. */
+void detach_leave_terminal(const char *id);
 
 /* exec.c: unsets the variables of an outer session's `env`, which is cut up. Without one, unsets
  * those that any session could have set and a new one might not replace. */
 void clear_outer_env(char *env);
 
-/* Sets the variables and execs the command. If that fails, reports why and returns an exit status;
- * the environment then still points into `env`. */
-int exec_with_env(char *env, char **command);
+/* Sets the variables, and marks the process as the session's. The environment then points into
+ * `env`. */
+int enter_session(char *env);
+
+/* Returns only if that fails: it then reports why, and gives an exit status. */
+int exec_command(char **command);

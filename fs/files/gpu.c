@@ -1,4 +1,5 @@
 /* The facts and the state of one GPU, and its `ctl`. */
+#include "cpu_list.h"
 #include "fs/util/log.h"
 #include "fs/util/text.h"
 #include "handlers.h"
@@ -51,6 +52,27 @@ int show_gpu_numa(const struct view *view, FILE *out)
 {
     int numa = node_gpu(&view->node)->device.numa;
     return print_number(out, numa >= 0, (uint64_t)numa);
+}
+
+/* For a GPU, or for all those of a session. */
+int show_cpus(const struct view *view, FILE *out)
+{
+    const struct session *session = node_session(&view->node);
+    struct gpu_set gpus = session ? session_gpus(session) : (struct gpu_set){0};
+    if (!session)
+        gpu_set_add(&gpus, node_gpu(&view->node)->number);
+    cpu_set_t cpus = {0};
+    bool is_known = !gpu_set_empty(gpus);
+    FOR_EACH_GPU(number, gpus) {
+        const cpu_set_t *own = &files_of(view)->host->gpus[number]->device.cpus;
+        is_known &= CPU_COUNT(own) > 0;
+        CPU_OR(&cpus, &cpus, own);
+    }
+    if (!is_known)
+        return print_text(out, "");
+    cpu_list_print(&cpus, out);
+    (void)fputc('\n', out);
+    return 0;
 }
 
 int show_gpu_partition(const struct view *view, FILE *out)

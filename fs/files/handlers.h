@@ -33,7 +33,7 @@ draft_fn draft_report;
 /* gpu.c. The variant of show_device_text() is the offset of a member of struct device. */
 show_fn show_device_text, show_gpu_path, show_gpu_vendor, show_gpu_memory, show_gpu_compute_units,
     show_gpu_numa, show_gpu_partition, show_gpu_state, show_gpu_health, show_gpu_links,
-    show_gpu_users;
+    show_gpu_users, show_cpus;
 write_fn write_ctl;
 command_fn undo_ctl;
 

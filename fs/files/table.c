@@ -87,6 +87,8 @@ static const struct file table[] = {
     {GPU, "health", show_gpu_health, .ready = has_processes},
     {ROOT, "cancel", .write = write_cancel, .flags = LIST},
     {SESSION, "command", .show = show_session_command},
+    {GPU, "cpus", .show = show_cpus},
+    {SESSION, "cpus", .show = show_cpus},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");

@@ -155,6 +155,16 @@ static int on_poll_timer(sd_event_source *source, uint64_t time, void *context)
     return 0;
 }
 
+/* A waiter has run nothing yet, and a launcher's status is not its job's. */
+static void record_status(const struct watched_process *process, uint64_t key)
+{
+    struct alloc *alloc = process->exits->runner->alloc;
+    const struct session *session = host_session(alloc_host(alloc), key);
+    if (session && session->state != SESSION_QUEUED && session->terms.binding == BOUND_TO_JOB)
+        alloc_job_record(alloc, key)->exit_status =
+            process_exit_status(process->id, process->pidfd);
+}
+
 static int report_exits(sd_event_source *source, void *context)
 {
     struct exits *exits = context;
@@ -164,6 +174,7 @@ static int report_exits(sd_event_source *source, void *context)
         TAILQ_REMOVE(&process->unreported, watch, link);
         watch->is_reported = true;
         refile(process);
+        record_status(process, watch->key);
         exits->on_exit(exits->context, watch->key);
     }
     report_soon(exits);

@@ -29,8 +29,8 @@ struct exits {
 int exits_start(struct exits *exits);
 void exits_done(struct exits *exits);
 
-/* Has `on_exit` called for the session `key`, from the loop. Returns 0, -ESRCH if the
- * process is found to be gone, or another negative errno. */
+/* Has the exit status recorded and `on_exit` called for the session `key`, from the loop. Returns
+ * 0, -ESRCH if the process is found to be gone, or another negative errno. */
 int exit_watch_new(struct exits *exits, struct process_id id, uint64_t key, bool is_urgent,
                    struct exit_watch **watch);
 /* Whether its process is known to have exited. An urgent watch knows of an exit before it began. */

@@ -1,5 +1,7 @@
 #include "discovery.h"
 
+#include "cpu_list.h"
+
 #include <assert.h>
 #include <stdarg.h>
 
@@ -10,6 +12,14 @@ static void describe_driver(struct shortage *shortage, const char *name, struct 
     sysfs_read_line(shortage, PATH("/sys/module/%s/version", name), version, sizeof(version));
     (void)snprintf(device->driver, sizeof(device->driver), "%s%s%s", name, *version ? " " : "",
                    version);
+}
+
+static void find_cpus(struct shortage *shortage, struct device *device)
+{
+    char list[SYSFS_FILE_SIZE];
+    sysfs_read(shortage, PCI_FILE(device->pci, "local_cpulist"), list, sizeof(list));
+    if (!cpu_list_add(list, &device->cpus))
+        CPU_ZERO(&device->cpus);
 }
 
 struct candidate *discovery_add(struct discovery *discovery, enum vendor vendor,
@@ -32,6 +42,7 @@ struct candidate *discovery_add(struct discovery *discovery, enum vendor vendor,
     };
     SET_TEXT(gpu->device.pci, pci->name);
     describe_driver(&discovery->shortage, pci->driver, &gpu->device);
+    find_cpus(&discovery->shortage, &gpu->device);
     return gpu;
 }
 

@@ -19,6 +19,7 @@ enum {
     STAT_THREADS = 20,
     STAT_START_TIME = 22,
     STAT_EXIT_SIGNAL = 38,
+    STAT_EXIT_CODE = 52,
 };
 enum { STAT_FILE_SIZE = 2048 };
 

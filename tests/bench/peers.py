@@ -11,6 +11,7 @@ TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 
 import crowds
+import detached
 import hosts
 import sandbox
 import scale
@@ -71,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
     parser.add_argument("--quick", action="store_true", help="only show that it all runs")
-    parts = ("idle", "loaded", "scale", "crowds", "stalls", "troubles", "memory")
+    parts = ("idle", "loaded", "scale", "crowds", "stalls", "troubles", "memory", "detached")
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     in_lab = "LAB_PID" in os.environ
@@ -90,6 +91,8 @@ def main() -> None:
         os.environ["GPUFS_ROOT"] = str(mount.root)
         if options.only in (None, "memory"):
             scale.watch_memory(mount, 1000 if options.quick else 1_000_000)
+        if options.only in (None, "detached"):
+            detached.measure(mount, folder, 25 if options.quick else 500)
         floor, peers = servers.start_floor(stack, folder), {}
         if servers.start_task_spooler(stack, folder):
             peers["task-spooler"] = ["tsp", "-n", "-f"]

@@ -1,0 +1,40 @@
+/* Whether this process could open a session's device nodes. None is opened, since that would wake
+ * its GPU; access() also asks the cgroup's device rules. */
+#include "run.h"
+
+bool nodes_next(const char **cursor, char path[PATH_MAX])
+{
+    const char *line = *cursor + strspn(*cursor, "\n");
+    size_t length = strcspn(line, "\n");
+    (void)snprintf(path, PATH_MAX, "%.*s", (int)length, line);
+    *cursor = line + length;
+    return length > 0;
+}
+
+/* NVIDIA's libraries make the nodes that the host lacks, at their first use. */
+static bool is_yet_to_be_made(const char *path, const char *session)
+{
+    AUTO_FREE char *devices = NULL;
+    return session && has_prefix(path, "/dev/nvidia") &&
+           client_read_session(session, "devices", &devices) == -ENODEV;
+}
+
+int nodes_check(const char *nodes, const char *session)
+{
+    for (char path[PATH_MAX]; nodes_next(&nodes, path);) {
+        int error = access(path, R_OK | W_OK) < 0 ? errno : 0;
+        if (!error || (error == ENOENT && is_yet_to_be_made(path, session)))
+            continue;
+        if (error == ENOENT)
+            return FAIL(ENODEV,
+                        "%s was granted, but does not exist here; inside --isolate, a container or "
+                        "a service with PrivateDevices=, no other GPU can be reached",
+                        path);
+        return FAIL(error, "%s was granted, but cannot be opened here: %s", path,
+                    error == EACCES ? "ask an admin to add you to its group, then log in again"
+                    : error == EPERM
+                        ? "the device rules of this container, service or job forbid it"
+                        : strerror(error));
+    }
+    return 0;
+}
