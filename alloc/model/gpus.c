@@ -10,7 +10,7 @@ struct gpu gpu_blank(unsigned number)
         .hsa_override = "",
         .slot_count = 1,
         .configured_slots = 1,
-        .condition = UNKNOWN_CONDITION,
+        .condition.memory_used = UNKNOWN_MEMORY,
     };
 }
 
