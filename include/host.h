@@ -292,7 +292,9 @@ const char *gpu_state_name(enum gpu_state state);
 bool host_vouches_for_index(const struct host *host, const struct gpu *gpu,
                             const struct gpu_set *openable);
 
-/* The session on this GPU that a process belongs to: by GPUFS_SESSION, else by its user. */
+/* How many generations a process is below the session's job, or SIZE_MAX if it is not. */
+size_t session_distance_to(const struct session *session, const struct origin *origin);
+/* The session on this GPU that a process belongs to: by its tag, and without one by its user. */
 const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process);
 /* A foreign process belongs to no session on its GPU, and has enough memory to make it busy. */
 bool host_is_foreign(const struct host *host, const struct gpu *gpu,

@@ -57,6 +57,11 @@ static inline uint64_t job_tag(const char *session)
     return hash >> 2 | UINT64_C(1) << 61;
 }
 
+static inline bool is_job_tag(uint64_t limit)
+{
+    return limit >> 61 == 1;
+}
+
 /* A process that runs now. */
 struct process_row {
     struct process_id id;

@@ -30,13 +30,24 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
 #define UNKNOWN_UID ((uid_t)-1)
 #define UNKNOWN_MEMORY UINT64_MAX
 
-/* A process that has memory or a queue on a device. The process chooses both texts: escape them. */
+/* Where a process came from. All of it is 0 if /proc does not show the process. */
+struct origin {
+    uint64_t start_time;
+    /* The job_tag() of the session that its GPUFS_SESSION names, or else gpufs-run's mark, or else
+     * that of its nearest ancestor with the variable; 0 for none. */
+    uint64_t tag;
+    pid_t lineage[12];          /* itself, then its ancestors of the same user, then zeros */
+    uid_t user;                 /* its own, or whoever made its rootless container */
+    bool is_in_roots_container; /* where a uid does not tell for whom it runs */
+};
+
+/* A process that has memory or a queue on a device. It chooses its name: escape that. */
 struct gpu_process {
     pid_t pid;
-    uid_t uid;         /* real, or UNKNOWN_UID if /proc does not show the process */
-    uint64_t memory;   /* bytes on this device, or UNKNOWN_MEMORY */
-    char name[16];     /* its comm; empty if unknown */
-    char session[129]; /* GPUFS_SESSION in its environment; empty if it has none */
+    uid_t uid;       /* real, or UNKNOWN_UID if /proc does not show the process */
+    uint64_t memory; /* bytes on this device, or UNKNOWN_MEMORY */
+    char name[16];   /* its comm; empty if unknown */
+    struct origin origin;
 };
 
 struct process_list {

@@ -28,12 +28,32 @@ void gpu_delete(struct host *host, unsigned number)
     gpu_set_remove(&host->known, number);
 }
 
+size_t session_distance_to(const struct session *session, const struct origin *origin)
+{
+    const struct terms *terms = &session->terms;
+    if (!session_has_job(session) || terms->binding != BOUND_TO_JOB ||
+        origin->start_time < terms->process.start_time)
+        return SIZE_MAX;
+    for (size_t i = 0; i < COUNT_OF(origin->lineage); i++)
+        if (origin->lineage[i] == terms->process.pid)
+            return i;
+    return SIZE_MAX;
+}
+
+/* Anybody can read a session's env.sh, so a tag alone does not make a process the owner's. */
+static bool is_tagged_for(const struct origin *origin, const struct session *session)
+{
+    return (origin->user == session->owner.uid || origin->is_in_roots_container ||
+            session_distance_to(session, origin) != SIZE_MAX) &&
+           origin->tag == job_tag(session->id);
+}
+
 const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process)
 {
     for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
         const struct session *holder = gpu->holders[slot];
-        if (holder && (*process->session ? strcmp(holder->id, process->session) == 0
-                                         : holder->owner.uid == process->uid))
+        if (holder && (process->origin.tag ? is_tagged_for(&process->origin, holder)
+                                           : holder->owner.uid == process->uid))
             return holder;
     }
     return NULL;

@@ -44,7 +44,7 @@ static struct tally tally_of(const struct host *host, struct gpu *gpu)
             continue;
         tally.listed += process->memory;
         /* A desktop is no part of the session that its user may have. */
-        bool is_ignored = !(holder && *process->session) && host_ignores(host, process);
+        bool is_ignored = !(holder && process->origin.tag) && host_ignores(host, process);
         tally.ignored += is_ignored ? process->memory : 0;
         if (holder && !is_ignored)
             used[first_slot_of(gpu, holder)] += process->memory;

@@ -29,13 +29,14 @@ static const struct member *find_member(const struct members *members, struct pr
 }
 
 /* Not by its user alone, as elsewhere: the user's other jobs may be on the same GPU. */
-static bool names_session_on_a_gpu(const struct search *search, pid_t pid)
+static bool is_tagged_on_a_gpu(const struct search *search, struct process_id id)
 {
     FOR_EACH_GPU(number, session_gpus(search->session)) {
         const struct process_list *seen = &search->host->gpus[number]->seen;
         for (size_t i = 0; i < seen->count; i++)
-            if (seen->processes[i].pid == pid &&
-                strcmp(seen->processes[i].session, search->session->id) == 0)
+            if (seen->processes[i].pid == id.pid &&
+                seen->processes[i].origin.start_time == id.start_time &&
+                seen->processes[i].origin.tag == search->tag)
                 return true;
     }
     return false;
@@ -56,7 +57,7 @@ static enum verdict judge_alone(const struct search *search, const struct proces
         return OUTSIDE;
     if (find_member(search->known, row->id))
         return INSIDE;
-    bool is_marked = row->tag == search->tag || names_session_on_a_gpu(search, row->id.pid);
+    bool is_marked = row->tag == search->tag || is_tagged_on_a_gpu(search, row->id);
     return is_marked && row->real_uid == owner ? INSIDE : UNJUDGED;
 }
 

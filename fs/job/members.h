@@ -16,7 +16,8 @@ struct members {
 };
 
 /* Replaces `members` with those that run now: the earlier ones, the bound process unless it is a
- * launcher, the owner's processes that bear the session's tag or name it on one of its GPUs, and
- * all their descendants. `rows` is by pid. Returns 0, or -ENOMEM with nothing changed. */
+ * launcher, the owner's processes that bear the session's tag, as a mark or as their origin on
+ * one of its GPUs, and all their descendants. `rows` is by pid. Returns 0, or -ENOMEM with nothing
+ * changed. */
 int members_update(struct members *members, const struct host *host, const struct session *session,
                    const struct process_row *rows, size_t count);

@@ -1,6 +1,7 @@
 #include "monitor.h"
 
 #include "fs/util/log.h"
+#include "origins.h"
 
 #include <math.h>
 
@@ -95,6 +96,7 @@ static void log_health(struct monitor *monitor, unsigned number)
 static void take_scan(struct monitor *monitor, unsigned number, struct process_list list,
                       const struct condition *condition)
 {
+    origins_complete(monitor->host->gpus[number], &list);
     alloc_set_scan(monitor->runner->alloc, number, list, condition);
     log_health(monitor, number);
 }

@@ -7,6 +7,12 @@
 /* As sysfs_read() of /proc/`pid`/`name`, with -ESRCH if the process is gone. */
 int process_read_file(pid_t pid, const char *name, char *text, size_t size);
 
+/* Gives the tag with which gpufs-run has marked it, or 0. Returns 0 or a negative errno. */
+int process_read_mark(pid_t pid, uint64_t *tag);
+
+/* Who made its outermost user namespace below ours; 0 for root, and if it runs in ours. */
+uid_t process_namespace_maker(pid_t pid);
+
 /* Parses `status`. Returns 0, -EBADMSG or -ENOMEM; on failure there is nothing to free. */
 int thread_status_parse(const char *text, struct thread_status *status);
 

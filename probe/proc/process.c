@@ -78,6 +78,17 @@ bool process_is_in_namespace_of(pid_t pid, uid_t uid)
     return false;
 }
 
+uid_t process_namespace_maker(pid_t pid)
+{
+    AUTO_CLOSE int fd = open(PATH("/proc/%d/ns/user", pid), O_RDONLY | O_CLOEXEC);
+    uid_t maker = 0;
+    for (int parent; fd >= 0 && (parent = ioctl(fd, NS_GET_PARENT)) >= 0; fd = parent) {
+        (void)ioctl(fd, NS_GET_OWNER_UID, &maker);
+        close(fd);
+    }
+    return maker;
+}
+
 int process_signal(struct process_id id, uid_t uid, int signal)
 {
     AUTO_CLOSE int pidfd = process_open(id);

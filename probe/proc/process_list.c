@@ -37,8 +37,7 @@ static void describe(struct shortage *shortage, struct gpu_process *process)
     free(status.groups);
     process->uid = status.real_uid;
     process_read_name(shortage, process->pid, process->name, sizeof(process->name));
-    shortage_record(shortage, environ_read(PATH("/proc/%d/environ", process->pid), "GPUFS_SESSION",
-                                           process->session, sizeof(process->session)));
+    process_trace_origin(shortage, process, &status);
 }
 
 /* A process that uses several partitions is read from /proc only once. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "probe/sysfs/sysfs.h"
+#include "process.h"
 #include "readings.h"
 
 /* NULL if it is not listed. */
@@ -13,6 +14,10 @@ void process_list_add(struct shortage *shortage, struct process_list *list, pid_
 
 /* Sorts each list, and fills in what /proc tells of its processes. */
 void process_lists_describe(struct shortage *shortage, struct process_list *lists, size_t count);
+
+/* origin.c: fills in process->origin, given its pid, uid and status. */
+void process_trace_origin(struct shortage *shortage, struct gpu_process *process,
+                          const struct thread_status *status);
 
 /* Frees the lists' contents and leaves them empty and unknown. */
 void process_lists_clear(struct process_list *lists, size_t count);

@@ -5,16 +5,6 @@
 
 #include <errno.h>
 
-static int read_tag(pid_t pid, uint64_t *tag)
-{
-    static const char name[] = "Max file locks";
-    char text[4096];
-    int length = process_read_file(pid, "limits", text, sizeof(text));
-    const char *line = length < 0 ? NULL : strstr(text, name);
-    *tag = line ? strtoull(line + strlen(name), NULL, 10) : 0;
-    return MIN(length, 0);
-}
-
 /* Returns -ESRCH for a process that is to be left out. */
 static int read_row(pid_t pid, uint64_t since, struct process_row *row)
 {
@@ -36,7 +26,7 @@ static int read_row(pid_t pid, uint64_t since, struct process_row *row)
         return error;
     free(status.groups);
     row->real_uid = status.real_uid;
-    return read_tag(pid, &row->tag);
+    return process_read_mark(pid, &row->tag);
 }
 
 int process_table_read(uint64_t since, struct process_row **rows, size_t *count)

@@ -78,7 +78,9 @@ def test_a_user_reserves_the_gpu_that_their_own_process_is_on(host):
     [
         ("user1", None, "job"),
         ("user2", None, "-"),
-        ("user2", "job", "job"),
+        ("user1", "job", "job"),
+        ("user2", "job", "-"),
+        (None, "job", "-"),
         ("user1", "elsewhere", "-"),
         ("user1", "ended", "-"),
     ],
