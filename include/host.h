@@ -107,7 +107,9 @@ struct job_record {
     double utilization_percent, memory_peak_bytes; /* NAN if unknown */
 };
 
-#define UNKNOWN_JOB ((struct job_record){"", -1, NAN, NAN})
+/* clang-format off */
+#define UNKNOWN_JOB {"", -1, NAN, NAN}
+/* clang-format on */
 
 /* What ends a session by itself. Its owner may change them. */
 struct terms {

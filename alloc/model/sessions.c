@@ -39,7 +39,7 @@ struct session *session_new(struct host *host, const char *id, uid_t uid, const 
     SET_TEXT(session->id, id);
     session->owner.uid = uid;
     session->wait_until = session->terms.lease_until = session->kill_at = NEVER;
-    session->job = UNKNOWN_JOB;
+    session->job = (struct job_record)UNKNOWN_JOB;
     session->request = request ? strdup(request) : NULL;
     session->account = account_get(host, uid);
     if (session->account)
