@@ -1,6 +1,7 @@
 /* Putting a new configuration, or newly found hardware, in force. */
 #include "daemon.h"
 #include "fs/config/file.h"
+#include "fs/grant/grant.h"
 #include "fs/users/identities.h"
 #include "fs/users/names.h"
 #include "fs/util/log.h"
@@ -59,6 +60,8 @@ static int adopt_while_serving(struct daemon *daemon, struct config *config,
         hardware_rescan_later(&daemon->hardware);
     else
         cdi_refresh(&daemon->cdi);
+    if (!error && compute_check(alloc_host(daemon->alloc), config, &cause) < 0)
+        log_line(LOG_WARNING, "%s; until then it is not divided", cause.sentence);
     if (!error && fence_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
         log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
     runner_catch_up(&daemon->runner);
@@ -77,7 +80,8 @@ static void follow_hardware(void *context, struct inventory *inventory)
 static void finish_reload(struct daemon *daemon, struct config *config, struct refusal *mistake)
 {
     struct refusal why;
-    bool is_wrong = !config || fence_check(config, mistake) < 0;
+    bool is_wrong = !config || fence_check(config, mistake) < 0 ||
+                    compute_check(alloc_host(daemon->alloc), config, mistake) < 0;
     if (is_wrong) {
         config_free(config);
         config = daemon->config;
@@ -149,7 +153,8 @@ int reload_start(struct daemon *daemon, struct refusal *why)
     if (error)
         return REFUSE(why, -error, "cannot look for GPUs: %s", strerror(-error));
     error = adopt(daemon, daemon->config, inventory, why);
-    if (!error)
-        warn_of_unused_rules(daemon);
-    return error;
+    if (error)
+        return error;
+    warn_of_unused_rules(daemon);
+    return compute_check(alloc_host(daemon->alloc), daemon->config, why);
 }

@@ -39,16 +39,18 @@ enum setting { SETTING_UNSET, SETTING_OFF, SETTING_ON };
 
 /* One [gpu ...] section. Zero, NULL and empty stand for keys that it does not have. */
 struct gpu_rule {
-    char selector[GPU_ID_SIZE]; /* "*", a number, a GPU's id, or a card's id or PCI address */
+    char selector[GPU_ID_SIZE]; /* "*", a number or range, a GPU's id, a card's id or PCI address */
+    unsigned first, end;        /* of a range, which stops before `end` */
     unsigned line;
     unsigned slots;
-    enum setting mask;
+    enum setting mask, divide_compute;
     struct principals users;
     char hsa_override[GFX_VERSION_SIZE]; /* a version, or "none" */
     size_t variable_count;
     struct variable *variables;
 };
 
+/* A [user ...] section: for one user or for everyone. One for a group has become its members'. */
 struct quota_rule {
     struct principal user;
     bool is_set;
@@ -72,7 +74,7 @@ struct config {
     int64_t hold_back, grace;
     int64_t idle_limit; /* 0 for none */
     enum breach overrun, over_memory;
-    bool nvidia_indices;
+    bool nvidia_indices, divide_compute;
     uint64_t busy_memory;
     bool enforce;
     size_t fenced_count;
@@ -87,6 +89,6 @@ struct config {
 bool principals_include(const struct principals *principals, const struct identity *who);
 
 /* How narrowly a rule selects a GPU. Where rules disagree, the narrower one wins. */
-enum rule_match { MATCH_NONE, MATCH_ALL, MATCH_CARD, MATCH_GPU };
+enum rule_match { MATCH_NONE, MATCH_ALL, MATCH_RANGE, MATCH_CARD, MATCH_GPU };
 enum rule_match gpu_rule_match(const struct gpu_rule *rule, unsigned number,
                                const struct device *device);

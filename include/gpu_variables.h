@@ -25,7 +25,11 @@ enum variable_value {
     VALUE_GPU_COUNT,
     VALUE_LEAST_MEMORY,
     VALUE_SHARE_FRACTION,
+    /* The text and that fraction, as one of a list of options with commas. gpufs-run keeps the
+     * caller's others. */
+    VALUE_SHARE_AS_OPTION,
     VALUE_PERCENT_OUTSIDE_SHARE,
+    VALUE_COMPUTE_MASK,
     /* The target that ROCm is to assume. The variable NAME_N says it for KFD's node N alone. */
     VALUE_GFX_VERSION,
     /* The rest are selectors, which list the vendor's granted GPUs. One that goes by UUID falls
@@ -77,6 +81,12 @@ static const struct gpu_variable {
     {"XLA_CLIENT_MEM_FRACTION", ANY_VENDOR, SET_FOR_SHARES, VALUE_CONSTANT, ""},
     {"TF_FORCE_GPU_ALLOW_GROWTH", ANY_VENDOR, SET_FOR_SHARES, VALUE_CONSTANT, "true"},
     {"MXNET_GPU_MEM_POOL_RESERVE", ANY_VENDOR, SET_FOR_SHARES, VALUE_PERCENT_OUTSIDE_SHARE, NULL},
+    /* Never its older name, PYTORCH_CUDA_ALLOC_CONF: the releases that read only that one refuse to
+     * start with an option that they do not know. */
+    {"PYTORCH_ALLOC_CONF", ANY_VENDOR, SET_FOR_SHARES, VALUE_SHARE_AS_OPTION,
+     "per_process_memory_fraction:"},
+
+    {"HSA_CU_MASK", VENDOR_AMD, SET_FOR_SHARES, VALUE_COMPUTE_MASK, NULL},
 };
 
 static inline bool gpu_variable_selects(const struct gpu_variable *variable)

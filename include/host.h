@@ -26,7 +26,7 @@ struct gpu {
     struct gpu_set same_model;
 
     /* From the configuration. */
-    bool masked;
+    bool masked, divides_compute;
     unsigned configured_slots;
     const struct principals *users; /* NULL for everyone */
     const char *hsa_override;       /* the target to present; empty for its own */

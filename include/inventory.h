@@ -74,7 +74,8 @@ struct device {
     bool has_doubtful_index;             /* NVIDIA: another card may make CUDA count differently */
     char gfx_version[GFX_VERSION_SIZE];  /* AMD: its own target, as "10.3.2" */
     char gfx_override[GFX_VERSION_SIZE]; /* AMD: the target known to work in its place */
-    unsigned kfd_gpu_id;                 /* AMD: its key in KFD's process folders; 0 if unknown */
+    unsigned compute_group; /* AMD: how many compute units can only be masked together */
+    unsigned kfd_gpu_id;    /* AMD: its key in KFD's process folders; 0 if unknown */
     bool simulated;
     bool was_bound; /* sysfs showed its PCI function with a driver; a sandbox may show neither */
     struct health at_discovery; /* it counts until a scan tells otherwise */

@@ -22,6 +22,8 @@ enum rule_match gpu_rule_match(const struct gpu_rule *rule, unsigned number,
     (void)snprintf(digits, sizeof(digits), "%u", number);
     if (strcmp(rule->selector, "*") == 0)
         return MATCH_ALL;
+    if (number >= rule->first && number < rule->end)
+        return MATCH_RANGE;
     if (strcasecmp(rule->selector, device->pci) == 0)
         return MATCH_CARD;
     if (strcmp(rule->selector, digits) == 0 || strcasecmp(rule->selector, device->id) == 0)
@@ -35,6 +37,8 @@ static void apply_rule(const struct gpu_rule *rule, struct gpu *gpu)
         gpu->configured_slots = rule->slots;
     if (rule->mask != SETTING_UNSET)
         gpu->masked = rule->mask == SETTING_ON;
+    if (rule->divide_compute != SETTING_UNSET)
+        gpu->divides_compute = rule->divide_compute == SETTING_ON;
     if (rule->users.count)
         gpu->users = &rule->users;
     if (*rule->hsa_override)
@@ -45,6 +49,7 @@ void rules_apply(const struct config *config, struct gpu *gpu)
 {
     gpu->configured_slots = config->slots;
     gpu->masked = false;
+    gpu->divides_compute = config->divide_compute;
     gpu->users = NULL;
     gpu->hsa_override = gpu->device.gfx_override;
     for (enum rule_match match = MATCH_ALL; match <= MATCH_GPU; match++)

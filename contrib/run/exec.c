@@ -19,6 +19,22 @@ static bool switches_vulkan_off(const char *assignment)
            strcmp(strchr(assignment, '=') + 1, row->text) == 0;
 }
 
+static bool is_option(const char *assignment)
+{
+    const struct gpu_variable *row = gpu_variable_find(assignment);
+    return row && row->value == VALUE_SHARE_AS_OPTION;
+}
+
+/* Undoes add_option(). Returns whether the caller's own options are left. */
+static bool remove_last_option(const char *name, const char *option)
+{
+    const char *value = getenv(name), *comma = value ? strrchr(value, ',') : NULL;
+    if (!comma || strcmp(comma + 1, option) != 0)
+        return false;
+    AUTO_FREE char *rest = strndup(value, (size_t)(comma - value));
+    return rest && setenv(name, rest, true) == 0;
+}
+
 void clear_outer_env(char *env)
 {
     if (!env) {
@@ -29,8 +45,10 @@ void clear_outer_env(char *env)
         *kept = NULL;
     }
     for (char *line; (line = strsep(&env, "\n")) && *line;) {
-        bool may_be_callers = switches_vulkan_off(line);
+        bool may_be_callers = switches_vulkan_off(line), is_one_of_several = is_option(line);
         const char *name = strsep(&line, "="), *value = getenv(name);
+        if (is_one_of_several && remove_last_option(name, line))
+            continue;
         if (!may_be_callers || (value && strcmp(value, line) == 0))
             (void)unsetenv(name);
     }
@@ -56,6 +74,19 @@ static int replace_variable(char *assignment)
     return putenv(assignment);
 }
 
+/* After the caller's own options, since the last of a name counts. */
+static int add_option(char *assignment)
+{
+    const char *name = strsep(&assignment, "="), *own = getenv(name);
+    char *options;
+    if (asprintf(&options, "%s%s%s", own ? own : "", own && *own ? "," : "", assignment) < 0)
+        return -1;
+    (void)unsetenv(name);
+    int result = setenv(name, options, true);
+    free(options);
+    return result;
+}
+
 /* So that the daemon knows the job's processes, whatever they do to their environment. If the hard
  * limit forbids it, the daemon goes by that and by their parents. */
 static void tag_job(void)
@@ -72,7 +103,7 @@ int enter_session(char *env)
     for (char *line; (line = strsep(&env, "\n")) && *line;) {
         if (keeps_vulkan && switches_vulkan_off(line))
             continue;
-        if (replace_variable(line) != 0)
+        if ((is_option(line) ? add_option(line) : replace_variable(line)) != 0)
             return FAIL(ENOMEM, "cannot set the environment: out of memory");
     }
     tag_job();

@@ -10,8 +10,8 @@
 static void check_section(const struct gpu_rule *rule, const struct inventory *inventory,
                           const char *path)
 {
-    if (strlen(rule->selector) <= strlen("255") &&
-        !rule->selector[strspn(rule->selector, DIGITS "*")])
+    if (rule->end || (strlen(rule->selector) <= strlen("255") &&
+                      !rule->selector[strspn(rule->selector, DIGITS "*")]))
         return;
     for (size_t i = 0; i < inventory->count; i++)
         if (gpu_rule_match(rule, GPU_MAX, &inventory->devices[i]) != MATCH_NONE)

@@ -84,7 +84,7 @@ static int parse_file(struct parser *parser, FILE *file)
         if (error)
             return error;
     }
-    return 0;
+    return config_expand_groups(parser);
 }
 
 int config_read(FILE *file, const char *name, struct config **config, struct refusal *why)

@@ -212,6 +212,7 @@ static const struct key {
     {"users", HOST(users), take_users, .is_list = true},
     {"admins", HOST(admins), take_users, .is_list = true},
     {"slots", HOST(slots), take_slots, "1"},
+    {"divide_compute", HOST(divide_compute), take_switch, "false"},
     {"max_lease", HOST(max_lease), take_time_limit, "none"},
     {"hold_back", HOST(hold_back), take_time, "30m"},
     {"grace", HOST(grace), take_time, "30s"},
@@ -230,6 +231,7 @@ static const struct key {
     {"enforce", HOST(enforce), take_switch, "false"},
     {"enforce_cgroups", HOST(fenced_cgroups), take_cgroups, "user.slice", .is_list = true},
     {"slots", GPU(slots), take_slots},
+    {"divide_compute", GPU(divide_compute), take_choice, .choices = on_or_off},
     {"mask", GPU(mask), take_choice, .choices = on_or_off},
     {"users", GPU(users), take_users, .is_list = true},
     {"hsa_override", GPU(hsa_override), take_gfx_version},
@@ -300,6 +302,21 @@ int config_set_key(struct parser *parser, const char *name, char *value)
         ADD_TEXT(known, " %s", key->name);
     }
     return REFUSE(parser->why, EINVAL, "unknown key '%.40s'; this section takes:%s", name, known);
+}
+
+int config_copy_keys(struct parser *parser, size_t from)
+{
+    int error = 0;
+    for (const struct key *key = keys; !error && key < keys + COUNT_OF(keys); key++) {
+        const struct given_key *given =
+            key->section == parser->section ? find_given(parser, key, from) : NULL;
+        char value[CONFIG_LINE_SIZE];
+        if (given && !find_given(parser, key, parser->index)) {
+            SET_TEXT(value, given->value);
+            error = assign(parser, key, value);
+        }
+    }
+    return error;
 }
 
 int config_set_defaults(struct parser *parser)

@@ -6,7 +6,7 @@
 #include "request.h"
 
 /* One spelling for each GPU: a number loses its leading zeros, and a PCI address takes the kernel's
- * form. Sixteen digits are a card's unique id, not a number, and 0-3 is not an id. */
+ * form. Sixteen digits are a card's unique id, not a number. */
 static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], struct refusal *why)
 {
     char domain[9] = "0", bus[3], rest[6];
@@ -19,10 +19,9 @@ static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], str
         return error;
     }
     if (strcmp(given, "*") != 0 &&
-        (given[strspn(given, LETTERS DIGITS "_.:-")] || strlen(given) >= GPU_ID_SIZE ||
-         (strchr(given, '-') && !given[strspn(given, DIGITS "-")])))
-        return REFUSE(why, EINVAL, "[gpu %.40s] must name one number, id or PCI address, or *",
-                      given);
+        (given[strspn(given, LETTERS DIGITS "_.:-")] || strlen(given) >= GPU_ID_SIZE))
+        return REFUSE(why, EINVAL,
+                      "[gpu %.40s] must name one number, range, id or PCI address, or *", given);
     bool is_address = strchr(given, ':') == strrchr(given, ':')
                           ? sscanf(given, "%2[0-9a-fA-F]:%5[0-9a-fA-F.]%n", bus, rest, &end) == 2
                           : sscanf(given, "%8[0-9a-fA-F]:%2[0-9a-fA-F]:%5[0-9a-fA-F.]%n", domain,
@@ -35,11 +34,30 @@ static int normalise_selector(const char *given, char selector[GPU_ID_SIZE], str
     return 0;
 }
 
-static int enter_gpu(struct parser *parser, const char *name)
+/* A range of one GPU is its number. */
+static int parse_range(char *given, struct gpu_rule *rule, struct refusal *why)
+{
+    uint64_t first, last;
+    const char *first_text = text_trim(strsep(&given, "-"));
+    if (parse_count("", first_text, 0, GPU_MAX - 1, &first, why) < 0 ||
+        parse_count("", text_trim(given), first, GPU_MAX - 1, &last, why) < 0)
+        return REFUSE(why, EINVAL, "a range of GPUs goes upwards and at most to %d, as [gpu 4-7]",
+                      GPU_MAX - 1);
+    if (first == last)
+        return normalise_selector(first_text, rule->selector, why);
+    rule->first = (unsigned)first;
+    rule->end = (unsigned)last + 1;
+    (void)snprintf(rule->selector, GPU_ID_SIZE, "%u-%u", rule->first, rule->end - 1);
+    return 0;
+}
+
+static int enter_gpu(struct parser *parser, char *name)
 {
     struct config *config = parser->config;
     struct gpu_rule wanted = {.line = parser->line};
-    int error = normalise_selector(name, wanted.selector, parser->why);
+    int error = strchr(name, '-') && !name[strspn(name, DIGITS BLANKS "-")]
+                    ? parse_range(name, &wanted, parser->why)
+                    : normalise_selector(name, wanted.selector, parser->why);
     if (error)
         return error;
     parser->section = SECTION_GPU;
@@ -52,15 +70,9 @@ static int enter_gpu(struct parser *parser, const char *name)
     return 0;
 }
 
-static int enter_user(struct parser *parser, const char *name)
+static int enter_principal(struct parser *parser, struct principal user)
 {
     struct config *config = parser->config;
-    struct principal user;
-    int error = directory_principal(name, &user, parser->why);
-    if (error)
-        return error;
-    if (user.kind == PRINCIPAL_GROUP)
-        return REFUSE(parser->why, EINVAL, "a quota is for one user or for *, not for a group");
     parser->section = SECTION_USER;
     for (parser->index = 0; parser->index < config->quota_count; parser->index++)
         if (config->quotas[parser->index].user.kind == user.kind &&
@@ -69,6 +81,44 @@ static int enter_user(struct parser *parser, const char *name)
     if (!APPEND(config->quotas, config->quota_count))
         return REFUSE_NO_MEMORY(parser->why);
     config->quotas[parser->index].user = user;
+    return 0;
+}
+
+static int enter_user(struct parser *parser, const char *name)
+{
+    struct principal user;
+    int error = directory_principal(name, &user, parser->why);
+    return error ? error : enter_principal(parser, user);
+}
+
+static int expand_group(struct parser *parser, size_t index)
+{
+    AUTO_FREE uid_t *members = NULL;
+    size_t count = 0;
+    int error =
+        directory_members(parser->config->quotas[index].user.id, &members, &count, parser->why);
+    for (size_t i = 0; !error && i < count; i++) {
+        error = enter_principal(parser, (struct principal){PRINCIPAL_USER, .id = members[i]});
+        if (!error)
+            error = config_copy_keys(parser, index);
+    }
+    return error;
+}
+
+/* In the order of the file, so that a later group's key replaces an earlier one's. */
+int config_expand_groups(struct parser *parser)
+{
+    struct config *config = parser->config;
+    for (size_t i = 0; i < config->quota_count; i++) {
+        int error = config->quotas[i].user.kind == PRINCIPAL_GROUP ? expand_group(parser, i) : 0;
+        if (error)
+            return error;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < config->quota_count; i++)
+        if (config->quotas[i].user.kind != PRINCIPAL_GROUP)
+            config->quotas[kept++] = config->quotas[i];
+    config->quota_count = kept;
     return 0;
 }
 

@@ -15,8 +15,11 @@ struct printer {
     struct selection vendors[VENDOR_COUNT];
     uint64_t least_share, least_memory; /* among the granted GPUs */
     const char *prefix;
+    bool is_for_shell;
     FILE *out;
 };
+
+static bool is_set(const struct printer *printer, const struct gpu_variable *variable);
 
 /* The index that the job's runtime gives to the device. */
 static int index_in_job(const struct printer *printer, const struct device *device)
@@ -112,6 +115,19 @@ static void print_gfx_version(const struct printer *printer, const char *name,
     }
 }
 
+/* ROCr numbers the GPUs in the order of its selector, where the job gets one. */
+static void print_compute_mask(const struct printer *printer, const char *name)
+{
+    bool is_listed = is_set(printer, gpu_variable_find("ROCR_VISIBLE_DEVICES="));
+    int indices[GPU_MAX] = {0}, position = 0;
+    FOR_EACH_GPU(number, printer->vendors[VENDOR_AMD].gpus) {
+        const struct device *device = &printer->access->host->gpus[number]->device;
+        indices[number] = is_listed ? position++ : index_in_job(printer, device);
+    }
+    compute_print_mask(printer->access, indices, printer->prefix, name, printer->is_for_shell,
+                       printer->out);
+}
+
 /* For the variables that name no device. The result may be `text`. */
 static const char *plain_value(const struct printer *printer, const struct gpu_variable *variable,
                                char text[GPU_LIST_SIZE])
@@ -128,7 +144,10 @@ static const char *plain_value(const struct printer *printer, const struct gpu_v
     case VALUE_LEAST_MEMORY:
         return printer->least_memory ? format_count(printer->least_memory / MIB, text) : "unknown";
     case VALUE_SHARE_FRACTION: /* to four decimals */
-        return format_billionths(share - share % (WHOLE_GPU / 10000), text);
+    case VALUE_SHARE_AS_OPTION:
+        format_billionths(share - share % (WHOLE_GPU / 10000),
+                          stpcpy(text, variable->text ? variable->text : ""));
+        return text;
     case VALUE_PERCENT_OUTSIDE_SHARE:
         return format_count(100 - MAX(share * 100 / WHOLE_GPU, 1), text);
     default:
@@ -143,6 +162,8 @@ static void print_variable(const struct printer *printer, const struct gpu_varia
         print_selector(printer, variable, &printer->vendors[variable->vendor]);
     else if (variable->value == VALUE_GFX_VERSION)
         print_gfx_version(printer, variable->name, &printer->vendors[variable->vendor]);
+    else if (variable->value == VALUE_COMPUTE_MASK)
+        print_compute_mask(printer, variable->name);
     else
         (void)fprintf(printer->out, "%s%s=%s\n", printer->prefix, variable->name,
                       plain_value(printer, variable, text));
@@ -303,6 +324,7 @@ void environment_print(const struct access *access, enum job_place place, const 
                        FILE *out)
 {
     struct printer printer = {.access = access, .prefix = prefix, .out = out};
+    printer.is_for_shell = place == JOB_IN_SHELL;
     if (place == JOB_IN_CONTAINER)
         printer.openable = &access->gpus;
     else if (access->is_fenced)

@@ -37,9 +37,21 @@ int access_each_node(const struct access *access, node_fn *take, void *context);
  * A shell is on the host, and may get a line with a condition. */
 enum job_place { JOB_ON_HOST, JOB_IN_SHELL, JOB_IN_CONTAINER };
 
-/* Writes `prefix`KEY=value lines whose values never need quoting. */
+/* Writes `prefix`KEY=value lines whose values need no quoting, except HSA_CU_MASK's: a shell gets
+ * that in quotes. */
 void environment_print(const struct access *access, enum job_place place, const char *prefix,
                        FILE *out);
+
+/* compute.c: divide_compute */
+
+/* Returns 0, or -EINVAL if under `config` a GPU would have more slots than it can be divided into.
+ */
+int compute_check(const struct host *host, const struct config *config, struct refusal *why);
+
+/* Writes the variable's line, if the job has a part of a divided GPU. `indices` are ROCr's for the
+ * job, by GPU number. The masks of several GPUs are joined with semicolons. */
+void compute_print_mask(const struct access *access, const int indices[GPU_MAX], const char *prefix,
+                        const char *name, bool for_shell, FILE *out);
 
 /* container.c */
 

@@ -1,5 +1,6 @@
 #include "directory.h"
 
+#include "array.h"
 #include "text.h"
 
 #include <grp.h>
@@ -100,4 +101,54 @@ int directory_identity(const char *name, struct identity *who, struct refusal *w
     who->group_count = (size_t)count;
     memcpy(who->groups, groups, who->group_count * sizeof(gid_t));
     return 0;
+}
+
+static int add_member(uid_t uid, uid_t **members, size_t *count)
+{
+    uid_t *added = APPEND(*members, *count);
+    if (added)
+        *added = uid;
+    return added ? 0 : -ENOMEM;
+}
+
+static int add_listed_members(gid_t gid, uid_t **members, size_t *count)
+{
+    AUTO_FREE char *room = NULL;
+    struct group group, *found = NULL;
+    int error = -ERANGE;
+    for (size_t size = FIRST_ROOM; error == -ERANGE && size <= ROOM_MAX; size *= 4) {
+        free(room);
+        room = malloc(size);
+        error = room ? -getgrgid_r(gid, &group, room, size, &found) : -ENOMEM;
+    }
+    /* A group may list users that are gone. */
+    for (size_t i = 0; found && found->gr_mem[i] && (!error || error == -ENOENT); i++) {
+        struct entry user = {0};
+        error = ask(USER_BY_NAME, found->gr_mem[i], 0, &user);
+        error = error ? error : add_member(user.id, members, count);
+    }
+    return error == -ENOENT ? 0 : error;
+}
+
+/* A group's entry need not list those whose primary group it is. */
+static int add_primary_members(gid_t gid, uid_t **members, size_t *count)
+{
+    int error = 0;
+    setpwent();
+    for (const struct passwd *user; !error && (errno = 0, user = getpwent());)
+        error = user->pw_gid == gid ? add_member(user->pw_uid, members, count) : 0;
+    error = errno == ENOMEM ? -ENOMEM : error;
+    endpwent();
+    return error;
+}
+
+int directory_members(gid_t gid, uid_t **members, size_t *count, struct refusal *why)
+{
+    int error = add_listed_members(gid, members, count);
+    if (!error)
+        error = add_primary_members(gid, members, count);
+    if (error && error != -ENOMEM)
+        return REFUSE(why, EINVAL, "the members of group %u cannot be looked up: %s", gid,
+                      strerror(-error));
+    return error ? REFUSE_NO_MEMORY(why) : 0;
 }

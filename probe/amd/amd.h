@@ -9,7 +9,7 @@ extern const struct backend amd_backend;
 
 /* A key that is missing or malformed gives 0. */
 struct kfd_properties {
-    uint64_t simds, simds_per_unit;
+    uint64_t simds, simds_per_unit, chiplets;
     uint64_t gfx_target, device_id;
     uint64_t domain, location, render_minor;
     uint64_t hive, unique_id, local_memory;

@@ -80,6 +80,9 @@ static void describe_chip(struct candidate *gpu, const struct kfd_properties *pr
     gpu->family = rocm_target_find(amd_target_of_device(&gpu->device)).family;
     if (properties->simds_per_unit)
         gpu->device.compute_units = (unsigned)(properties->simds / properties->simds_per_unit);
+    /* From gfx10 on, two units make a workgroup processor. */
+    bool has_pairs = strtol(gpu->device.gfx_version, NULL, 10) >= 10;
+    gpu->device.compute_group = (has_pairs ? 2 : 1) * (uint16_t)MAX(properties->chiplets, 1);
 }
 
 /* A GPU that is not left out takes `*runtime_index`. */

@@ -14,6 +14,7 @@ struct kfd_properties kfd_properties_parse(const char *text)
     return (struct kfd_properties){
         .simds = field_number(text, "simd_count", 0),
         .simds_per_unit = field_number(text, "simd_per_cu", 0),
+        .chiplets = field_number(text, "num_xcc", 0),
         .gfx_target = field_number(text, "gfx_target_version", 0),
         .device_id = field_number(text, "device_id", 0),
         .domain = field_number(text, "domain", 0),

@@ -172,6 +172,21 @@ def test_nested_command_keeps_nothing_of_the_outer_session(gpufs):
     assert not {"TF_FORCE_GPU_ALLOW_GROWTH", "XLA_PYTHON_CLIENT_MEM_FRACTION"} & set(seen)
 
 
+def test_pytorchs_hint_joins_the_callers_own_options(gpufs):
+    gpufs.start("--simulate", 2, "--slots", 4)
+    name, own, hint = "PYTORCH_ALLOC_CONF", "expandable_segments:True", "per_process_memory_fraction"
+    share, nested = ("gpus=0.25", "--"), ("gpufs-run", "--nested")
+    for arguments, before, after in [
+        (share, {}, f"{hint}:0.25\n"),
+        (share, {name: own}, f"{own},{hint}:0.25\n"),
+        (("--",), {name: own}, f"{own}\n"),
+        ((*share, *nested, "--"), {}, ""),
+        ((*share, *nested, "--"), {name: own}, f"{own}\n"),
+        ((*share, *nested, "gpus=0.5", "--"), {name: own}, f"{own},{hint}:0.5\n"),
+    ]:
+        assert run(gpufs, *arguments, "printenv", name, env=before).stdout == after
+
+
 def test_hints_of_an_outer_session_whose_env_cannot_be_read_are_dropped(gpufs):
     gpufs.start("--simulate", 2, "--slots", 4)
     for request in ("holder gpus=0.25 on=0", "outer on=0 wait"):

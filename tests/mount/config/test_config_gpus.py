@@ -137,3 +137,14 @@ def test_nvidia_indices_follow_pci_order(start):
     env = mount.env("sessions/job/env")
     assert (env["CUDA_VISIBLE_DEVICES"], env["CUDA_DEVICE_ORDER"]) == ("1,2", "PCI_BUS_ID")
     assert mount.env("sessions/job/env.container")["CUDA_VISIBLE_DEVICES"] == "0,1"
+
+
+def test_a_range_reaches_each_of_its_gpus_and_yields_to_narrower_sections(gpufs):
+    config = """[gpu 2]\nslots = 5\n[gpu ffff:03:00.0]\nslots = 6
+        [gpu 1-4]\nslots = 2\nenv = SITE=a\n[gpu 04 - 5]\nslots = 3\n[gpu *]\nslots = 7
+        [gpu 6-6]\nmask = true\n[gpu 7-9]\nslots = 2\n"""
+    gpufs.start("--simulate", 7, config=config)
+    assert [slot_count(gpufs, gpu) for gpu in gpu_states(gpufs)] == [7, 2, 5, 6, 3, 3]
+    assert [gpu for gpu in range(6) if "SITE" in gpufs.env(f"gpus/{gpu}/env")] == [1, 2, 3, 4]
+    assert gpufs.log.read_text().count("names no GPU") == 1
+    assert "[gpu 7-9] names no GPU" in gpufs.log.read_text()

@@ -117,3 +117,24 @@ def test_a_changed_quota_takes_nothing_away_and_counts_for_waiters(gpufs):
 def test_a_quota_of_zero_shuts_a_user_out(gpufs):
     gpufs.start("--simulate", 1, "--slots", 256, config="[user user1]\ngpus = 0\n")
     assert ask(gpufs, "job slots=1 wait", "user1") == "EDQUOT"
+
+
+@pytest.mark.parametrize(
+    "config, quotas",
+    [
+        ("[user @research]\ngpus = 2\n[user *]\ngpus = 1", [2, 1]),
+        ("[user @user2]\ngpus = 2", [4, 2]),
+        ("[user user1]\ngpus = 3\n[user @research]\ngpus = 2", [3, 4]),
+        ("[user user1]\n[user @62001]\ngpus = 2", [2, 4]),
+        ("[user @user1]\ngpus = 1\n[user @research]\ngpus = 3\n[user @user2]", [3, 4]),
+        ("[user *]\ngpus = 1\n[user @research]\ngpus = unlimited", [4, 1]),
+    ],
+    ids=["listed", "primary", "own section", "empty own section", "later group", "unlimited"],
+)
+def test_a_groups_section_reaches_each_member(mount, config, quotas):
+    assert "reloaded the" in mount.reload(config)
+    most = [
+        sum(trial(mount, f"gpus={count}", user) != "EDQUOT" for count in range(1, 5))
+        for user in ("user1", "user2")
+    ]
+    assert most == quotas
