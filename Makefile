@@ -25,7 +25,7 @@ SANITIZED_CFLAGS := -O1 -g -U_FORTIFY_SOURCE -fno-omit-frame-pointer \
 FUZZ_CFLAGS := $(SANITIZED_CFLAGS) -fsanitize=fuzzer-no-link
 CFLAGS ?= $(RELEASE_CFLAGS)
 
-LIBRARIES := fuse3 libdrm sqlite3 libsystemd libpci jansson
+LIBRARIES := fuse3 libdrm sqlite3 libsystemd libpci jansson yaml-0.1
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 
@@ -55,7 +55,7 @@ UNITS := $(UNIT_OBJECTS:.o=)
 BENCHES := $(basename $(call objects,tests/bench/%))
 FUZZERS := $(basename $(call objects,tests/fuzz/%))
 PARSERS := $(call objects,alloc/request/% fs/config/% fs/vfs/lines.c fs/util/text.c probe/%)
-PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook
+PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook $(BUILD)/gpufs-runc
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
 EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook \
 	$(wildcard contrib/systemd/gpufs-metrics.*)
@@ -77,7 +77,7 @@ PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) --output-sync=targ
 	bench-programs run-benches lint lint-sources format soak fuzz run-fuzzers install deb uninstall \
 	clean help build-packages
 
-all: programs ## build gpufs, gpufs-run and gpufs-oci-hook
+all: programs ## build gpufs, gpufs-run, gpufs-oci-hook and gpufs-runc
 	$(Q)$(PACKAGES) check run || true
 
 demo: ## install what is missing, then show gpufs at work
@@ -86,12 +86,13 @@ demo: ## install what is missing, then show gpufs at work
 	$(Q)contrib/setup/demo $(BUILD)/gpufs
 
 test: SUITES := --quick unit mount ## install what is missing, then run the quick tests under sanitizers
-test-all: SUITES := unit mount system ## also the long sweeps, and real ROCr, systemd, podman, MPI and Slurm
-test-all: WITH_ROCR = GPUFS_ROCR=$$(contrib/setup/rocr $(BUILD)/rocr) && export GPUFS_ROCR &&
+test-all: SUITES := unit mount system ## also the long sweeps, and real ROCr, systemd, Docker, podman, MPI and Slurm
+test-all: WITH_PEERS = GPUFS_ROCR=$$(contrib/setup/rocr $(BUILD)/rocr) && \
+	GPUFS_DOCKER=$$(contrib/setup/docker 26.1 $(BUILD)/docker) && export GPUFS_ROCR GPUFS_DOCKER &&
 test test-all:
 	$(Q)$(PACKAGES) install build run unit mount $(if $(filter system,$(SUITES)),system deb rocr)
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/sanitized CFLAGS='$(SANITIZED_CFLAGS)' test-programs
-	$(Q)$(WITH_ROCR) PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
+	$(Q)$(WITH_PEERS) PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/sanitized tests/run $(SUITES)
 
 test-released: ## run the last release's mount tests, unchanged, on an optimised build
 	$(Q)$(PACKAGES) install build run mount
@@ -99,7 +100,7 @@ test-released: ## run the last release's mount tests, unchanged, on an optimised
 		$(BUILD)/bench/gpufs-faulty
 	$(Q)PYTHON='$(PYTHON)' GPUFS_BUILD=$(BUILD)/bench tests/run released
 
-test-systems: ## test on Debian 11 and 13, and under three kernels; SYSTEMS and TESTS choose a part
+test-systems: ## test on Debian 11 and 13, under three kernels, and with two Dockers; SYSTEMS and TESTS choose a part
 	$(Q)$(PACKAGES) install systems
 	$(Q)tests/systems/run $(SYSTEMS) -- $(TESTS)
 
@@ -191,7 +192,10 @@ RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,$(if $(ST
 $(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/% alloc/request/%)
 	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 
-$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/% contrib/client/% alloc/request/%)
+OCI_OBJECTS := $(filter-out %/main.o,$(call objects,contrib/oci/% contrib/client/% alloc/request/%))
+$(BUILD)/gpufs-oci-hook: $(call objects,contrib/oci/main.c) $(OCI_OBJECTS)
+$(BUILD)/gpufs-runc: $(call objects,contrib/runc/%) $(OCI_OBJECTS)
+$(BUILD)/gpufs-oci-hook $(BUILD)/gpufs-runc:
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(call library_libs,jansson)
 
 $(BUILD)/daemon.a: $(filter-out $(BUILD)/fs/main.o,$(DAEMON_OBJECTS))

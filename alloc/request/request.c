@@ -116,7 +116,7 @@ static int parse_on(char *value, struct request *request, struct refusal *why)
 {
     request->demand.on = (struct gpu_set){0};
     while (value) {
-        char *last_text = strsep(&value, ",");
+        char *last_text = strsep(&value, ",+"); /* podman splits its options at commas */
         const char *first_text = strsep(&last_text, "-");
         uint64_t first, last;
         if (parse_count("on", first_text, 0, UINT32_MAX, &first, why) ||

@@ -33,7 +33,10 @@ static int explain_open(struct exchange *exchange, int error)
                        "gpufs is not mounted at %s: start it, or set GPUFS_ROOT to its mount point",
                        root);
     if (is_disconnection(error))
-        return EXPLAIN(exchange, -ENOTCONN, "the gpufs daemon of %s is not running", root);
+        return EXPLAIN(exchange, -ENOTCONN,
+                       "the gpufs daemon of %s is not running, or this is a container that has "
+                       "the mount of an earlier one, and must be restarted",
+                       root);
     return EXPLAIN(exchange, error, "cannot open %s/allocate: %s", root, strerror(-error));
 }
 

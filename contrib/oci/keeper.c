@@ -1,6 +1,7 @@
 /* The process that holds a session between the grant and the container's start. */
-#include "hook.h"
+#include "oci.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -15,18 +16,18 @@ static pid_t bound_process(const char *id)
     return error ? error : (pid_t)strtol(text, NULL, 10);
 }
 
-/* Returns false if the engine or the hook exits first. */
-static bool await_confirmation(int engine, int hook)
+/* Returns false if the watched process or the keeper's parent exits first. */
+static bool await_confirmation(int watched, int parent)
 {
     char byte;
-    struct pollfd events[] = {{.fd = engine, .events = POLLIN}, {.fd = hook, .events = POLLIN}};
+    struct pollfd events[] = {{.fd = watched, .events = POLLIN}, {.fd = parent, .events = POLLIN}};
     return TEMP_FAILURE_RETRY(poll(events, COUNT_OF(events), -1)) > 0 && !events[0].revents &&
-           read(hook, &byte, 1) == 1;
+           read(parent, &byte, 1) == 1;
 }
 
-static void await_rebinding(int engine, const char *id, unsigned limit_seconds)
+void keeper_keep(int watched, const char *id, unsigned limit_seconds)
 {
-    struct pollfd exit = {.fd = engine, .events = POLLIN};
+    struct pollfd exit = {.fd = watched, .events = POLLIN};
     for (unsigned check = 0; check < limit_seconds * CHECKS_PER_SECOND; check++) {
         if (TEMP_FAILURE_RETRY(poll(&exit, 1, 1000 / CHECKS_PER_SECOND)) != 0)
             return;
@@ -36,25 +37,15 @@ static void await_rebinding(int engine, const char *id, unsigned limit_seconds)
     }
 }
 
-/* Returns a pidfd. If the parent is the same after opening, its pid was not reused. */
-static int open_parent(void)
+int keeper_watch(pid_t pid)
 {
-    pid_t parent = getppid();
-    int fd = (int)syscall(SYS_pidfd_open, parent, 0);
-    if (fd < 0)
-        return -errno;
-    if (getppid() == parent)
-        return fd;
-    close(fd);
-    return -ESRCH;
+    int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    return fd < 0 ? -errno : fd;
 }
 
-int keeper_start(struct keeper *keeper, const char *id, unsigned limit_seconds)
+int keeper_start(struct keeper *keeper, int watched, const char *id, unsigned limit_seconds)
 {
     int ends[2];
-    AUTO_CLOSE int engine = open_parent();
-    if (engine < 0)
-        return engine;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     AUTO_CLOSE int far_end = ends[1];
@@ -63,12 +54,12 @@ int keeper_start(struct keeper *keeper, const char *id, unsigned limit_seconds)
     if (keeper->pid != 0)
         return keeper->pid < 0 ? -errno : 0;
 
-    /* The engine waits until every process has closed the hook's output. */
+    /* The engine waits until every process has closed the output of the program that it ran. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     close(keeper->socket);
-    if (await_confirmation(engine, far_end))
-        await_rebinding(engine, id, limit_seconds);
+    if (await_confirmation(watched, far_end))
+        keeper_keep(watched, id, limit_seconds);
     _exit(0);
 }
 
@@ -94,4 +85,13 @@ pid_t keeper_of_session(const char *id)
 {
     pid_t pid = bound_process(id);
     return pid > 0 && runs_this_program(pid) ? pid : 0;
+}
+
+int keeper_hand_over(const char *id, pid_t pid)
+{
+    char path[CLIENT_PATH_SIZE];
+    AUTO_CLOSE int fd = client_open(client_path(path, "sessions/%s/pid", id), O_WRONLY);
+    if (fd < 0)
+        return fd;
+    return dprintf(fd, "%d\n", pid) < 0 ? -errno : 0;
 }

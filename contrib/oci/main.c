@@ -1,5 +1,8 @@
 /* gpufs-oci-hook: gives a container the GPUs that its annotation asks for, while it runs. */
-#include "hook.h"
+#include "oci.h"
+
+/* What podman 5 makes of the quotes that keep earlier versions from splitting at a comma. */
+#define QUOTED_ANNOTATION "\"" REQUEST_ANNOTATION
 
 enum { EXIT_USAGE = 2, DEFAULT_START_SECONDS = 60, MAX_START_SECONDS = 24 * 3600 };
 
@@ -20,6 +23,49 @@ static int fail(const char *sentence)
     return EXIT_FAILURE;
 }
 
+/* Returns a string that the caller releases, or NULL. */
+static json_t *find_request(const json_t *spec)
+{
+    const json_t *annotations = json_object_get(spec, "annotations");
+    json_t *plain = json_object_get(annotations, REQUEST_ANNOTATION);
+    const char *quoted = json_string_value(json_object_get(annotations, QUOTED_ANNOTATION));
+    if (!quoted)
+        return json_incref(plain);
+    size_t length = strlen(quoted);
+    return json_stringn(quoted, length - (length && quoted[length - 1] == '"'));
+}
+
+/* Returns a pidfd. If the parent is the same after opening, its pid was not reused. */
+static int watch_parent(void)
+{
+    pid_t parent = getppid();
+    int fd = keeper_watch(parent);
+    if (fd < 0 || getppid() == parent)
+        return fd;
+    close(fd);
+    return -ESRCH;
+}
+
+static int grant(json_t *spec, const json_t *request, unsigned seconds, struct refusal *why)
+{
+    AUTO_CLOSE int engine = watch_parent();
+    struct start start = {.watched = engine, .seconds = seconds};
+    int error = words_read(request, REQUEST_ANNOTATION, start.words, why) ?: start_check(spec, why);
+    if (error)
+        return error;
+    if (spec_find_id(spec, start.session) < 0)
+        return REFUSE(why, ENOENT,
+                      "cannot learn the container's id; let the engine mount /etc/hostname");
+    if (engine < 0)
+        return REFUSE(why, -engine, "cannot watch the engine: %s", strerror(-engine));
+    json_auto_t *fragment = NULL;
+    error = start_grant(&start, spec, &fragment, why);
+    if (!error && spec_add_libraries(spec, fragment) < 0)
+        return REFUSE_NO_MEMORY(why);
+    return error;
+}
+
+/* A refusal is a success too: it leaves a configuration that no runtime starts. */
 static int run_precreate(const char *limit)
 {
     char *end = NULL;
@@ -29,25 +75,23 @@ static int run_precreate(const char *limit)
     json_auto_t *spec = document_read(stdin);
     if (!spec)
         return fail("the input is no OCI configuration");
-    int error = stage_precreate(spec, (unsigned)seconds);
-    if (!error)
-        error = document_write(spec, stdout);
-    return error ? fail(strerror(-error)) : EXIT_SUCCESS;
-}
-
-static int run_bind(const char *keeper, const char *gpus)
-{
     struct refusal why;
-    json_auto_t *state = document_read(stdin);
-    return stage_bind(state, keeper, gpus, &why) < 0 ? fail(why.sentence) : EXIT_SUCCESS;
+    json_auto_t *request = find_request(spec);
+    int error = 0;
+    if (request && grant(spec, request, (unsigned)seconds, &why) < 0)
+        error = spec_add_refusal(spec, "createRuntime", why.sentence);
+    if (!error)
+        error = document_write(spec, JSON_COMPACT, stdout);
+    return error ? fail(strerror(-error)) : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
+    struct refusal why;
     if ((argc == 2 || argc == 3) && strcmp(argv[1], "precreate") == 0)
         return run_precreate(argv[2]);
     if (argc == 4 && strcmp(argv[1], "bind") == 0)
-        return run_bind(argv[2], argv[3]);
+        return start_bind(argv + 2, &why) < 0 ? fail(why.sentence) : EXIT_SUCCESS;
     bool wants_help = argc == 2 && strcmp(argv[1], "--help") == 0;
     return wants_help ? usage(stdout, EXIT_SUCCESS) : usage(stderr, EXIT_USAGE);
 }

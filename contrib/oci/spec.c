@@ -1,5 +1,5 @@
 /* Reading and changing a container's OCI configuration. */
-#include "hook.h"
+#include "oci.h"
 
 #include <fnmatch.h>
 #include <sys/stat.h>
@@ -7,20 +7,15 @@
 
 #define KEEP_GROUPS "run.oci.keep_original_groups"
 
-enum { ID_LENGTH = 64, KEY_SIZE = 32 };
+enum { ID_LENGTH = 64 };
 /* NVIDIA's higher minors are control nodes, which all its GPUs share. */
 enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_LAST_GPU_MINOR = 247 };
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 /* No field holds the id, but these files are mounted from .../ID/userdata/, even in a pod. */
 static const char *id_in_mount(const json_t *mount)
 {
-    const char *destination = text_of(mount, "destination"), *source = text_of(mount, "source");
+    const char *destination = document_text(mount, "destination"),
+               *source = document_text(mount, "source");
     if (strcmp(destination, "/run/.containerenv") != 0 && strcmp(destination, "/etc/hostname") != 0)
         return NULL;
     for (const char *slash = source; (slash = strchr(slash, '/')); slash++)
@@ -43,35 +38,6 @@ int spec_find_id(const json_t *spec, char id[SESSION_ID_SIZE])
     return -ENOENT;
 }
 
-/* Paths are keys with dots between them. Returns the rest after the first key, or NULL. */
-static const char *take_key(const char *path, char key[KEY_SIZE])
-{
-    size_t length = strcspn(path, ".");
-    (void)snprintf(key, KEY_SIZE, "%.*s", (int)length, path);
-    return path[length] ? path + length + 1 : NULL;
-}
-
-static json_t *find(const json_t *object, const char *path)
-{
-    char key[KEY_SIZE];
-    const char *rest = take_key(path, key);
-    json_t *member = json_object_get(object, key);
-    return rest ? find(member, rest) : member;
-}
-
-static json_t *find_or_make_array(json_t *object, const char *path)
-{
-    char key[KEY_SIZE];
-    const char *rest = take_key(path, key);
-    json_t *member = json_object_get(object, key);
-    if (!member || json_is_null(member)) {
-        member = rest ? json_object() : json_array();
-        if (json_object_set_new(object, key, member) < 0)
-            return NULL;
-    }
-    return rest ? find_or_make_array(member, rest) : member;
-}
-
 static bool is_gpu_path(const char *path)
 {
     static const char *const patterns[] = {
@@ -89,7 +55,7 @@ static bool is_gpu_number(json_int_t major, json_int_t minor)
 
 static bool is_gpu_device(const json_t *device)
 {
-    return strcmp(text_of(device, "type"), "b") != 0 &&
+    return strcmp(document_text(device, "type"), "b") != 0 &&
            is_gpu_number(json_integer_value(json_object_get(device, "major")),
                          json_integer_value(json_object_get(device, "minor")));
 }
@@ -97,7 +63,7 @@ static bool is_gpu_device(const json_t *device)
 static bool mounts_gpu_node(const json_t *mount)
 {
     struct stat node;
-    const char *source = text_of(mount, "source");
+    const char *source = document_text(mount, "source");
     return *source == '/' && stat(source, &node) == 0 && S_ISCHR(node.st_mode) &&
            is_gpu_number(major(node.st_rdev), minor(node.st_rdev));
 }
@@ -108,8 +74,8 @@ static const char *find_gpu_path(const json_t *items, const char *key,
 {
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
-        if (is_gpu_path(text_of(item, key)) || has_gpu_number(item))
-            return text_of(item, key);
+        if (is_gpu_path(document_text(item, key)) || has_gpu_number(item))
+            return document_text(item, key);
     }
     return NULL;
 }
@@ -117,8 +83,27 @@ static const char *find_gpu_path(const json_t *items, const char *key,
 /* A rootless engine passes devices as mounts. */
 const char *spec_find_gpu_path(const json_t *spec)
 {
-    const char *path = find_gpu_path(find(spec, "linux.devices"), "path", is_gpu_device);
-    return path ? path : find_gpu_path(find(spec, "mounts"), "source", mounts_gpu_node);
+    const char *path = find_gpu_path(document_find(spec, "linux.devices"), "path", is_gpu_device);
+    return path ? path : find_gpu_path(document_find(spec, "mounts"), "source", mounts_gpu_node);
+}
+
+/* A rule without a number covers them all. */
+static bool opens_gpus(const json_t *rule)
+{
+    const json_t *major = json_object_get(rule, "major");
+    return json_is_true(json_object_get(rule, "allow")) &&
+           strcmp(document_text(rule, "access"), "m") != 0 &&
+           strcmp(document_text(rule, "type"), "b") != 0 &&
+           (!json_is_integer(major) || json_integer_value(major) < 0 || is_gpu_device(rule));
+}
+
+bool spec_allows_gpus(const json_t *spec)
+{
+    const json_t *rules = document_find(spec, "linux.resources.devices");
+    for (size_t i = 0; i < json_array_size(rules); i++)
+        if (opens_gpus(json_array_get(rules, i)))
+            return true;
+    return false;
 }
 
 static int same_variable(const json_t *ours, const json_t *theirs)
@@ -129,13 +114,21 @@ static int same_variable(const json_t *ours, const json_t *theirs)
 
 static int same_path(const json_t *ours, const json_t *theirs)
 {
-    return strcmp(text_of(ours, "path"), text_of(theirs, "path")) == 0;
+    return strcmp(document_text(ours, "path"), document_text(theirs, "path")) == 0;
+}
+
+static int same_destination(const json_t *ours, const json_t *theirs)
+{
+    return strcmp(document_text(ours, "destination"), document_text(theirs, "destination")) == 0;
 }
 
 static int merge(json_t *spec, const json_t *fragment, const char *path,
                  int (*replaces)(const json_t *ours, const json_t *theirs))
 {
-    json_t *items = find(fragment, path), *array = find_or_make_array(spec, path);
+    json_t *items = document_find(fragment, path);
+    if (!items)
+        return 0;
+    json_t *array = document_make(spec, path, json_array());
     for (size_t i = 0; i < json_array_size(items); i++)
         for (size_t old = json_array_size(array); old-- > 0;)
             if (replaces(json_array_get(items, i), json_array_get(array, old)))
@@ -150,8 +143,10 @@ static int add_groups(json_t *spec, const json_t *fragment, bool rootless)
     static const char path[] = "process.user.additionalGids";
     json_t *annotations = json_object_get(spec, "annotations");
     if (!rootless)
-        return find(spec, "linux.gidMappings") ? 0 : merge(spec, fragment, path, json_equal);
-    if (json_array_size(find(fragment, path)) == 0 || json_object_get(annotations, KEEP_GROUPS))
+        return document_find(spec, "linux.gidMappings") ? 0
+                                                        : merge(spec, fragment, path, json_equal);
+    if (json_array_size(document_find(fragment, path)) == 0 ||
+        json_object_get(annotations, KEEP_GROUPS))
         return 0;
     return json_object_set_new(annotations, KEEP_GROUPS, json_string("1")) < 0 ? -ENOMEM : 0;
 }
@@ -167,20 +162,41 @@ int spec_add_access(json_t *spec, const json_t *fragment, bool rootless)
     return error ? error : add_groups(spec, fragment, rootless);
 }
 
-int spec_add_hook(json_t *spec, json_t *hook)
+static json_t *hooks_at(json_t *spec, const char *stage)
 {
-    json_t *hooks = find_or_make_array(spec, "hooks.createRuntime");
-    return json_array_insert_new(hooks, 0, hook) < 0 ? -ENOMEM : 0;
+    return document_make(document_make(spec, "hooks", json_object()), stage, json_array());
+}
+
+int spec_add_libraries(json_t *spec, const json_t *fragment)
+{
+    const char *stage;
+    json_t *hooks;
+    json_object_foreach(json_object_get(fragment, "hooks"), stage, hooks)
+        if (json_array_extend(hooks_at(spec, stage), hooks) < 0)
+            return -ENOMEM;
+    return merge(spec, fragment, "mounts", same_destination);
+}
+
+int spec_add_hook(json_t *spec, const char *stage, json_t *hook)
+{
+    return json_array_insert_new(hooks_at(spec, stage), 0, hook) < 0 ? -ENOMEM : 0;
+}
+
+const char *sentence_for_engine(const char *prefix, const char *sentence,
+                                char line[CLIENT_SENTENCE_SIZE])
+{
+    (void)snprintf(line, CLIENT_SENTENCE_SIZE, "%s%s", prefix, sentence);
+    for (char *at = line; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    return line;
 }
 
 /* podman drops what a precreate hook prints, and crun what any hook prints. But each runtime names
  * a hook that it cannot run, and nothing below /dev/null can be run, whatever the sentence says. */
-int spec_add_refusal(json_t *spec, const char *sentence)
+int spec_add_refusal(json_t *spec, const char *stage, const char *sentence)
 {
     char path[CLIENT_SENTENCE_SIZE];
-    (void)snprintf(path, sizeof(path), "/dev/null/ gpufs: %s", sentence);
-    for (char *at = path; *at; at++)
-        if (*at < ' ' || *at > '~')
-            *at = '?';
-    return spec_add_hook(spec, json_pack("{ss s[s]}", "path", path, "args", "gpufs"));
+    sentence_for_engine("/dev/null/ gpufs: ", sentence, path);
+    return spec_add_hook(spec, stage, json_pack("{ss s[s]}", "path", path, "args", "gpufs"));
 }

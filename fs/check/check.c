@@ -53,7 +53,7 @@ static void check_config(const struct options *options, const struct inventory *
 int check_run(const struct options *options)
 {
     struct inventory *inventory = NULL;
-    int error = check_gpus(options->simulate, &inventory);
+    int error = check_gpus(options->simulate, &inventory) ?: check_containers(inventory);
     if (error) {
         report_line(LINE_PROBLEM, "The check could not finish: %s.", strerror(-error));
     } else {

@@ -15,6 +15,7 @@ int check_run(const struct options *options);
  * The caller frees the inventory, also after an error. */
 int check_gpus(unsigned simulate, struct inventory **inventory);
 void check_nodes(const struct inventory *inventory);
+int check_containers(const struct inventory *inventory); /* 0 or -ENOMEM */
 
 /* A problem stops the user and fails the check; a note does neither. A fix follows either. */
 enum line_kind { LINE_PLAIN, LINE_PCI, LINE_NOTE, LINE_PROBLEM, LINE_FIX };

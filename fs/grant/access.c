@@ -27,6 +27,14 @@ unsigned access_slots(const struct access *access, const struct gpu *gpu)
     return slots;
 }
 
+bool access_has_vendor(const struct access *access, enum vendor vendor)
+{
+    FOR_EACH_GPU(number, access->gpus)
+        if (access->host->gpus[number]->device.vendor == vendor)
+            return true;
+    return false;
+}
+
 static bool has_node(const struct node_list *nodes, const char *path)
 {
     for (unsigned i = 0; i < nodes->count; i++)
@@ -49,13 +57,11 @@ static bool is_listed_before(const struct access *access, const struct gpu *gpu,
 int access_each_node(const struct access *access, node_fn *take, void *context)
 {
     const struct host *host = access->host;
-    bool has_vendor[VENDOR_COUNT] = {0};
-    FOR_EACH_GPU(number, access->gpus)
-        has_vendor[host->gpus[number]->device.vendor] = true;
     int error = 0;
     for (unsigned vendor = 0; vendor < VENDOR_COUNT; vendor++) {
         const struct node_list *shared = &host->inventory->shared_nodes[vendor];
-        for (unsigned i = 0; has_vendor[vendor] && i < shared->count && !error; i++)
+        bool is_needed = access_has_vendor(access, vendor);
+        for (unsigned i = 0; is_needed && i < shared->count && !error; i++)
             error = take(context, shared->paths[i]);
     }
     FOR_EACH_GPU(number, access->gpus) {

@@ -100,6 +100,54 @@ static json_t *environment_array(const struct access *access)
     return array;
 }
 
+static bool needs_toolkit(const struct access *access)
+{
+    return access_has_vendor(access, VENDOR_NVIDIA) && !access->host->inventory->simulated;
+}
+
+static json_t *oci_mounts(const json_t *mounts)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i);
+        array = json_append(array, json_pack("{sO sO sO* sO*}", "source",
+                                             json_object_get(mount, "hostPath"), "destination",
+                                             json_object_get(mount, "containerPath"), "options",
+                                             json_object_get(mount, "options"), "type",
+                                             json_object_get(mount, "type")));
+    }
+    return array;
+}
+
+static json_t *oci_hooks(const json_t *hooks)
+{
+    json_auto_t *stages = json_object();
+    for (size_t i = 0; i < json_array_size(hooks); i++) {
+        const json_t *hook = json_array_get(hooks, i);
+        const char *stage = json_string_value(json_object_get(hook, "hookName"));
+        json_t *earlier = json_incref(json_object_get(stages, stage)) ?: json_array();
+        json_t *entry =
+            json_pack("{sO sO* sO*}", "path", json_object_get(hook, "path"), "args",
+                      json_object_get(hook, "args"), "env", json_object_get(hook, "env"));
+        if (json_object_set_new(stages, stage, json_append(earlier, entry)) < 0)
+            return NULL;
+    }
+    return json_incref(stages);
+}
+
+static bool add_libraries_to_oci(json_t *fragment)
+{
+    struct toolkit toolkit = {0};
+    json_t *env = json_object_get(json_object_get(fragment, "process"), "env");
+    bool has_failed =
+        toolkit_refresh(&toolkit) < 0 ||
+        (toolkit.path && (json_array_extend(env, toolkit.env) < 0 ||
+                          json_object_set_new(fragment, "mounts", oci_mounts(toolkit.mounts)) < 0 ||
+                          json_object_set_new(fragment, "hooks", oci_hooks(toolkit.hooks)) < 0));
+    toolkit_done(&toolkit);
+    return !has_failed;
+}
+
 int container_print_oci(const struct access *access, FILE *out, struct refusal *why)
 {
     struct mapping mapping;
@@ -122,6 +170,10 @@ int container_print_oci(const struct access *access, FILE *out, struct refusal *
     json_t *fragment = json_pack("{s{so s{so}} s{so s{so}}}", "process", "env",
                                  environment_array(access), "user", "additionalGids", groups,
                                  "linux", "devices", devices, "resources", "devices", rules);
+    if (needs_toolkit(access) && !add_libraries_to_oci(fragment)) {
+        json_decref(fragment);
+        return -ENOMEM;
+    }
     error = json_print(fragment, JSON_INDENT(2), out);
     (void)fputc('\n', out);
     return error;
@@ -134,12 +186,23 @@ static int add_cdi_node(void *context, const char *path)
     return 0;
 }
 
+static bool add_libraries_to_cdi(json_t *edits, const struct toolkit *toolkit)
+{
+    return !toolkit->path || (json_array_extend(json_object_get(edits, "env"), toolkit->env) == 0 &&
+                              json_object_set(edits, "mounts", toolkit->mounts) == 0 &&
+                              json_object_set(edits, "hooks", toolkit->hooks) == 0);
+}
+
 /* The engine looks each node up when a container starts, so one may be created after the grant. */
-json_t *container_cdi_spec(const struct access *access)
+json_t *container_cdi_spec(const struct access *access, struct toolkit *toolkit)
 {
     json_t *nodes = json_array();
     access_each_node(access, add_cdi_node, &nodes);
-    return json_pack("{ss ss s[{ss s{so so}}]}", "cdiVersion", CDI_VERSION, "kind", CDI_KIND,
-                     "devices", "name", access->session->id, "containerEdits", "env",
-                     environment_array(access), "deviceNodes", nodes);
+    json_auto_t *edits =
+        json_pack("{so so}", "env", environment_array(access), "deviceNodes", nodes);
+    if (needs_toolkit(access) &&
+        (toolkit_refresh(toolkit) < 0 || !add_libraries_to_cdi(edits, toolkit)))
+        return NULL;
+    return json_pack("{ss ss s[{ss sO}]}", "cdiVersion", CDI_VERSION, "kind", CDI_KIND, "devices",
+                     "name", access->session->id, "containerEdits", edits);
 }

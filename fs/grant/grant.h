@@ -3,6 +3,7 @@
 
 #include "host.h"
 #include "runtimes.h"
+#include "toolkit.h"
 
 #include <jansson.h>
 
@@ -25,6 +26,8 @@ int access_init(struct access *access, const struct host *host, const struct ses
 
 /* How many of the GPU's slots are granted. */
 unsigned access_slots(const struct access *access, const struct gpu *gpu);
+
+bool access_has_vendor(const struct access *access, enum vendor vendor);
 
 /* Calls `take` once for each node, shared ones first. Stops at its first error, and returns it. */
 typedef int node_fn(void *context, const char *path);
@@ -60,8 +63,9 @@ int container_print_devices(const struct access *access, FILE *out, struct refus
 int container_print_arguments(const struct access *access, FILE *out, struct refusal *why);
 int container_print_oci(const struct access *access, FILE *out, struct refusal *why);
 
-/* The session's CDI specification, which the caller releases. NULL when out of memory. */
-json_t *container_cdi_spec(const struct access *access);
+/* The session's CDI specification, which the caller releases. NULL when out of memory. For NVIDIA's
+ * GPUs it refreshes the toolkit, and adds its edits. */
+json_t *container_cdi_spec(const struct access *access, struct toolkit *toolkit);
 
 /* runtime_facts.c: what can run on a GPU, for its `runtimes` file and for --check */
 

@@ -10,7 +10,7 @@ struct cdi {
     struct cdi_files files; /* with an empty folder, these functions do nothing */
 
     sd_event_source *timer;
-    uint64_t folder_stamp; /* at the last look */
+    uint64_t folder_stamp, toolkit_stamp; /* at the last look */
     unsigned sweeps_due;
     unsigned position; /* of the sweep under way, among all slots; 0 between sweeps */
     bool may_have_leftovers;

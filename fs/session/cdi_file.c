@@ -26,20 +26,6 @@ static struct path path_of(const struct cdi_files *files, const char *id)
     return path;
 }
 
-uint64_t cdi_stamp_of(const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) < 0)
-        return 0;
-    const uint64_t facts[] = {status.st_dev,
-                              status.st_ino,
-                              status.st_mode,
-                              (uint64_t)status.st_size,
-                              (uint64_t)status.st_ctim.tv_sec,
-                              (uint64_t)status.st_ctim.tv_nsec};
-    return text_hash((const char *)facts, sizeof(facts));
-}
-
 static ssize_t add_to_hash(void *cookie, const char *bytes, size_t size)
 {
     uint64_t *hash = cookie;
@@ -59,6 +45,7 @@ int cdi_files_init(struct cdi_files *files)
 void cdi_files_done(struct cdi_files *files)
 {
     close_stream(&files->hasher);
+    toolkit_done(&files->toolkit);
 }
 
 static int print_node(void *out, const char *path)
@@ -71,7 +58,9 @@ static int print_node(void *out, const char *path)
  * memory nor a descriptor, so a file is known to be right even when those have run out. */
 static uint64_t fingerprint(struct cdi_files *files, const struct access *access)
 {
-    files->hash = cdi_stamp_of(path_of(files, access->session->id).text);
+    files->hash = path_stamp(path_of(files, access->session->id).text);
+    if (access_has_vendor(access, VENDOR_NVIDIA))
+        files->hash ^= files->toolkit.stamp;
     environment_print(access, JOB_IN_CONTAINER, "", files->hasher);
     access_each_node(access, print_node, files->hasher);
     (void)fflush(files->hasher);
@@ -131,7 +120,7 @@ int cdi_file_publish(struct cdi_files *files, const struct session *session, str
     struct refusal unused;
     if (access_init(&access, files->host, session, NULL, &unused) < 0)
         return cdi_file_withdraw(files, session->id, why);
-    json_auto_t *spec = container_cdi_spec(&access);
+    json_auto_t *spec = container_cdi_spec(&access, &files->toolkit);
     AUTO_FREE char *content = json_dumps(spec, JSON_INDENT(2));
     if (!content)
         return REFUSE_NO_MEMORY(why);

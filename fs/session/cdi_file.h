@@ -2,11 +2,14 @@
 #pragma once
 
 #include "alloc.h"
+#include "fs/grant/toolkit.h"
 
 struct cdi_files {
     /* The caller sets these two. */
     const struct host *host;
     const char *folder;
+
+    struct toolkit toolkit;
 
     /* What is printed to it adds to `hash`, and takes no memory. */
     FILE *hasher;
@@ -27,6 +30,3 @@ int cdi_file_withdraw(const struct cdi_files *files, const char *id, struct refu
 
 /* Creates the folder, and removes those of our files that belong to no session with GPUs. */
 int cdi_files_clear_leftovers(const struct cdi_files *files, struct refusal *why);
-
-/* A number that changes when the file or folder does. 0 if it is not there. */
-uint64_t cdi_stamp_of(const char *path);

@@ -1,6 +1,6 @@
 #include "paths.h"
 
-#include "basics.h"
+#include "text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -45,4 +45,18 @@ bool path_is_under(const char *path, const char *folder)
     size_t length = strlen(real_folder);
     return length == 1 ||
            (strncmp(real, real_folder, length) == 0 && (!real[length] || real[length] == '/'));
+}
+
+uint64_t path_stamp(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return 0;
+    const uint64_t facts[] = {status.st_dev,
+                              status.st_ino,
+                              status.st_mode,
+                              (uint64_t)status.st_size,
+                              (uint64_t)status.st_ctim.tv_sec,
+                              (uint64_t)status.st_ctim.tv_nsec};
+    return text_hash((const char *)facts, sizeof(facts));
 }

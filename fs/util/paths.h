@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Creates the missing folders that lead to `path`, not `path` itself. Returns 0 or -errno. */
 int path_make_parents(const char *path);
@@ -11,3 +12,6 @@ int path_make_folder(const char *path);
 
 /* Whether `path`, which need not exist, would be hidden by a mount on `folder`. */
 bool path_is_under(const char *path, const char *folder);
+
+/* A number that changes when the file or folder does. 0 if it is not there. */
+uint64_t path_stamp(const char *path);

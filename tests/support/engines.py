@@ -1,7 +1,9 @@
 """podman, runc and crun in tests/support/lab, beside a daemon that sees a made-up host."""
 
+import contextlib
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -12,25 +14,32 @@ from pathlib import Path
 import pytest
 
 import hosts
-from harness import PATIENCE, REPOSITORY, Gpufs, eventually, parse_env
+from harness import PATIENCE, REPOSITORY, Gpufs, eventually, parse_env, pids_running
+from manual import IMAGE
 
 RUNTIMES = ["runc", "crun"]
 RENDER_GID = 62001  # the group `research`, of user1
 CGROUP_MODE = "hybrid" if Path("/sys/fs/cgroup/devices").is_dir() else "v2"
 
 # Only the daemon sees the made-up /sys, since the runtimes need the real one.
+START_DAEMON = """unshare --mount --propagation unchanged sh -ec '
+    mount --make-rprivate /sys
+    mount --make-rprivate /proc
+    mount --bind "$0/sys" /sys
+    mount -t tmpfs driver /proc/driver
+    [ ! -d "$0/proc/driver" ] || mount --bind "$0/proc/driver" /proc/driver
+    exec gpufs --state "$1" --cdi-dir /run/cdi /run/gpufs' "$@"
+"""
+
 BOOT = """set -e
 host=$1
 rm /dev/dri/*
 while read -r path major minor; do
+    mkdir -p "/${path%/*}"
     mknod -m 660 "/$path" c "$major" "$minor"
     chgrp research "/$path"
 done <"$host/nodes"
 mount --make-shared /run
-unshare --mount --propagation unchanged sh -ec '
-    mount --bind "$0/sys" /sys
-    mount -t tmpfs driver /proc/driver
-    exec gpufs --cdi-dir /run/cdi /run/gpufs' "$host"
 mkdir -p /etc/containers/oci/hooks.d
 sed "s|/usr/local/bin/gpufs-oci-hook|$(command -v gpufs-oci-hook)|" "$2/contrib/oci/gpufs.json" \\
     >/etc/containers/oci/hooks.d/gpufs.json
@@ -45,6 +54,7 @@ cgroup_manager = "cgroupfs"
 events_logger = "none"
 CONF
 echo user1:200000:65536 | tee /etc/subuid >/etc/subgid
+rm -rf /etc/cdi
 install -d -m 700 -o user1 /run/user1
 echo $LAB_PID
 sleep infinity & wait
@@ -61,6 +71,8 @@ env
 echo NODES=$(for node in /dev/kfd /dev/dri/*; do [ -c $node ] && echo $node; done)
 echo OPENS=$(for node in /dev/dri/*; do
     (: <>$node) 2>&1 | grep -Eq 'Permission denied|not permitted' || echo $node; done)
+echo NVIDIA_NODES=$(echo /dev/nvidia[0-9]*)
+echo LIBCUDA=$(cat /usr/lib/x86_64-linux-gnu/libcuda.so.1 2>/dev/null)
 echo GROUPS=$(id -G)
 echo END=
 """
@@ -101,7 +113,7 @@ def write_rootfs(root):
     for name in ("etc/hostname", "etc/hosts", "etc/resolv.conf", "run/.containerenv"):
         (root / name).touch()
     shutil.copy(busybox, root / "bin/busybox")
-    for name in ("sh", "env", "id", "grep", "sleep", "mknod"):
+    for name in ("sh", "env", "id", "grep", "sleep", "mknod", "cat"):
         (root / "bin" / name).symlink_to("busybox")
     (root / "bin/report").write_text(REPORT)
     (root / "bin/report").chmod(0o755)
@@ -111,14 +123,56 @@ def write_rootfs(root):
 class Lab:
     """Four GPUs, whose render nodes are 128 to 131. Scripts find a root filesystem in $ROOTFS."""
 
-    def __init__(self, gpufs):
+    def __init__(self, gpufs, cgroups=CGROUP_MODE):
         self.gpufs = gpufs
         self.rootfs = write_rootfs(gpufs.folder / "rootfs")
-        host = hosts.write(gpufs.folder, [hosts.radeon(bus) for bus in (0x10, 0x20, 0x30, 0x40)])
-        command = (REPOSITORY / "tests/support/lab", CGROUP_MODE, "bash", "-c", BOOT)
-        self.process = gpufs.spawn(*command, "bash", host, REPOSITORY)
+        cards = [hosts.radeon(bus) for bus in (0x10, 0x20, 0x30, 0x40)]
+        self.host = hosts.write(gpufs.folder, cards)
+        command = (REPOSITORY / "tests/support/lab", cgroups, "bash", "-c", BOOT)
+        self.process = gpufs.spawn(*command, "bash", self.host, REPOSITORY)
         self.pid = int(self.process.stdout.readline() or pytest.fail(self.process.stderr.read()))
         self.root = Path(f"/proc/{self.pid}/root")
+        self.start_daemon()
+
+    def start_daemon(self, host=None):
+        state = self.gpufs.folder / ("nvidia.db" if host else "state.db")
+        self.output(START_DAEMON, host or self.host, state)
+        command = ("gpufs", "--state", state, "--cdi-dir", "/run/cdi", "/run/gpufs")
+        [self.daemon] = pids_running(command)
+
+    def stop_daemon(self):
+        with open(os.pidfd_open(self.daemon)) as pidfd:
+            signal.pidfd_send_signal(pidfd.fileno(), signal.SIGTERM)
+            assert select.select([pidfd], [], [], PATIENCE)[0], "the daemon did not exit"
+
+    @contextlib.contextmanager
+    def without_daemon(self):
+        self.stop_daemon()
+        try:
+            yield
+        finally:
+            self.start_daemon()
+
+    @contextlib.contextmanager
+    def with_nvidia(self):
+        """Two of NVIDIA's GPUs in place of the four. It leaves no CDI file of the toolkit."""
+        host = hosts.write(self.gpufs.folder, [hosts.nvidia(0x50), hosts.nvidia(0x60)])
+        nodes = 'while read -r path numbers; do mknod -m 666 "/$path" c $numbers; done <"$1/nodes"'
+        with self.without_daemon():
+            self.output(nodes, host)
+            self.start_daemon(host)
+            try:
+                yield
+            finally:
+                self.tidy()
+                self.stop_daemon()
+                self.output("rm -rf /dev/nvidia* /run/cdi/nvidia.yaml")
+
+    def import_image(self, **options):
+        """Gives podman the manual's IMAGE."""
+        script = """podman image exists $1 ||
+            tar -C $ROOTFS -c . | podman import -q -c 'ENV PATH=/bin' -c CMD=report - $1"""
+        self.output(script, IMAGE, **options)
 
     def spawn(self, script, *arguments, rootless=False):
         enter = ("nsenter", "--all", "--target", self.pid, *(AS_USER1 if rootless else ()))
@@ -144,11 +198,14 @@ class Lab:
     def seen(self, script, *arguments, **options):
         return Seen.parse(self.output(script, *arguments, **options))
 
+    def logs(self, container):
+        return self.output('podman logs "$1"', container)
+
     def reports(self, container, count):
         """What a detached container saw at each start, once it has had that many."""
 
         def logged():
-            texts = self.output('podman logs "$1"', container).split("END=")[:-1]
+            texts = self.logs(container).split("END=")[:-1]
             return len(texts) == count and texts
 
         return [Seen.parse(text.strip()) for text in eventually(logged, "the job's report")]
@@ -162,24 +219,31 @@ class Lab:
     def await_sessions(self, *names):
         eventually(lambda: self.sessions() == sorted(names), f"the list of sessions {names}")
 
+    def remove_containers(self):
+        self.output("podman stop --all --time 0; podman rm --all --force")
+
     def tidy(self):
-        self.output("podman rm --all --force --time 0")
+        self.remove_containers()
         for name in self.sessions():
-            self.output('echo "$1" > /run/gpufs/release', name)
+            self.output('rmdir "/run/gpufs/sessions/$1" || [ ! -e "/run/gpufs/sessions/$1" ]', name)
 
 
-@pytest.fixture(scope="module")
-def shared_lab(scratch, programs):
+def run_lab(kind, scratch, programs):
     folder = Path(tempfile.mkdtemp(dir=scratch))
     folder.chmod(0o777)
     gpufs = Gpufs(folder, programs)
     try:
-        lab = Lab(gpufs)
+        lab = kind(gpufs)
         yield lab
         os.kill(lab.pid, signal.SIGKILL)
         lab.process.wait(PATIENCE)
     finally:
         gpufs.close()
+
+
+@pytest.fixture(scope="module")
+def shared_lab(scratch, programs):
+    yield from run_lab(Lab, scratch, programs)
 
 
 @pytest.fixture

@@ -92,6 +92,8 @@ def enter(scratch):
         raise OSError(ctypes.get_errno(), "unshare")
     mount("", "/", flags=MS_REC | MS_PRIVATE)
     open_fuse_to_everyone(scratch)
+    for folder in filter(os.path.isdir, ("/etc/cdi", "/run/cdi")):  # of NVIDIA's real toolkit
+        tmpfs(folder)
     passwd = [f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, (uid, _) in USERS.items()]
     group = [f"{name}:x:{uid}:\n" for name, (uid, _) in USERS.items()]
     for name, gid in GROUPS.items():

@@ -6,18 +6,13 @@ import shutil
 import pytest
 
 import engines
+import manual
+import toolkit
 from engines import RENDER_GID, RUNTIMES
 from harness import REPOSITORY
 
 pytestmark = pytest.mark.root
 lab, shared_lab = engines.lab, engines.shared_lab
-
-MERGE = """jq -s '.[1] as $gpus | .[0]
-    | .process.env += $gpus.process.env
-    | .process.user.additionalGids += $gpus.process.user.additionalGids
-    | .linux.devices += $gpus.linux.devices
-    | .linux.resources.devices += $gpus.linux.resources.devices' \\
-    base.json /run/gpufs/sessions/job1/oci.json > config.json"""
 
 BUNDLE = """cd "$(mktemp -d /run/bundle.XXXXXX)"
 runc spec
@@ -33,28 +28,42 @@ def job1(lab):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_docker_args_give_an_ordinary_user_the_gpus(lab, runtime):
-    seen = lab.seen(
-        """args=$(cat /run/gpufs/sessions/job1/docker-args) &&
-        podman --runtime $1 run --rm --user 1000:1000 $args --rootfs $ROOTFS report""",
-        runtime,
-    )
+    lab.import_image()
+    script = manual.block("docker-args", "podman")
+    seen = lab.seen(script.replace("podman", f"podman --runtime {runtime}"))
     seen.assert_has_gpus(1, 3)
     assert seen.groups == ["1000", str(RENDER_GID)]
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_oci_json_merges_into_a_bundle(lab, runtime):
-    seen = lab.seen(f"{BUNDLE}{MERGE}\n$1 run bundle-$1 </dev/null", runtime)
+    script = manual.block("oci.json and devices", "jq").replace("runc", runtime)
+    seen = lab.seen(f"exec </dev/null; {BUNDLE}{script}")
     seen.assert_has_gpus(1, 3)
     assert seen.groups == ["1000", str(RENDER_GID)]
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_a_session_is_a_cdi_device(lab, runtime):
-    script = """podman --runtime $1 run --rm --device gpufs.local/session=job1 \\
-        --rootfs $ROOTFS report"""
-    lab.seen(script, runtime).assert_has_gpus(1, 3)
-    assert lab.sessions() == ["job1"]
+    lab.import_image()
+    lab.output("echo job1 > /run/gpufs/release")
+    script = manual.block("CDI", "podman").replace("podman", f"podman --runtime {runtime}")
+    lab.seen(script).assert_has_gpus(0, 1)
+
+
+def test_nvidias_libraries_come_through_cdi_and_the_hook(lab):
+    lab.import_image()
+    lab.output("echo job1 > /run/gpufs/release")
+    with lab.with_nvidia():
+        (lab.root / "run/cdi/nvidia.yaml").write_text(toolkit.install(lab.gpufs.folder))
+        for heading in ("CDI", "The OCI hook"):
+            for runtime in RUNTIMES:
+                script = manual.block(heading, "podman run").replace("gpus=2", "on=1")
+                script = script if heading == "CDI" else script.splitlines()[0]
+                env = lab.seen(script.replace("podman", f"podman --runtime {runtime}")).env
+                assert (env["LIBCUDA"], env["NVIDIA_NODES"]) == ("the driver", "/dev/nvidia1")
+                assert env["NVIDIA_VISIBLE_DEVICES"].startswith("GPU-00000060")
+                lab.await_sessions()
 
 
 def test_cdi_works_rootless(lab):
@@ -76,16 +85,13 @@ def test_a_restart_follows_the_session_until_its_release(lab):
 
 
 def test_the_example_hook_maps_what_devices_lists(lab):
-    hook = {
-        "version": "1.0.0",
-        "hook": {"path": shutil.copy(REPOSITORY / "contrib/oci/example-hook", lab.gpufs.folder)},
-        "when": {"annotations": {"^gpufs\\.session$": ".*"}},
-        "stages": ["precreate"],
-    }
+    lab.import_image()
+    hook = json.loads(manual.block("oci.json and devices", '"stages"'))
+    hook["hook"]["path"] = shutil.copy(REPOSITORY / "contrib/oci/example-hook", lab.gpufs.folder)
     (lab.root / "run/example").mkdir()
     (lab.root / "run/example/example.json").write_text(json.dumps(hook))
-    script = """podman --hooks-dir /run/example run --rm --annotation "gpufs.session=$1" \\
-        --env-file /run/gpufs/sessions/job1/env.container --rootfs $ROOTFS report"""
+    script = manual.block("oci.json and devices", "podman").replace("session=job1", "session=$1")
+    script = script.replace("podman", "podman --hooks-dir /run/example")
     lab.seen(script, "job1").assert_has_gpus(1, 3)
     for name in ("job2", "../sessions/job1"):
         assert "hook" in lab.complaint(script, name)

@@ -24,7 +24,8 @@ def stage(folder, make):
 
 
 def test_everything_goes_below_destdir_and_prefix(stage):
-    programs = ["gpufs", "gpufs-run", "gpufs-oci-hook", "gpufs-slurm-gres", "gpufs-slurm-hook"]
+    programs = ["gpufs", "gpufs-run", "gpufs-oci-hook", "gpufs-runc"]
+    programs += ["gpufs-slurm-gres", "gpufs-slurm-hook"]
     documents = [path.name for path in (REPOSITORY / "docs").glob("*.md")] + [
         "README.md",
         "example-hook",

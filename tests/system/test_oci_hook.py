@@ -5,6 +5,7 @@ import json
 import pytest
 
 import engines
+import manual
 from engines import RENDER_GID, RUNTIMES
 from harness import eventually
 
@@ -105,7 +106,18 @@ def test_a_container_that_has_other_gpus_already_is_refused(lab, option, rootles
     assert "gpufs: the container has /dev/dri" in message
 
 
-def test_a_request_with_a_comma_is_quoted_twice(lab):
+@pytest.mark.parametrize("word, gpus", [("=gpus=2 ", (0, 1)), ("wait", (0,)), ("on=", (1, 3))])
+def test_the_manuals_commands(lab, word, gpus):
+    lab.import_image()
+    lab.seen(manual.line("The OCI hook", word)).assert_has_gpus(*gpus)
+
+
+def test_a_rule_that_opens_other_gpus_is_refused(lab):
+    message = lab.complaint(command("crun", "--rm --device-cgroup-rule 'c 226:* rwm'"), "gpus=1")
+    assert "gpufs: the container may open other GPUs" in message
+
+
+def test_a_request_with_a_comma_may_be_quoted_twice(lab):
     script = """podman run --rm --annotation '"gpufs.request=gpus=2 on=1,3"' \\
         --rootfs $ROOTFS report"""
     lab.seen(script).assert_has_gpus(1, 3)

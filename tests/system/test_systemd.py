@@ -1,14 +1,18 @@
 """The installed unit, under a real systemd that runs as process 1 of tests/support/lab."""
 
 import os
+import re
 import shlex
 import signal
 from pathlib import Path
 
 import pytest
 
+import dockers
+import engines
 import fencing
 import hosts
+import manual
 from harness import PATIENCE, REPOSITORY, eventually
 from keeper import NEEDS_RESEND
 
@@ -34,6 +38,8 @@ DROP_IN = """[Service]
 Environment=ASAN_OPTIONS=detect_leaks=0:log_path={folder}/sanitizer
 StandardOutput=append:{folder}/log
 """
+
+NEEDS_MOUNT = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=test -e /run/gpufs/README\n"
 
 
 class Machine:
@@ -146,6 +152,48 @@ def test_only_nvidia_modprobe_may_load_modules(machine, gpufs, units):
     assert arguments == "-u -c 0" and "NoNewPrivs:\t0" in status
     assert "cap_sys_module" not in machine.service("CapabilityBoundingSet").split()
     assert "finit_module" not in machine.service("SystemCallFilter").split()
+
+
+def boot_with_a_slow_driver(machine, *services):
+    wanted = " ".join(f"{name}.service" for name in ("gpufs", *services))
+    (machine.units / "multi-user.target").write_text(f"[Unit]\nWants={wanted}\n")
+    (machine.units / "gpufs.service.d/slow.conf").write_text("[Service]\nExecStartPre=sleep 2\n")
+    machine.output("systemctl daemon-reload; systemctl start multi-user.target")
+
+
+@IN_V2_ALONE
+def test_at_boot_the_engines_and_slurm_start_after_a_slow_daemon(machine, units):
+    others = ("docker", "containerd", "podman", "podman-restart", "slurmd")
+    for name in others:
+        (units / f"{name}.service").write_text(NEEDS_MOUNT)
+    boot_with_a_slow_driver(machine, *others)
+    assert machine.output(f"systemctl is-active {' '.join(others)}").split() == ["active"] * 5
+
+
+@IN_V2_ALONE
+@dockers.needs_docker
+def test_dockers_containers_have_their_gpus_after_a_boot(machine, gpufs, units):
+    gpufs.environment.update(dockers.environment(gpufs))
+    for unit in Path(dockers.FOLDER, "units").iterdir():
+        text = re.sub(r"ExecStart=/usr/s?bin", f"ExecStart={dockers.FOLDER}", unit.read_text())
+        text = re.sub(r"(?m)^(SocketGroup|ExecStartPre|EnvironmentFile)=.*", "", text)
+        path = f"[Service]\nEnvironment=PATH={gpufs.environment['PATH']}"
+        (units / unit.name).write_text(text.replace("[Service]", path))
+    dockers.write_settings(Path(f"/proc/{machine.pid}/root"))
+    machine.simulate()
+    machine.output("systemctl start gpufs docker")
+    machine.output(dockers.import_script(engines.write_rootfs(gpufs.folder / "rootfs")))
+    machine.output("sudo() { \"$@\"; }\n" + manual.block("Docker", "register"))
+    eventually(lambda: "gpufs" in machine.output("docker info -f '{{.Runtimes}}'"), "the reload")
+    options = "-d --name web --restart always --stop-timeout 0"
+    server = manual.line("Containers", "docker").replace("--rm", options)
+    machine.output(f"{server} sh -c 'echo $GPUFS_GPUS; exec sleep 600'")
+    eventually(lambda: machine.output("docker logs web"), "its start")
+
+    machine.output("systemctl stop gpufs docker.socket docker containerd")
+    boot_with_a_slow_driver(machine, "docker")
+    eventually(lambda: machine.output("docker logs web 2>&1") == "0,1\n0,1", "its second start")
+    assert machine.output("ls /run/gpufs/sessions").startswith("web-")
 
 
 def test_an_ordinary_user_can_claim(machine):

@@ -60,6 +60,11 @@ def test_the_session_passes_to_the_container_with_its_lease(mount):
     await_end(mount, ID)
 
 
+def test_the_quotes_that_podman_5_passes_on_are_dropped(mount):
+    spec = config("", annotations={'"gpufs.request': 'gpus=2 on=1,3"'})
+    assert "GPUFS_GPUS=1,3" in precreate(mount, spec)["process"]["env"]
+
+
 def test_a_start_outlasts_an_upgrade_of_the_hook(mount, folder):
     installed = shutil.copy(mount.programs / "gpufs-oci-hook", folder)
     mount.environment["PATH"] = f"{folder}:{mount.environment['PATH']}"

@@ -1,0 +1,68 @@
+/* What the files of gpufs-runc share. Errors are negative errno values. */
+#pragma once
+
+#include "contrib/oci/oci.h"
+
+#define REQUEST_VARIABLE "GPUFS_REQUEST"
+
+/* `create` leaves these annotations for the later verbs, which get them back from `runc state`. */
+#define ACCESS_NOTE "gpufs.access" /* the variables and groups, as in oci.json */
+#define WAITING_NOTE                                                                               \
+    "gpufs.waiting" /* the session's id and the words of a container that waits                    \
+                     */
+
+/* call.c: runc's command line, and runc itself. */
+
+struct call {
+    char **argv;
+    int verb_at;
+    const char *verb, *container; /* "" for none */
+};
+
+struct call call_parse(int argc, char **argv);
+
+/* The value of `--NAME`, or of its one-letter form `brief`, which may be NULL; or NULL. */
+const char *call_option(const struct call *call, const char *name, const char *brief);
+
+/* Becomes that runtime, with the same arguments. Returns only an error. */
+int call_pass_to(const struct call *call, const char *runtime, struct refusal *why);
+
+/* What `runc state` says of the container, which the caller releases; or NULL. */
+json_t *call_ask_state(const struct call *call);
+
+/* Tells the sentence where the engine looks for runc's errors. */
+void call_report(const struct call *call, const char *sentence);
+
+/* docker.c: what Docker knows of a container and does not put into its configuration. */
+
+struct docker_facts {
+    char name[SESSION_ID_SIZE]; /* empty if unknown */
+    bool is_restart;            /* it has a restart policy, and has run before */
+    bool will_restart;          /* Docker will start it again if it fails now */
+};
+
+/* All is empty under another engine. */
+struct docker_facts docker_read_facts(const json_t *spec, const char *container);
+
+/* create.c: gives the bundle its GPUs if it asks for any, and becomes the runtime. Returns only an
+ * error. */
+int create_container(const struct call *call, struct refusal *why);
+
+/* waiting.c: a container with a restart policy that has to wait for its GPUs.
+ *
+ * Docker never tries a refused restart again, and while `create` blocks it cannot stop the
+ * container or finish its own start. So such a container is created without GPUs, and `start` does
+ * not start it: Docker takes runc's idle first process for the job. Once the GPUs are granted that
+ * process is killed, and the restart finds them waiting. */
+
+/* At `create`. Fails only with -ENOMEM. */
+int waiting_prepare(json_t *spec, const struct start *start);
+
+/* Says why on standard error, which is the container's, and so shows in `docker logs`. */
+void waiting_tell(const char *sentence);
+
+/* At `start`: leaves a process behind that waits. `note` is the value of WAITING_NOTE. */
+int waiting_begin(const char *note, pid_t first_process, struct refusal *why);
+
+/* register.c: adds this program to Docker's configuration, and prints what it did. */
+int register_runtime(const char *path, bool as_default, struct refusal *why);
