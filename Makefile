@@ -29,10 +29,11 @@ LIBRARIES := fuse3 libdrm sqlite3 libsystemd libpci jansson yaml-0.1
 library_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null))
 library_libs = $(shell $(PKG_CONFIG) --libs $(1))
 
+# gcc 10 reports missing initializers wherever a designated one holds a compound literal.
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	-Wundef -Wwrite-strings -Wpointer-arith -Wno-unused-parameter \
 	$(if $(findstring clang,$(shell $(CC) --version 2>/dev/null)),-Wno-unknown-warning-option) \
-	-Wno-format-truncation
+	-Wno-format-truncation -Wno-missing-field-initializers
 SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DGPUFS_VERSION='"$(VERSION)"' \
 	-iquote include -iquote . $(call library_cflags,$(LIBRARIES))
 ALL_CFLAGS = $(SOURCE_FLAGS) $(WARNINGS) -pthread -fPIE -fstack-protector-strong \
