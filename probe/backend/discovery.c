@@ -38,8 +38,9 @@ struct candidate *discovery_add(struct discovery *discovery, enum vendor vendor,
         .card_parts = 1,
         .card_whole = 1,
         .runtime_index = -1,
-        .was_bound = *sysfs_read_link(&discovery->shortage, PCI_FILE(pci->name, "driver"), link),
     };
+    gpu->device.was_bound =
+        *sysfs_read_link(&discovery->shortage, PCI_FILE(pci->name, "driver"), link);
     SET_TEXT(gpu->device.pci, pci->name);
     describe_driver(&discovery->shortage, pci->driver, &gpu->device);
     find_cpus(&discovery->shortage, &gpu->device);

@@ -220,7 +220,7 @@ class Lab:
         eventually(lambda: self.sessions() == sorted(names), f"the list of sessions {names}")
 
     def remove_containers(self):
-        self.output("podman stop --all --time 0; podman rm --all --force")
+        self.output("podman kill --all || true; podman rm --all --force")
 
     def tidy(self):
         self.remove_containers()
