@@ -82,7 +82,8 @@ static int acquire(const struct options *options, struct client_request *request
     request->reconnect_seconds = options->reconnect_seconds;
     int error = client_allocate(request, env, sentence);
     if (error) {
-        report("%s", sentence);
+        bool names_file = strstr(sentence, "; see status");
+        report("%s%s%s", sentence, names_file ? " in " : "", names_file ? client_root() : "");
         /* A request that may wait gets EDQUOT only if waiting would not help. */
         bool may_succeed_later =
             error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && options->no_wait);
@@ -113,10 +114,16 @@ static int run_alone(const struct options *options, char **env)
         .words = options->words,
         .on_queued = options->detach ? detach_leave_terminal : announce_wait,
     };
-    AUTO_FREE char *host_env = NULL, *nodes = NULL;
-    int status = acquire(options, &request, options->isolate ? &host_env : env);
+    AUTO_FREE char *nodes = NULL;
+    int status = acquire(options, &request, env);
     if (status)
         return status;
+    if (options->share)
+        share_tell_if_whole(request.id, options->share, *env);
+    if (options->isolate) {
+        free(*env);
+        *env = NULL;
+    }
     if (read_session(request.id, "nodes", &nodes) < 0 ||
         (options->isolate && read_session(request.id, "env.container", env) < 0))
         return EXIT_OWN_FAILURE;

@@ -55,6 +55,19 @@ static int append_word(char words[CLIENT_REQUEST_SIZE], const char *word, size_t
     return 0;
 }
 
+/* Whatever is wrong with the word, the daemon will say. */
+static void note_share(struct options *options, const char *word, size_t length)
+{
+    char copy[QUANTITY_TEXT_SIZE];
+    uint64_t amount;
+    struct refusal unused;
+    (void)snprintf(copy, sizeof(copy), "%.*s", (int)length, word);
+    if (request_word_is(copy, "gpus") && strchr(copy, '=') &&
+        parse_billionths("gpus", strchr(copy, '=') + 1, &amount, &unused) == 0 &&
+        amount < WHOLE_GPU)
+        options->share = amount;
+}
+
 /* One argument may hold several words, as "$REQUEST" does. */
 static int take_words(struct parser *parser, const char *argument)
 {
@@ -66,6 +79,7 @@ static int take_words(struct parser *parser, const char *argument)
             return FAIL(EINVAL,
                         "leave out '%.*s': gpufs-run tells the daemon of its process itself",
                         (int)length, word);
+        note_share(parser->options, word, length);
         parser->names_wait |= request_word_is(word, "wait");
         /* client_allocate() adds `new` itself, and leaves it out when it has to write again. */
         bool is_new = request_word_is(word, "new") && length == strlen("new");

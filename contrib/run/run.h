@@ -25,6 +25,7 @@ struct options {
     const char *output;  /* NULL for gpufs-ID.out */
     bool no_wait, nested, isolate, per_rank, detach, pin;
     unsigned reconnect_seconds;
+    uint64_t share; /* the billionths of a GPU that gpus= asks for, if that is a part of one */
     /* The user's, with single blanks between them; then `command=`, `wait`, and unless per_rank
      * `pid=self`. */
     char words[CLIENT_REQUEST_SIZE];
@@ -71,6 +72,9 @@ int nodes_check(const char *nodes, const char *session);
 
 /* pin.c: `gpus` are numbers with commas. Where it cannot pin, it says so, and the job goes on. */
 void pin(const char *gpus);
+
+/* share.c: says so if the session that asked for this share has got a whole GPU. */
+void share_tell_if_whole(const char *id, uint64_t share, const char *env);
 
 /* command.c: the request's word `command=`. */
 enum { COMMAND_WORD_SIZE = sizeof("command=") + 3UL * COMMAND_SIZE };
