@@ -133,9 +133,9 @@ static int add_listed_members(gid_t gid, uid_t **members, size_t *count)
 /* A group's entry need not list those whose primary group it is. */
 static int add_primary_members(gid_t gid, uid_t **members, size_t *count)
 {
-    int error = 0;
+    int error = -EIO; /* glibc gives an empty list for most failures, and no system has that */
     setpwent();
-    for (const struct passwd *user; !error && (errno = 0, user = getpwent());)
+    for (const struct passwd *user; error != -ENOMEM && (errno = 0, user = getpwent());)
         error = user->pw_gid == gid ? add_member(user->pw_uid, members, count) : 0;
     error = errno == ENOMEM ? -ENOMEM : error;
     endpwent();
