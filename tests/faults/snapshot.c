@@ -30,11 +30,14 @@ static void add_gpu(struct snapshot *snapshot, const struct gpu *gpu)
 static void add_session(struct snapshot *snapshot, const struct session *session)
 {
     const struct account *account = session->account;
-    APPEND(snapshot->outline,
-           "%s %s uid=%u '%s' lease=%" PRId64 " pid=%d account=%zu/%zu/%" PRIu64 "\n", session->id,
-           session_state_name(session->state), session->owner.uid,
+    APPEND(snapshot->outline, "%s %s uid=%u '%s' lease=%" PRId64 " pid=%d account=%zu/%zu/%" PRIu64,
+           session->id, session_state_name(session->state), session->owner.uid,
            session->request ? session->request : "", session->terms.lease,
            session->terms.process.pid, account->sessions, account->waiters, account->used);
+    if (session->stop_reason)
+        APPEND(snapshot->outline, " %s%s", end_reason_name(session->stop_reason),
+               session->kill_at == NEVER ? "" : " signalled");
+    APPEND(snapshot->outline, "\n");
     APPEND(snapshot->exact, "%s key=%" PRIu64 " %" PRId64 " %" PRId64 " until %" PRId64 " used %g",
            session->id, session->key, session->created, session->granted,
            MIN(session->wait_until, session->terms.lease_until), session->gpu_seconds);

@@ -80,7 +80,7 @@ static void follow(void *context, const struct session *before, const struct ses
         size_t at = fixture->end_count++ % FIXTURE_ENDS_KEPT;
         SET_TEXT(fixture->ends[at].id, session->id);
         fixture->ends[at].reason = session->end_reason;
-    } else if (change != CHANGE_EXPIRED) {
+    } else if (change < CHANGE_EXPIRED) {
         fixture->open_prepares--;
     }
 }
@@ -378,6 +378,13 @@ int release(struct fixture *fixture, uid_t uid, const char *id)
 {
     struct asker asker = fixture_asker(fixture, uid, 0);
     return WRITE(fixture, false, alloc_release(fixture->alloc, &asker, id, &fixture->why));
+}
+
+int cancel(struct fixture *fixture, uid_t uid, const char *pattern)
+{
+    return WRITE(
+        fixture, false,
+        alloc_cancel(fixture->alloc, pattern, uid, END_CANCELLED, fixture->now, &fixture->why));
 }
 
 int renew(struct fixture *fixture, uid_t uid, const char *id, int64_t lease)

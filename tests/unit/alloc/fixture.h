@@ -103,6 +103,7 @@ int ask_as(struct fixture *fixture, struct identity who, const char *line);
 int write_to_slot(struct fixture *fixture, uid_t uid, unsigned gpu, unsigned slot,
                   const char *line);
 int release(struct fixture *fixture, uid_t uid, const char *id);
+int cancel(struct fixture *fixture, uid_t uid, const char *pattern);
 int renew(struct fixture *fixture, uid_t uid, const char *id, int64_t lease);
 int rebind(struct fixture *fixture, uid_t uid, const char *id, pid_t pid);
 int undo_last(struct fixture *fixture);

@@ -167,6 +167,12 @@ static void resume_without_serving(struct fixture *host)
     assert_ok(alloc_drain(host->alloc, 3, NULL, host->now, &host->why));
 }
 
+static int note_sigterm(struct fixture *host)
+{
+    uint64_t key = session_named(host, "bound")->key;
+    return alloc_note_sigterm(host->alloc, key, host->now.boot + MINUTE, host->now, &host->why);
+}
+
 /* name, promise, what comes first, the operation */
 #define OPERATIONS(X)                                                                              \
     X(configure, DEFERRED, plug_in_gpus(host), find_new_gpus(host))                                \
@@ -187,6 +193,7 @@ static void resume_without_serving(struct fixture *host)
     X(drain_a_gpu, FINAL, , drain(host, 0, "noisy"))                                               \
     X(forget_a_gpu, FINAL, , forget(host, 5))                                                      \
     X(exit_of_a_process, AUTOMATIC, , end_process(host))                                           \
+    X(note_a_sigterm, DEFERRED, assert_ok(cancel(host, ALICE, "bound")), note_sigterm(host))       \
     X(end_of_a_lease, AUTOMATIC, , catch_up(host, 5 * MINUTE))
 
 #define DEFINE_TEST(name, promise, first, operation)                                               \
