@@ -10,7 +10,7 @@ int show_readme(const struct view *view, FILE *out)
                 "  gpufs-run gpus=2 -- python train.py     wait for 2 GPUs; freed when it exits\n"
                 "\n"
                 "  echo job1 > gpus/0/slots/0              take that slot as session job1\n"
-                "  echo job1 gpus=2 lease=2h > allocate    or take the 2 best GPUs, or none\n"
+                "  echo job1 gpus=2 lease=2h > allocate && or take the 2 best GPUs, and then\n"
                 "  . sessions/job1/env.sh                  let this shell see only those\n"
                 "  cat sessions/job1/nodes                 their device nodes\n"
                 "  echo job1 > release                     give them back\n"
