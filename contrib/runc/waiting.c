@@ -25,7 +25,7 @@ void waiting_tell(const char *sentence)
 {
     static char last[CLIENT_SENTENCE_SIZE];
     char line[CLIENT_SENTENCE_SIZE];
-    if (strcmp(sentence_for_engine("gpufs: waiting for GPUs: ", sentence, line), last) != 0)
+    if (strcmp(sentence_for_engine("gpufs: not started yet: ", sentence, line), last) != 0)
         (void)dprintf(STDERR_FILENO, "%s\n", line);
     SET_TEXT(last, line);
 }

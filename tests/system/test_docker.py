@@ -149,7 +149,7 @@ def test_a_restart_waits_for_gpus_that_were_taken_and_keeps_its_turn(lab, policy
 def test_a_waiting_container_with_a_restart_policy_can_be_stopped(lab, end, options):
     take(lab, "gpus=4")
     session = serve(lab, "wait", f"--restart unless-stopped {options}")
-    eventually(lambda: "gpufs: waiting for GPUs: " in lab.output("docker logs web 2>&1"), "its log")
+    eventually(lambda: "gpufs: not started yet: " in lab.output("docker logs web 2>&1"), "its log")
     assert "END=" not in lab.logs("web")
     assert lab.value(f"sessions/{session}/state") == "queued"
     lab.output(f"docker {end} web")
