@@ -140,13 +140,18 @@ install_texts = for file in $(1); do $(RELOCATE) $$file | \
 	install -D -m 644 /dev/stdin '$(DESTDIR)$(2)/'$${file\#\#*/} || exit; done;
 remove_files = rm -f $(foreach name,$(notdir $(1)),'$(DESTDIR)$(2)/$(name)');
 each_text_folder = \
-	$(call $(1),contrib/systemd/gpufs.service,$(UNITDIR)) \
+	$(call $(1),contrib/systemd/gpufs.service contrib/systemd/gpufs-hold@.service,$(UNITDIR)) \
 	$(call $(1),contrib/oci/gpufs.json,$(HOOKDIR)) \
 	$(call $(1),README.md $(wildcard docs/*.md) $(EXAMPLES),$(DOCDIR)) \
 	$(call $(1),$(COMPLETIONS),$(COMPLETIONDIR)) \
 	$(foreach n,1 5 8,$(call $(1),$(wildcard contrib/man/*.$(n)),$(MANDIR)/man$(n)))
 
+# Only a first install for the whole host writes /etc/gpufs.conf: no staged or private one.
+IS_FOR_HOST = $(and $(if $(DESTDIR),,yes),$(filter /usr /usr/local,$(PREFIX)),$(filter 0,$(shell id -u)))
+IS_UPGRADE = $(wildcard /usr/bin/gpufs /usr/local/bin/gpufs $(BINDIR)/gpufs)
+
 install: programs ## install under PREFIX (/usr/local) and DESTDIR
+	$(Q)$(if $(IS_FOR_HOST),$(if $(IS_UPGRADE),,$(BUILD)/gpufs --write-config))
 	$(call say,INSTALL,'$(DESTDIR)$(PREFIX)')install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(COMMANDS)
 	$(Q)$(call each_text_folder,install_texts)
 

@@ -69,6 +69,13 @@ int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struc
     return apply_one(alloc, change, now, why);
 }
 
+int alloc_note_move(struct alloc *alloc, uint64_t key, struct moment now, struct refusal *why)
+{
+    struct change change = change_of(host_session(&alloc->host, key), CHANGE_NOTE);
+    change.next.enclosure.was_moved = true;
+    return apply_one(alloc, change, now, why);
+}
+
 struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key)
 {
     struct session *session = host_session(&alloc->host, key);
@@ -81,4 +88,11 @@ void alloc_job_ended(struct alloc *alloc, uint64_t key)
     if (session && !session->end_reason)
         session_mark_over(&alloc->host, session,
                           session->stop_reason ? session->stop_reason : END_EXITED);
+}
+
+void alloc_job_failed(struct alloc *alloc, uint64_t key)
+{
+    struct session *session = host_session(&alloc->host, key);
+    if (session && !session->end_reason)
+        session_mark_over(&alloc->host, session, END_UNSATISFIABLE);
 }

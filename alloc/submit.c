@@ -71,6 +71,7 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
     session->terms.lease = request->lease;
     session->terms.process = asker->process;
     session->terms.binding = asker->binding;
+    session->enclosure = asker->enclosure;
     *outcome = (struct outcome){.session = session->key, .effect = DID_CREATE};
     return submit(alloc, &(struct arrival){session, asker, .request = request}, why);
 }
@@ -100,6 +101,9 @@ int alloc_request(struct alloc *alloc, const struct asker *asker, const struct r
                       "session %s exists with a different request (%.150s); release it or pick "
                       "another id",
                       session->id, session->request ? session->request : "a write to a slot");
+    if (session && request->binds_cgroup && session->enclosure.cgroup != asker->enclosure.cgroup)
+        return REFUSE(why, EEXIST, "session %s ends with another cgroup; pick another id",
+                      session->id);
     if (session)
         return accept_repetition(alloc, session, outcome, why);
     error = admit_user(host->config, &asker->who, why);

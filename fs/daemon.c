@@ -78,18 +78,20 @@ static int start_parts(struct daemon *daemon)
         .context = daemon, .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
     daemon->monitor = (struct monitor){&daemon->runner, daemon->workers, .measured = follow_use};
     daemon->exits = (struct exits){&daemon->runner, stopper_note_exit, .context = &daemon->stopper};
-    daemon->stopper = (struct stopper){.runner = &daemon->runner};
+    daemon->enclosures = (struct enclosures){&daemon->runner, &daemon->exits, &daemon->files,
+                                             .on_arrival = files_note_arrival};
+    daemon->stopper = (struct stopper){&daemon->runner, .enclosures = &daemon->enclosures};
     daemon->cdi = (struct cdi){.files = {.host = host, .folder = daemon->options->cdi_dir}};
     daemon->enforcement = (struct enforcement){.host = host};
-    daemon->files =
-        (struct files){daemon->alloc, &daemon->runner, &daemon->monitor, &daemon->enforcement,
-                       .mount_point = daemon->options->mount_point};
+    daemon->files = (struct files){
+        daemon->alloc,        &daemon->runner,     &daemon->monitor,
+        &daemon->enforcement, &daemon->enclosures, .mount_point = daemon->options->mount_point};
 
     /* Changes are followed from the last to the first, so readers wake when the rest is done. */
     const struct alloc_hooks hooks = {
         .effects = {tracker_effect(&daemon->exits), files_effect(&daemon->files),
                     cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement),
-                    stopper_effect(&daemon->stopper)},
+                    stopper_effect(&daemon->stopper), enclosures_effect(&daemon->enclosures)},
         .scan = monitor_scan,
         .scan_context = &daemon->monitor,
     };
@@ -151,6 +153,8 @@ static int start(struct daemon *daemon, struct refusal *why)
     if (!error)
         error = reload_start(daemon, why);
     if (!error)
+        error = enclosures_start(&daemon->enclosures, why);
+    if (!error)
         error = trackers_start(&daemon->exits, why);
     if (!error)
         error = mount_start(&daemon->mount, daemon->options->mount_point, daemon->loop, why);
@@ -179,6 +183,7 @@ static void stop(struct daemon *daemon)
     runner_done(&daemon->runner);
     workers_free(daemon->workers);
     stopper_done(&daemon->stopper);
+    enclosures_done(&daemon->enclosures);
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);
     files_done(&daemon->files);

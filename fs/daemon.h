@@ -24,6 +24,7 @@ struct daemon {
     struct hardware hardware;
     struct monitor monitor;
     struct exits exits;
+    struct enclosures enclosures;
     struct stopper stopper;
     struct cdi cdi;
     struct enforcement enforcement;
@@ -35,6 +36,10 @@ struct daemon {
 /* Serves until it is told to stop. `on_ready` is called once the mount answers. Returns 0, or a
  * negative errno that it has logged. */
 int daemon_run(const struct options *options, void (*on_ready)(void));
+
+/* first_config.c: writes the configuration for a shared host, unless there is one or a state.
+ * Returns 0, or a negative errno that it has logged. */
+int first_config_write(const struct options *options);
 
 /* reload.c: following the configuration file and the hardware */
 

@@ -85,6 +85,8 @@ int main(int argc, char **argv)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN);
     umask(022); /* rootless engines must be able to read the CDI folder */
+    if (options.write_config)
+        return first_config_write(&options) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
     allow_many_descriptors();
     if (!options.foreground)
         detach();

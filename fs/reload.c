@@ -62,6 +62,8 @@ static int adopt_while_serving(struct daemon *daemon, struct config *config,
         cdi_refresh(&daemon->cdi);
     if (!error && compute_check(alloc_host(daemon->alloc), config, &cause) < 0)
         log_line(LOG_WARNING, "%s; until then it is not divided", cause.sentence);
+    if (!error)
+        enclosures_follow_hardware(&daemon->enclosures);
     if (!error && fence_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
         log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
     runner_catch_up(&daemon->runner);

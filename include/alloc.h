@@ -128,6 +128,7 @@ struct asker {
     struct identity who;       /* the writer, or the user that an admin named */
     struct process_id process; /* what pid= stands for */
     enum binding binding;
+    struct enclosure enclosure; /* for a new session */
     struct moment now;
 };
 
@@ -175,8 +176,11 @@ int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struc
 /* To be filled in. It is stored with the session's next change. NULL if there is no such session.
  */
 struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key);
-/* Has the next alloc_run() end the session. */
+/* Stores that the bound process of a contained job is in its scope. */
+int alloc_note_move(struct alloc *alloc, uint64_t key, struct moment now, struct refusal *why);
+/* These have the next alloc_run() end the session; the second, because its job cannot be run. */
 void alloc_job_ended(struct alloc *alloc, uint64_t key);
+void alloc_job_failed(struct alloc *alloc, uint64_t key);
 
 /* Past use. It is read through a connection that lasts for one call, so any thread may do that,
  * with its own copy of this path. Both readers return 0, -EIO or -ENOMEM. */

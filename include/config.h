@@ -76,7 +76,7 @@ struct config {
     enum breach overrun, over_memory;
     bool nvidia_indices, divide_compute;
     uint64_t busy_memory;
-    bool enforce;
+    bool contain, enforce;
     size_t fenced_count;
     struct fenced_cgroup *fenced_cgroups;
     size_t ignored_count;

@@ -13,6 +13,7 @@ enum { ANY_VENDOR = -1 };
 enum variable_condition {
     SET_ALWAYS,
     SET_WITHOUT_NVIDIA, /* on a host that has no GPU of NVIDIA's */
+    SET_IF_CONTAINED,
     /* The rest are hints, which not every session has, and which the configuration may replace. */
     SET_FOR_SHARES,
     SET_AGAINST_VULKAN, /* where that would offer the job a card that it was not granted */
@@ -54,6 +55,7 @@ static const struct gpu_variable {
     {"GPUFS_GPUS", ANY_VENDOR, SET_ALWAYS, VALUE_GPU_NUMBERS, NULL},
     {"GPUFS_GPU_COUNT", ANY_VENDOR, SET_ALWAYS, VALUE_GPU_COUNT, NULL},
     {"GPUFS_MEMORY_MIB", ANY_VENDOR, SET_ALWAYS, VALUE_LEAST_MEMORY, NULL},
+    {"GPUFS_CONTAINED", ANY_VENDOR, SET_IF_CONTAINED, VALUE_CONSTANT, "1"},
 
     {"ROCR_VISIBLE_DEVICES", VENDOR_AMD, SET_ALWAYS, SELECT_BY_UUID, "-1"},
     {"HIP_VISIBLE_DEVICES", VENDOR_AMD, SET_ALWAYS, SELECT_FROM_ZERO, "-1"},
@@ -92,6 +94,12 @@ static const struct gpu_variable {
 static inline bool gpu_variable_selects(const struct gpu_variable *variable)
 {
     return variable->value >= SELECT_BY_INDEX;
+}
+
+/* A contained job must not inherit these, since they count the GPUs of the whole host. */
+static inline bool gpu_variable_selects_in_job(const struct gpu_variable *variable)
+{
+    return gpu_variable_selects(variable) && variable->value != SELECT_FOR_HOST_TOOL;
 }
 
 static inline bool gpu_variable_is_hint(const struct gpu_variable *variable)

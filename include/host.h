@@ -120,6 +120,15 @@ struct terms {
     uint32_t revision; /* rises with each change by the owner; not stored */
 };
 
+/* What a job has to do with cgroups. It is settled with the request. */
+struct enclosure {
+    /* The inode of the cgroup that holds the session after its bound process has exited, or 0. */
+    uint64_t cgroup;
+    bool owns_cgroup;  /* no neighbour is in there, so stopping the job may signal all of it */
+    bool is_contained; /* in that cgroup, or else in scopes that are made for it */
+    bool was_moved;    /* its bound process has arrived in its scope */
+};
+
 /* What one user holds. It exists while they have a session. */
 struct account {
     uid_t uid;
@@ -145,6 +154,7 @@ struct session {
     int64_t retry_at;         /* boot clock: a grant that failed is not tried again before */
     uint64_t owed;            /* the commit that must be synced for its grant to last */
     struct terms terms;
+    struct enclosure enclosure;
     size_t claim_count;
     struct claim *claims;  /* by GPU, then slot */
     struct waiter *waiter; /* while it is queued */

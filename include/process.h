@@ -79,6 +79,14 @@ int process_table_read(uint64_t since, struct process_row **rows, size_t *count)
  * its user namespace. Returns 0, -ESRCH, -EPERM or another negative errno. */
 int process_signal(struct process_id id, uid_t uid, int signal);
 
+/* gpufs-hold@.service shares a slice below this one with the service that it holds GPUs for. Only
+ * root can put a unit there. */
+#define SERVICES_SLICE "/gpufs.slice"
+
+/* Gives its lines `ID:CONTROLLERS:PATH`, one for each hierarchy. Returns 0 or a negative errno. */
+enum { CGROUP_FILE_SIZE = 8192 };
+int process_read_cgroups(pid_t pid, char text[CGROUP_FILE_SIZE]);
+
 /* Gives the path of its cgroup in the v2 tree. Returns 0 or a negative errno. */
 int process_read_cgroup(pid_t pid, char *path, size_t size);
 

@@ -38,7 +38,7 @@ struct origin {
     uint64_t tag;
     pid_t lineage[12];          /* itself, then its ancestors of the same user, then zeros */
     uid_t user;                 /* its own, or whoever made its rootless container */
-    bool is_in_roots_container; /* where a uid does not tell for whom it runs */
+    bool is_in_roots_container; /* or held service: there a uid does not tell for whom it runs */
 };
 
 /* A process that has memory or a queue on a device. It chooses its name: escape that. */

@@ -23,6 +23,9 @@ enum {
 enum request_kind { REQUEST_WHOLE, REQUEST_SHARE, REQUEST_SLOTS };
 enum slot_policy { POLICY_PACK, POLICY_SPREAD, POLICY_FILL };
 
+/* With CONTAIN_AUTO, the configuration decides. */
+enum contain_wish { CONTAIN_NOT, CONTAIN_AUTO, CONTAIN_ALWAYS };
+
 /* What a request asks of the hardware. */
 struct demand {
     enum request_kind kind;
@@ -43,6 +46,8 @@ struct request {
     int64_t wait;         /* 0 to fail at once, NEVER to wait without limit */
     pid_t pid;            /* 0, PID_SELF, or a number as the writer knows it */
     bool pid_is_ancestor; /* of the writer, and then it may be any user's */
+    bool binds_cgroup;    /* that of the writer; `pid` is then PID_SELF */
+    enum contain_wish contain;
     char user[USER_NAME_SIZE];
     char command[COMMAND_SIZE]; /* a user's bytes; no part of request_format() */
     bool must_be_new;

@@ -152,6 +152,23 @@ static int parse_ancestor(char *value, struct request *request, struct refusal *
     return error;
 }
 
+static int parse_cgroup(char *value, struct request *request, struct refusal *why)
+{
+    request->pid = PID_SELF;
+    request->binds_cgroup = true;
+    if (strcasecmp(value, "self") != 0)
+        return REFUSE(why, EINVAL, "cgroup takes only self, the writer's own, not '%.40s'", value);
+    return 0;
+}
+
+static int parse_contain(char *value, struct request *request, struct refusal *why)
+{
+    if (value && strcasecmp(value, "auto") != 0)
+        return REFUSE(why, EINVAL, "contain takes no value, or auto, but has '%.40s'", value);
+    request->contain = MAX(request->contain, value ? CONTAIN_AUTO : CONTAIN_ALWAYS);
+    return 0;
+}
+
 static int parse_wait(char *value, struct request *request, struct refusal *why)
 {
     request->wait = NEVER;
@@ -230,6 +247,8 @@ static const struct word {
     {"pid", "self", WORD_BINDS_PROCESS | WORD_FOR_SLOT, parse_pid_word, PRINTED(AS_PID, pid)},
     {"ancestor", "$PPID", WORD_BINDS_PROCESS, parse_ancestor, NOT_PRINTED},
     {"command", "python%20train.py", WORD_BINDS_PROCESS, parse_command, NOT_PRINTED},
+    {"cgroup", "self", WORD_BINDS_PROCESS, parse_cgroup, NOT_PRINTED},
+    {"contain", NULL, 0, parse_contain, NOT_PRINTED},
     {"wait", NULL, WORD_FOR_CONTAINER, parse_wait, PRINTED(AS_TIME, wait)},
     {"new", NULL, WORD_FOR_SLOT, parse_new, NOT_PRINTED},
     {"user", "NAME", WORD_FOR_SLOT, parse_user, NOT_PRINTED},
@@ -334,9 +353,14 @@ void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE])
         const char *value = format_value(word->type, member, buffer);
         if (word->type == AS_TIME && *(const int64_t *)member == NEVER)
             append(text, " %s", word->name);
+        else if (word->type == AS_PID && request->binds_cgroup)
+            append(text, " cgroup=self");
         else if (*value)
             append(text, " %s=%s", word->name, value);
     }
+    /* Not `auto`: a request must stay the same when the configuration changes. */
+    if (request->contain == CONTAIN_ALWAYS)
+        append(text, " contain");
 }
 
 static bool means_the_same(const struct request *a, const struct request *b)
@@ -395,6 +419,10 @@ static int parse_words(const char *id, char *rest, bool for_slot, struct request
         return REFUSE(why, EINVAL, "ask for gpus= or for slots=, not both");
     if (both_seen(seen, "pid", "ancestor"))
         return REFUSE(why, EINVAL, "a session has one process: give pid= or ancestor=, not both");
+    if (both_seen(seen, "cgroup", "pid") || both_seen(seen, "cgroup", "ancestor"))
+        return REFUSE(why, EINVAL, "a session ends with a cgroup or with a process, not with both");
+    if (request->contain && (!request->pid || request->binds_cgroup))
+        return REFUSE(why, EINVAL, "contain needs a process to contain, as in: contain pid=self");
     if (request->demand.kind == REQUEST_WHOLE && request->demand.policy != POLICY_PACK)
         return REFUSE(why, EINVAL,
                       "policy places slots=N or a share; whole GPUs go by their links");

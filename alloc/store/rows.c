@@ -60,6 +60,10 @@ static const struct column session_columns[] = {
     COLUMN("kill_at", struct session_row, session.kill_at),
     COLUMN("command", struct session_row, session.job.command),
     COLUMN("exit_status", struct session_row, session.job.exit_status),
+    COLUMN("cgroup", struct session_row, session.enclosure.cgroup),
+    COLUMN("owns_cgroup", struct session_row, session.enclosure.owns_cgroup),
+    COLUMN("contained", struct session_row, session.enclosure.is_contained),
+    COLUMN("moved", struct session_row, session.enclosure.was_moved),
 };
 
 static const struct column claim_columns[] = {

@@ -101,7 +101,11 @@ const char *const schema_steps[] = {
     "  stop_reason TEXT NOT NULL,"
     "  kill_at INTEGER NOT NULL,"
     "  command TEXT NOT NULL,"
-    "  exit_status INTEGER NOT NULL"
+    "  exit_status INTEGER NOT NULL,"
+    "  cgroup INTEGER NOT NULL,"
+    "  owns_cgroup INTEGER NOT NULL,"
+    "  contained INTEGER NOT NULL,"
+    "  moved INTEGER NOT NULL"
     ");"
     "INSERT INTO sessions SELECT key, id, uid, by_admin, gids, request, created, granted,"
     "  gpu_seconds, lease, iif(holds, deadline, 9223372036854775807), pid, pid_start,"
@@ -109,7 +113,8 @@ const char *const schema_steps[] = {
     "    WHEN pid AND deadline <= (SELECT boot_time FROM host) THEN 'expired' ELSE 'active' END,"
     "  iif(holds, 9223372036854775807, deadline),"
     /* It did not tell a launcher from a job, but gpufs-run's own ids are those of jobs. */
-    "  iif(id GLOB 'run-*', 0, 2), 'none', 9223372036854775807, '', -1 FROM former;"
+    "  iif(id GLOB 'run-*', 0, 2), 'none', 9223372036854775807, '', -1,"
+    "  0, 0, 0, 0 FROM former;"
     "DROP TABLE former;"
     /* For the rows of the history of which any of this is known. */
     "CREATE TABLE past_jobs ("

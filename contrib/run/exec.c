@@ -100,6 +100,8 @@ static void tag_job(void)
 int enter_session(char *env)
 {
     bool keeps_vulkan = has_own_plan_for_vulkan();
+    if (env_is_contained(env))
+        clear_selectors();
     for (char *line; (line = strsep(&env, "\n")) && *line;) {
         if (keeps_vulkan && switches_vulkan_off(line))
             continue;

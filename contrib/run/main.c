@@ -120,12 +120,13 @@ static int run_alone(const struct options *options, char **env)
         return status;
     if (options->share)
         share_tell_if_whole(request.id, options->share, *env);
-    if (options->isolate) {
+    bool is_renumbered = options->isolate && !env_is_contained(*env);
+    if (is_renumbered) {
         free(*env);
         *env = NULL;
     }
     if (read_session(request.id, "nodes", &nodes) < 0 ||
-        (options->isolate && read_session(request.id, "env.container", env) < 0))
+        (is_renumbered && read_session(request.id, "env.container", env) < 0))
         return EXIT_OWN_FAILURE;
     return start(options, request.id, nodes, *env);
 }

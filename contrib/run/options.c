@@ -27,6 +27,7 @@ const char options_help[] =
     "  --session ID         name the session; fails if it exists\n"
     "  --no-wait            fail if the GPUs are not free now\n"
     "  --pin                run COMMAND on the CPUs and memory nearest to its GPUs\n"
+    "  --contain            let COMMAND open no other GPU, whatever its variables say\n"
     "  --isolate            run COMMAND where the other GPUs' device nodes do not exist\n"
     "  --per-rank           under mpiexec or srun: one request for the ranks on this host,\n"
     "                       and gpus=N for each of them\n"
@@ -79,6 +80,8 @@ static int take_words(struct parser *parser, const char *argument)
             return FAIL(EINVAL,
                         "leave out '%.*s': gpufs-run tells the daemon of its process itself",
                         (int)length, word);
+        if (request_word_is(word, "contain") && length != strlen("contain"))
+            return FAIL(EINVAL, "leave out '%.*s': the option is --contain", (int)length, word);
         note_share(parser->options, word, length);
         parser->names_wait |= request_word_is(word, "wait");
         /* client_allocate() adds `new` itself, and leaves it out when it has to write again. */
@@ -159,6 +162,8 @@ static int take_option(struct parser *parser, const char *argument)
         options->pin = true;
     else if (strcmp(argument, "--nested") == 0)
         options->nested = true;
+    else if (strcmp(argument, "--contain") == 0)
+        options->contain = true;
     else if (strcmp(argument, "--isolate") == 0)
         options->isolate = true;
     else if (strcmp(argument, "--per-rank") == 0)
@@ -198,7 +203,9 @@ static int finish(struct parser *parser)
     options->command = parser->next + 1;
     char word[COMMAND_WORD_SIZE];
     command_describe(options->command, word);
-    if (append_word(options->words, word, strlen(word)) < 0)
+    const char *contain = contain_word(options->contain);
+    if (append_word(options->words, word, strlen(word)) < 0 ||
+        append_word(options->words, contain, strlen(contain)) < 0)
         return -E2BIG;
     if (!options->no_wait && !parser->names_wait &&
         append_word(options->words, "wait", strlen("wait")) < 0)

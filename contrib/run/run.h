@@ -23,11 +23,11 @@ struct options {
     const char *session; /* NULL for a fresh id */
     const char *name;    /* what a fresh id starts with; NULL for the usual */
     const char *output;  /* NULL for gpufs-ID.out */
-    bool no_wait, nested, isolate, per_rank, detach, pin;
+    bool no_wait, nested, contain, isolate, per_rank, detach, pin;
     unsigned reconnect_seconds;
     uint64_t share; /* the billionths of a GPU that gpus= asks for, if that is a part of one */
-    /* The user's, with single blanks between them; then `command=`, `wait`, and unless per_rank
-     * `pid=self`. */
+    /* The user's, with single blanks between them; then `command=`, `contain`, `wait`, and unless
+     * per_rank `pid=self`. */
     char words[CLIENT_REQUEST_SIZE];
     char **command;
 };
@@ -64,6 +64,12 @@ int join_envs(char *envs, const char *session, bool isolated, FILE *out);
 /* isolate.c: moves the process into a mount namespace whose /dev has no GPU node but `nodes`.
  * After a failure the caller must exit. */
 int isolate(const char *nodes);
+
+/* contain.c: the word that has the job contained, or else leaves that to the configuration. */
+const char *contain_word(bool is_asked_for);
+/* Such an env leaves out the selectors that it needs not, so the inherited ones must be cleared. */
+bool env_is_contained(const char *env);
+void clear_selectors(void);
 
 /* nodes.c: copies the next path and moves *cursor past it. Returns false at the end. */
 bool nodes_next(const char **cursor, char path[PATH_MAX]);

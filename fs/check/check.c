@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include "fs/config/file.h"
+#include "fs/enclosure/enclosures.h"
 #include "fs/util/directory.h"
 #include "fs/util/text.h"
 #include "probe.h"
@@ -41,6 +42,10 @@ static void check_config(const struct options *options, const struct inventory *
     }
     for (size_t i = 0; i < config->gpu_rule_count; i++)
         check_section(&config->gpu_rules[i], inventory, options->config_path);
+    if (config->contain && geteuid() == 0 && containment_check(&why) < 0) {
+        report_line(LINE_PROBLEM, "Every job of gpufs-run would be refused: %s.", why.sentence);
+        report_line(LINE_FIX, "Set contain = false in %s.", options->config_path);
+    }
     if (!may_allocate(config)) {
         char user[USER_NAME_SIZE];
         directory_user_name(getuid(), user);

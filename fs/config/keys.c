@@ -228,6 +228,7 @@ static const struct key {
      "niri labwc wayfire river picom xdg-desktop-portal mutter-x11-frames "
      "gamescope gamescope-wl gnome-remote-desktop-daemon",
      .is_list = true},
+    {"contain", HOST(contain), take_switch, "false"},
     {"enforce", HOST(enforce), take_switch, "false"},
     {"enforce_cgroups", HOST(fenced_cgroups), take_cgroups, "user.slice", .is_list = true},
     {"slots", GPU(slots), take_slots},

@@ -18,6 +18,8 @@ static const char usage[] =
     "      --cdi-dir DIR  keep a CDI file for each session there, for container engines\n"
     "      --check        mount nothing; tell what can run on each GPU, and what is in the way\n"
     "      --verify       mount nothing; try whether the vendors' runtimes see the right GPUs\n"
+    "      --write-config mount nothing; write a configuration for a shared host, unless there\n"
+    "                     is one or a database\n"
     "  -h, --help         show this text\n"
     "  -V, --version      show the version\n";
 
@@ -29,6 +31,7 @@ enum {
     OPTION_CDI_DIR,
     OPTION_CHECK,
     OPTION_VERIFY,
+    OPTION_WRITE_CONFIG,
 };
 
 static const struct option long_options[] = {
@@ -40,6 +43,7 @@ static const struct option long_options[] = {
     {"cdi-dir", required_argument, NULL, OPTION_CDI_DIR},
     {"check", no_argument, NULL, OPTION_CHECK},
     {"verify", no_argument, NULL, OPTION_VERIFY},
+    {"write-config", no_argument, NULL, OPTION_WRITE_CONFIG},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     /* Abbreviations of --version that scripts may use, and that --verify would make ambiguous. */
@@ -122,6 +126,9 @@ static void take_option(int option, struct options *options)
     case OPTION_VERIFY:
         options->verify = true;
         break;
+    case OPTION_WRITE_CONFIG:
+        options->write_config = true;
+        break;
     case 'h':
         (void)fputs(usage, stdout);
         exit(EXIT_SUCCESS);
@@ -140,13 +147,16 @@ void options_parse(int argc, char **argv, struct options *options)
         take_option(option, options);
     if (options->verify && options->check)
         fail("give either --check or --verify");
+    if (options->write_config && (options->check || options->verify || optind < argc))
+        fail("--write-config takes only --config and --state");
     if (options->verify && options->simulate)
         fail("--verify needs real GPUs, since no runtime drives those of --simulate");
     if ((options->check || options->verify) && optind >= argc - 1)
         return;
-    if (optind != argc - 1)
+    if (!options->write_config && optind != argc - 1)
         fail(optind == argc ? "the mount point is missing" : "give just one mount point");
-    take_path(argv[optind], options->mount_point);
+    if (!options->write_config)
+        take_path(argv[optind], options->mount_point);
     if (!*options->state_path)
         choose_state_path(options);
 }

@@ -15,6 +15,7 @@ struct options {
     bool config_is_default;
     bool foreground;
     bool check, verify; /* these need no mount point and no state */
+    bool write_config;  /* it needs no mount point */
     unsigned slots;     /* 0 if not given */
     unsigned simulate;  /* 0 for the real GPUs */
 };

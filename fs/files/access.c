@@ -8,6 +8,21 @@ static int print_path(void *out, const char *path)
     return 0;
 }
 
+/* Indices from 0 are right only behind the job's fence, and name other people's GPUs elsewhere. */
+static bool apply_containment(const struct view *view, struct access *access)
+{
+    const struct session *job =
+        view->variant == ACCESS_GRANT
+            ? access->session
+            : enclosures_session_of(files_of(view)->enclosures, view->reader_thread);
+    if (!job || !job->enclosure.is_contained ||
+        !gpu_set_empty(gpu_set_minus(access->gpus, session_gpus(job))))
+        return false;
+    access->is_fenced = access->is_contained = true;
+    access->openable = session_gpus(job);
+    return true;
+}
+
 /* The job runs as the owner, and in the reader's cgroup if it is the owner who reads. */
 static void apply_fence(const struct view *view, struct access *access)
 {
@@ -39,7 +54,8 @@ int show_access(const struct view *view, FILE *out)
         environment_print(&access, JOB_IN_CONTAINER, "", out);
         return 0;
     default:
-        apply_fence(view, &access);
+        if (!apply_containment(view, &access))
+            apply_fence(view, &access);
         if (view->variant == ACCESS_ENV_SH)
             environment_print(&access, JOB_IN_SHELL, "export ", out);
         else

@@ -1,6 +1,7 @@
 /* What each file of the mount means. */
 #pragma once
 
+#include "fs/enclosure/enclosures.h"
 #include "fs/session/fence.h"
 #include "fs/vfs/vfs.h"
 #include "fs/watch/monitor.h"
@@ -12,6 +13,7 @@ struct files {
     struct runner *runner;
     struct monitor *monitor;
     const struct enforcement *enforcement;
+    struct enclosures *enclosures;
     const char *mount_point; /* as it was given */
 
     const struct host *host;
@@ -30,6 +32,9 @@ struct effect files_effect(struct files *files);
 
 /* Answers the reads that waited for a grant to be synced. */
 void files_note_sync(struct files *files);
+
+/* Answers the reads that waited for a job to be contained. */
+void files_note_arrival(void *files, const struct session *session, const struct refusal *failure);
 
 /* Adds to `events` the GPUs whose state has changed for another reason than a grant or a release.
  */

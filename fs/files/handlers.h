@@ -52,7 +52,7 @@ int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bo
 /* requests.c: allocate, release and the slots */
 show_fn show_allocate, show_slot;
 write_fn write_allocate, write_release, write_slot;
-command_fn undo_request, remove_session;
+command_fn undo_request, remove_session, settle_allocate;
 void answer_allocate(struct command *command, const struct refusal *refusal);
 resume_fn resume_allocate;
 
@@ -81,12 +81,17 @@ resume_fn resume_wait;
 void await_session(struct handle *handle, const struct session *session);
 /* Whether its grant is as durable as it will be. If not, the listeners are woken when it is. */
 bool is_granted(struct files *files, const struct session *session);
+/* The same, and whether its job is contained if it is to be; see enclosure_await() for `thread`.
+ * Returns 0, or what a `show` is to return. */
+int await_start(const struct view *view, const struct session *session, pid_t thread);
+ready_fn is_enclosed;
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
 
 /* access.c: for a session, or for one GPU alone. The variant is the format. */
 enum access_format {
     ACCESS_NODES,
     ACCESS_ENV,
+    ACCESS_GRANT, /* `env` for the job, whoever reads it */
     ACCESS_ENV_SH,
     ACCESS_ENV_CONTAINER,
     ACCESS_DEVICES,

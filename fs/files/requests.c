@@ -35,6 +35,11 @@ static int submit(struct command *command, const struct request *request, struct
         return REFUSE(why, EPERM, "only an admin may use user=; leave the word out");
     int error =
         request->pid ? asker_bind(&asker, command, request->pid, request->pid_is_ancestor, why) : 0;
+    if (!error && gpu && request->pid)
+        error = enclosure_allows_rebinding(
+            files->enclosures, host_session_named(files->host, request->id), asker.process, why);
+    if (!error)
+        error = enclosure_choose(files->enclosures, request, command->writer->pid, &asker, why);
     if (!error && *request->user) {
         error = identity_find(files->monitor->workers, request->user, &other, why);
         asker.who = other;
@@ -63,6 +68,19 @@ int write_allocate(struct command *command, char *line, struct refusal *why)
     if (error && error != -EAGAIN && error != -EINPROGRESS)
         advise_writer(command, why);
     return error;
+}
+
+/* Or the writer's next command might start outside the fence. */
+int settle_allocate(struct command *command, struct refusal *why)
+{
+    const struct files *files = command->context;
+    const struct session *session = host_session_named(files->host, command->about);
+    if (!session)
+        return command->is_settling
+                   ? enclosure_recall_failure(files->enclosures, command->about, why)
+                   : 0;
+    return enclosure_await(files->enclosures, session, command->handle->opener,
+                           command->caller->identity.uid, why);
 }
 
 /* A read through the descriptor that wrote gives the refusal's sentence, or waits for the grant. */
@@ -100,7 +118,8 @@ int show_allocate(const struct view *view, FILE *out)
         return 0; /* nothing was written through this descriptor */
     struct view of_session = *view;
     of_session.node = (struct node){.family = &session_family, .object = session};
-    return is_granted(view->context, session) ? show_access(&of_session, out) : -EAGAIN;
+    int error = await_start(view, session, view->reader_thread);
+    return error ? error : show_access(&of_session, out);
 }
 
 /* Slots */

@@ -22,6 +22,8 @@ int show_readme(const struct view *view, FILE *out)
                 "  memory=24G vendor=amd arch=gfx90a model=mi210 numa=0 on=1,3   which GPUs\n"
                 "  lease=90m, pid=N or pid=self    released after that time, or at that exit\n"
                 "  ancestor=N                      as pid=N, for a launcher of the writer\n"
+                "  cgroup=self                     released when the writer's cgroup is empty\n"
+                "  contain                         with pid=: that process can open no other GPU\n"
                 "  command=python%20train.py       what runs, for history\n"
                 "  wait or wait=10m                queue, then: cat sessions/ID/wait\n"
                 "  new                             fail if the session exists\n"

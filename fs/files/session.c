@@ -121,6 +121,9 @@ int write_pid(struct command *command, char *line, struct refusal *why)
     if (!error && pid)
         error = asker_bind(&asker, command, pid, false, why);
     if (!error)
+        error = enclosure_allows_rebinding(files->enclosures, node_session(&command->node),
+                                           asker.process, why);
+    if (!error)
         error = alloc_rebind(files->alloc, &asker, command->node.subject, &outcome, why);
     return keep_outcome(command, error, &outcome);
 }

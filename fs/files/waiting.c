@@ -46,12 +46,37 @@ void files_note_sync(struct files *files)
     }
 }
 
+void files_note_arrival(void *files, const struct session *session, const struct refusal *failure)
+{
+    if (failure)
+        errors_add(files, session->owner.uid, NULL, session->id, failure);
+    listeners_wake(&tracker_of(session)->listeners);
+}
+
+int await_start(const struct view *view, const struct session *session, pid_t thread)
+{
+    int error =
+        enclosure_await(files_of(view)->enclosures, session, thread, view->reader, view->why);
+    if (error)
+        return error == -EAGAIN ? -EINPROGRESS : error;
+    return is_granted(view->context, session) ? 0 : -EAGAIN;
+}
+
+bool is_enclosed(const struct view *view)
+{
+    const struct session *session = node_session(&view->node);
+    struct refusal unused;
+    bool is_moving = enclosure_await(files_of(view)->enclosures, session, 0, 0, &unused) == -EAGAIN;
+    listen_to(&view->handle->listener, is_moving ? &tracker_of(session)->listeners : NULL);
+    return !is_moving;
+}
+
 int show_wait(const struct view *view, FILE *out)
 {
-    if (!is_granted(view->context, node_session(&view->node)))
-        return -EAGAIN;
-    (void)fputs("active\n", out);
-    return 0;
+    int error = await_start(view, node_session(&view->node), 0);
+    if (!error)
+        (void)fputs("active\n", out);
+    return error;
 }
 
 /* What its readers fail with. A waiter's owner also finds the reason in `errors`. */

@@ -39,7 +39,8 @@ static bool selects_by_uuid(const struct printer *printer, enum variable_value k
                             const struct selection *selection)
 {
     const struct host *host = printer->access->host;
-    bool all_have_uuids = true, by_index = host->config->nvidia_indices;
+    bool all_have_uuids = true,
+         by_index = host->config->nvidia_indices || printer->access->is_contained;
     FOR_EACH_GPU(number, selection->gpus) {
         all_have_uuids &= *host->gpus[number]->device.uuid != '\0';
         by_index = by_index && host_vouches_for_index(host, host->gpus[number], printer->openable);
@@ -62,7 +63,7 @@ static void print_selector(const struct printer *printer, const struct gpu_varia
         (void)fputs(printed ? "," : "", out);
         if (by_uuid)
             (void)fputs(device->uuid, out);
-        else if (variable->value == SELECT_FROM_ZERO)
+        else if (variable->value == SELECT_FROM_ZERO && !printer->access->is_contained)
             (void)fprintf(out, "%zu", printed);
         else if (variable->value == SELECT_FOR_HOST_TOOL)
             (void)fprintf(out, "%d", device->runtime_index);
@@ -286,8 +287,36 @@ static void print_unless_set(FILE *out)
 
 /* The whole environment. */
 
+/* Behind its own fence a job has no GPU to hide, so it gets the one list that every program reads.
+ * HIP reads CUDA's too, unless it has one of its own, and so that must not serve two vendors. */
+static bool selects_in_containment(const struct printer *printer,
+                                   const struct gpu_variable *variable)
+{
+    bool has_amd = !gpu_set_empty(printer->vendors[VENDOR_AMD].gpus);
+    bool has_nvidia = !gpu_set_empty(printer->vendors[VENDOR_NVIDIA].gpus);
+    if (variable->vendor == VENDOR_AMD)
+        return variable->condition == SET_WITHOUT_NVIDIA && has_amd && !has_nvidia;
+    return !gpu_set_empty(printer->vendors[variable->vendor].gpus) &&
+           !(variable->vendor == VENDOR_NVIDIA && has_amd);
+}
+
+/* Lets a shell drop the selection that it had before it was contained. */
+static void print_unset(FILE *out)
+{
+    (void)fputs("unset", out);
+    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
+        if (gpu_variable_selects_in_job(&gpu_variables[i]) &&
+            gpu_variables[i].condition == SET_ALWAYS)
+            (void)fprintf(out, " %s", gpu_variables[i].name);
+    (void)fputc('\n', out);
+}
+
 static bool is_set(const struct printer *printer, const struct gpu_variable *variable)
 {
+    if (variable->condition == SET_IF_CONTAINED)
+        return printer->access->is_contained;
+    if (printer->access->is_contained && gpu_variable_selects_in_job(variable))
+        return selects_in_containment(printer, variable);
     if (variable->condition == SET_FOR_SHARES)
         return printer->least_share < WHOLE_GPU &&
                !first_site_variable(printer->access, variable->name);
@@ -330,6 +359,8 @@ void environment_print(const struct access *access, enum job_place place, const 
     else if (access->is_fenced)
         printer.openable = &access->openable;
     summarize_grant(&printer);
+    if (place == JOB_IN_SHELL && access->is_contained)
+        print_unset(out);
     /* No value of the shell's can be right for a simulated GPU. */
     bool shell_decides = place == JOB_IN_SHELL && !access->host->inventory->simulated;
     for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)

@@ -14,8 +14,8 @@ struct access {
     const struct host *host;
     const struct session *session; /* NULL for whole GPUs, outside any session */
     struct gpu_set gpus;
-    /* Under enforcement, the job can open only some of the host's GPUs. */
-    bool is_fenced;
+    /* Under enforcement or containment, the job can open only some of the host's GPUs. */
+    bool is_fenced, is_contained;
     struct gpu_set openable;
 };
 

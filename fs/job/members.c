@@ -81,7 +81,7 @@ static void judge_by_ancestors(const struct search *search, const struct process
 }
 
 int members_update(struct members *members, const struct host *host, const struct session *session,
-                   const struct process_row *rows, size_t count)
+                   const struct pid_list *inside, const struct process_row *rows, size_t count)
 {
     AUTO_FREE unsigned char *verdicts = calloc(count + 1, 1);
     if (!verdicts)
@@ -89,6 +89,13 @@ int members_update(struct members *members, const struct host *host, const struc
     struct search search = {host, session, members, rows, count, job_tag(session->id), verdicts};
     for (size_t i = 0; i < count; i++)
         verdicts[i] = judge_alone(&search, &rows[i]);
+    for (size_t i = 0; i < inside->count && count > 0; i++) {
+        const struct process_row *row =
+            bsearch(&inside->pids[i], rows, count, sizeof(*rows), compare_pids);
+        if (row && row->id.pid != getpid() && row->id.pid != 1 &&
+            !process_id_equal(row->id, session->terms.process))
+            verdicts[row - rows] = INSIDE;
+    }
     struct members found = {0};
     for (size_t i = 0; i < count; i++) {
         judge_by_ancestors(&search, &rows[i]);

@@ -1,6 +1,7 @@
 /* Which processes make up a job. */
 #pragma once
 
+#include "fs/session/cgroups.h"
 #include "host.h"
 
 struct member {
@@ -16,8 +17,8 @@ struct members {
 };
 
 /* Replaces `members` with those that run now: the earlier ones, the bound process unless it is a
- * launcher, the owner's processes that bear the session's tag, as a mark or as their origin on
- * one of its GPUs, and all their descendants. `rows` is by pid. Returns 0, or -ENOMEM with nothing
- * changed. */
+ * launcher, those `inside` its own cgroups, the owner's processes that bear the session's tag, as a
+ * mark or as their origin on one of its GPUs, and all their descendants. `rows` is by pid. Returns
+ * 0, or -ENOMEM with nothing changed. */
 int members_update(struct members *members, const struct host *host, const struct session *session,
-                   const struct process_row *rows, size_t count);
+                   const struct pid_list *inside, const struct process_row *rows, size_t count);

@@ -128,17 +128,32 @@ static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job,
     return signal == SIGKILL ? LONG_PAUSE : MIN(SCAN_PAUSE, job->kill_at - now.boot);
 }
 
-static void take_scan(struct stopper *stopper, const struct process_scan *scan)
+/* Returns when the job is to be looked at again, as a pause. */
+static int64_t follow_job(struct stopper *stopper, struct stopping_job *job,
+                          const struct process_scan *scan, unsigned *signals)
 {
     const struct host *host = host_of(stopper);
+    const struct session *session = host_session(host, job->key);
+    bool has_neighbours = session->enclosure.cgroup && !session->enclosure.owns_cgroup;
+    struct pid_list inside = {0}, none = {0};
+    int error = enclosure_list_processes(stopper->enclosures, session, &inside);
+    if (!error)
+        error = members_update(&job->members, host, session, has_neighbours ? &none : &inside,
+                               scan->rows, scan->count);
+    free(inside.pids);
+    /* In a shared cgroup, a job of which no process was ever found may be any of them. */
+    bool is_hidden =
+        job->members.count == 0 && inside.count > 0 && (!has_neighbours || job->kill_at == NEVER);
+    return error || is_hidden ? SCAN_PAUSE : go_on_stopping(stopper, job, signals);
+}
+
+static void take_scan(struct stopper *stopper, const struct process_scan *scan)
+{
     unsigned signals = SIGNALS_PER_TURN;
     int64_t pause = LONG_PAUSE;
     for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); job; job = LIST_NEXT(job, link)) {
-        const struct session *session = host_session(host, job->key);
-        int64_t next = SCAN_PAUSE;
-        if (job->is_in_scan && !scan->error &&
-            members_update(&job->members, host, session, scan->rows, scan->count) == 0)
-            next = go_on_stopping(stopper, job, &signals);
+        int64_t next =
+            job->is_in_scan && !scan->error ? follow_job(stopper, job, scan, &signals) : SCAN_PAUSE;
         pause = MIN(pause, next);
     }
     if (!LIST_EMPTY(&stopper->jobs))
@@ -173,7 +188,9 @@ static int start_scan(sd_event_source *source, uint64_t time, void *context)
     for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); scan && job;
          job = LIST_NEXT(job, link)) {
         const struct session *session = host_session(host_of(stopper), job->key);
-        scan->since = MIN(scan->since, session->terms.process.start_time);
+        /* What is in a job's own cgroups may be older than the process that it is bound to now. */
+        uint64_t since = session->enclosure.is_contained ? 0 : session->terms.process.start_time;
+        scan->since = MIN(scan->since, since);
         job->is_in_scan = true;
     }
     stopper->must_scan_again = false;
@@ -246,7 +263,7 @@ void stopper_note_exit(void *context, uint64_t key)
     if (session && session->stop_reason)
         scan_after(stopper, 0);
     else
-        alloc_job_ended(stopper->runner->alloc, key);
+        enclosure_note_exit(stopper->enclosures, key);
 }
 
 int stopper_start(struct stopper *stopper)

@@ -2,10 +2,12 @@
  * session once no process is left. This is the only part of the daemon that sends signals. */
 #pragma once
 
-#include "fs/loop/runner.h"
+#include "fs/enclosure/enclosures.h"
 
 struct stopper {
-    struct runner *runner; /* the caller sets it */
+    /* The caller sets these. */
+    struct runner *runner;
+    struct enclosures *enclosures;
 
     LIST_HEAD(, stopping_job) jobs;
     sd_event_source *timer;

@@ -1,11 +1,13 @@
 #include "cgroups.h"
 
+#include "array.h"
 #include "basics.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
 #include <mntent.h>
+#include <sys/stat.h>
 
 bool cgroups_find(struct cgroups *tree)
 {
@@ -41,32 +43,99 @@ void cgroup_name(const struct cgroups *tree, const char *given, char name[PATH_M
     (void)snprintf(name, PATH_MAX, "/%s", given + strspn(given, "/"));
 }
 
-static int open_folder(const char *path)
+static int open_in(const struct cgroups *tree, const char *name, const char *file, int flags)
 {
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char path[2 * PATH_MAX];
+    (void)snprintf(path, sizeof(path), "%s%s/%s", tree->mount, name, file);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | flags);
     return fd < 0 ? -errno : fd;
+}
+
+/* ENODEV is for a file that was opened before. */
+static bool means_removed(int error)
+{
+    return error == -ENOENT || error == -ENODEV;
 }
 
 int cgroup_open(const struct cgroups *tree, const char *name)
 {
-    char path[2 * PATH_MAX];
-    (void)snprintf(path, sizeof(path), "%s%s", tree->mount, name);
-    return open_folder(path);
+    return open_in(tree, name, "", O_DIRECTORY);
 }
 
-int cgroups_walk(const struct cgroups *tree, int (*visit)(void *context, int cgroup), void *context)
+int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode)
 {
-    struct cgroups copy = *tree;
+    char path[2 * PATH_MAX];
+    struct stat status;
+    (void)snprintf(path, sizeof(path), "%s%s", tree->mount, name);
+    if (stat(path, &status) < 0)
+        return -errno;
+    *inode = status.st_ino;
+    return 0;
+}
+
+int cgroup_is_populated(const struct cgroups *tree, const char *name)
+{
+    char text[128] = "";
+    AUTO_CLOSE int fd = open_in(tree, name, "cgroup.events", 0);
+    int error = fd < 0 ? fd : 0;
+    if (!error && read(fd, text, sizeof(text) - 1) < 0)
+        error = -errno;
+    if (error)
+        return means_removed(error) ? 0 : error;
+    return !strstr(text, "populated 0");
+}
+
+int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context)
+{
+    char path[2 * PATH_MAX];
+    (void)snprintf(path, sizeof(path), "%s%s", tree->mount, strcmp(top, "/") == 0 ? "" : top);
     int options = FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV;
-    FTS *walk = fts_open((char *[]){copy.mount, NULL}, options, NULL);
+    FTS *walk = fts_open((char *[]){path, NULL}, options, NULL);
     if (!walk)
         return -errno;
     int first_error = 0;
     for (const FTSENT *entry; (entry = fts_read(walk));) {
-        AUTO_CLOSE int cgroup = entry->fts_info == FTS_D ? open_folder(entry->fts_path) : -1;
-        int error = cgroup >= 0 ? visit(context, cgroup) : 0;
-        first_error = first_error ? first_error : error;
+        const char *name = entry->fts_path + strlen(tree->mount);
+        int error = entry->fts_info == FTS_DNR ? -entry->fts_errno : 0;
+        if (entry->fts_info == FTS_D)
+            error = visit(context, tree, *name ? name : "/");
+        if (!first_error && !means_removed(error))
+            first_error = error;
     }
     fts_close(walk);
     return first_error;
+}
+
+static int add_processes(void *context, const struct cgroups *tree, const char *name)
+{
+    struct pid_list *list = context;
+    int fd = open_in(tree, name, "cgroup.procs", 0);
+    AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    if (!file) {
+        close_descriptor(&fd);
+        return fd < 0 ? fd : -ENOMEM;
+    }
+    for (char line[16]; fgets(line, sizeof(line), file);) {
+        pid_t *pid = APPEND(list->pids, list->count);
+        if (!pid)
+            return -ENOMEM;
+        *pid = (pid_t)strtol(line, NULL, 10);
+    }
+    /* A cgroup of threads lists none; the one above it has their processes. */
+    return ferror(file) && errno != EOPNOTSUPP ? -errno : 0;
+}
+
+int cgroup_list_processes(const struct cgroups *tree, const char *name, struct pid_list *list)
+{
+    int is_populated = cgroup_is_populated(tree, name);
+    return is_populated <= 0 ? is_populated : cgroups_walk(tree, name, add_processes, list);
+}
+
+bool cgroup_go_up(char *name)
+{
+    char *slash = strrchr(name, '/');
+    if (!slash || slash == name)
+        return false;
+    *slash = '\0';
+    return true;
 }

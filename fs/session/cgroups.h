@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 struct cgroups {
@@ -18,9 +19,27 @@ void cgroup_name(const struct cgroups *tree, const char *given, char name[PATH_M
 /* Returns a descriptor that the caller closes, or a negative errno. */
 int cgroup_open(const struct cgroups *tree, const char *name);
 
-/* Calls `visit` with a descriptor of every cgroup. Returns its first error, after going on. */
-int cgroups_walk(const struct cgroups *tree, int (*visit)(void *context, int cgroup),
-                 void *context);
+/* No other cgroup has the same inode within one boot. Returns 0 or a negative errno. */
+int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode);
+
+/* Whether a process is in it or below it: 1, 0 also if it is gone, or a negative errno. */
+int cgroup_is_populated(const struct cgroups *tree, const char *name);
+
+/* Calls `visit` for `top` and every cgroup below it. Returns the first error, after going on; that
+ * a cgroup is gone is none. */
+typedef int cgroup_fn(void *context, const struct cgroups *tree, const char *name);
+int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context);
+
+struct pid_list {
+    size_t count;
+    pid_t *pids; /* its holder frees it, also after an error */
+};
+
+/* Adds the processes in it and below it. Returns 0 or a negative errno. */
+int cgroup_list_processes(const struct cgroups *tree, const char *name, struct pid_list *list);
+
+/* Makes `name` that of its parent. Returns false, and leaves it, if that would be the root. */
+bool cgroup_go_up(char *name);
 
 /* Whether `name` is `ancestor` or lies below it. */
 bool cgroup_is_within(const char *name, const char *ancestor);

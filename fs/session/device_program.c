@@ -79,9 +79,10 @@ int device_map_set(int map, uid_t uid, dev_t device, bool is_present)
 #define AND(to, constant) OP(BPF_ALU64 | BPF_AND | BPF_K, to, 0, 0, constant)
 #define CALL(helper) OP(BPF_JMP | BPF_CALL, 0, 0, 0, helper)
 #define RETURN(verdict) SET(BPF_REG_0, verdict), OP(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
+#define SKIP_UNLESS_EQUAL(what, constant, count)                                                   \
+    OP(BPF_JMP | BPF_JNE | BPF_K, what, 0, count, constant)
 /* Jumps over the two instructions of the RETURN unless the comparison with the constant holds. */
-#define ALLOW_IF_EQUAL(what, constant)                                                             \
-    OP(BPF_JMP | BPF_JNE | BPF_K, what, 0, 2, constant), RETURN(1)
+#define ALLOW_IF_EQUAL(what, constant) SKIP_UNLESS_EQUAL(what, constant, 2), RETURN(1)
 #define ALLOW_UNLESS_EQUAL(what, constant)                                                         \
     OP(BPF_JMP | BPF_JEQ | BPF_K, what, 0, 2, constant), RETURN(1)
 #define READ_REQUEST(to, member)                                                                   \
@@ -95,18 +96,29 @@ int device_map_set(int map, uid_t uid, dev_t device, bool is_present)
         COPY(BPF_REG_2, BPF_REG_10), OP(BPF_ALU64 | BPF_ADD | BPF_K, BPF_REG_2, 0, 0, KEY_AT),     \
         CALL(BPF_FUNC_map_lookup_elem)
 
+/* mknod passes: nvidia-modprobe makes every GPU's node for whichever user comes first. */
+#define ALLOW_ALL_BUT_OPENING_A_CHARACTER_DEVICE                                                   \
+    COPY(BPF_REG_6, BPF_REG_1), READ_REQUEST(BPF_REG_2, access_type),                              \
+        AND(BPF_REG_2, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16),                          \
+        ALLOW_IF_EQUAL(BPF_REG_2, 0), READ_REQUEST(BPF_REG_2, access_type),                        \
+        AND(BPF_REG_2, 0xffff), ALLOW_UNLESS_EQUAL(BPF_REG_2, BPF_DEVCG_DEV_CHAR)
+
+static int load(const struct bpf_insn *program, size_t count, const char *name)
+{
+    ATTRIBUTES(attributes);
+    attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
+    attributes.insns = (uintptr_t)program;
+    attributes.insn_cnt = (uint32_t)count;
+    attributes.license = (uintptr_t) "";
+    SET_TEXT(attributes.prog_name, name);
+    return create_object(BPF_PROG_LOAD, &attributes);
+}
+
 int device_program_load(int map, const char name[DEVICE_PROGRAM_NAME_SIZE])
 {
     /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
     const struct bpf_insn program[] = {
-        COPY(BPF_REG_6, BPF_REG_1),
-        /* mknod passes: nvidia-modprobe makes every GPU's node for whichever user comes first. */
-        READ_REQUEST(BPF_REG_2, access_type),
-        AND(BPF_REG_2, (BPF_DEVCG_ACC_READ | BPF_DEVCG_ACC_WRITE) << 16),
-        ALLOW_IF_EQUAL(BPF_REG_2, 0),
-        READ_REQUEST(BPF_REG_2, access_type),
-        AND(BPF_REG_2, 0xffff),
-        ALLOW_UNLESS_EQUAL(BPF_REG_2, BPF_DEVCG_DEV_CHAR),
+        ALLOW_ALL_BUT_OPENING_A_CHARACTER_DEVICE,
 
         CALL(BPF_FUNC_get_current_uid_gid),
         COPY_LOW_HALF(BPF_REG_7, BPF_REG_0),
@@ -127,13 +139,41 @@ int device_program_load(int map, const char name[DEVICE_PROGRAM_NAME_SIZE])
         RETURN(0),
     };
     /* NOLINTEND(misc-redundant-expression) */
-    ATTRIBUTES(attributes);
-    attributes.prog_type = BPF_PROG_TYPE_CGROUP_DEVICE;
-    attributes.insns = (uintptr_t)program;
-    attributes.insn_cnt = COUNT_OF(program);
-    attributes.license = (uintptr_t) "";
-    SET_TEXT(attributes.prog_name, name);
-    return create_object(BPF_PROG_LOAD, &attributes);
+    return load(program, COUNT_OF(program), name);
+}
+
+#define EMIT(program, count, ...)                                                                  \
+    do {                                                                                           \
+        const struct bpf_insn piece[] = {__VA_ARGS__};                                             \
+        memcpy((program) + (count), piece, sizeof(piece));                                         \
+        (count) += COUNT_OF(piece);                                                                \
+    } while (0)
+
+int device_program_load_rules(const struct device_rule *rules, size_t rule_count,
+                              const char name[DEVICE_PROGRAM_NAME_SIZE])
+{
+    enum { FIXED_PART_MAX = 32, RULE_SIZE_MAX = 6 };
+    size_t count = 0;
+    AUTO_FREE struct bpf_insn *program =
+        calloc(FIXED_PART_MAX + RULE_SIZE_MAX * rule_count, sizeof(*program));
+    if (!program)
+        return -ENOMEM;
+    /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
+    EMIT(program, count, ALLOW_ALL_BUT_OPENING_A_CHARACTER_DEVICE);
+    for (const struct device_rule *rule = rules; rule < rules + rule_count; rule++) {
+        /* Reading the numbers anew keeps the verifier from following each combination of them. */
+        if (rule->is_allowed)
+            EMIT(program, count, READ_REQUEST(BPF_REG_2, major),
+                 SKIP_UNLESS_EQUAL(BPF_REG_2, (int32_t)major(rule->device), 4),
+                 READ_REQUEST(BPF_REG_2, minor),
+                 ALLOW_IF_EQUAL(BPF_REG_2, (int32_t)minor(rule->device)));
+        else
+            EMIT(program, count, READ_REQUEST(BPF_REG_2, major),
+                 SKIP_UNLESS_EQUAL(BPF_REG_2, (int32_t)major(rule->device), 2), RETURN(0));
+    }
+    EMIT(program, count, RETURN(1));
+    /* NOLINTEND(misc-redundant-expression) */
+    return load(program, count, name);
 }
 
 static int change_attachment(enum bpf_cmd command, int program, int cgroup, uint32_t flags)
@@ -170,12 +210,17 @@ static struct bpf_prog_info describe(int program)
     return info;
 }
 
-/* Returns the program's descriptor if it has that name and is not `spared`, else -1. */
-static int open_other(uint32_t id, const char *name, int spared)
+static int open_program(uint32_t id)
 {
     ATTRIBUTES(attributes);
     attributes.prog_id = id;
-    int program = bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
+    return bpf(BPF_PROG_GET_FD_BY_ID, &attributes);
+}
+
+/* Returns the program's descriptor if it has that name and is not `spared`, else -1. */
+static int open_other(uint32_t id, const char *name, int spared)
+{
+    int program = open_program(id);
     struct bpf_prog_info info = describe(program);
     if (strncmp(info.name, name, sizeof(info.name)) == 0 && id != describe(spared).id)
         return program;
@@ -193,18 +238,41 @@ bool device_program_has_others(const char name[DEVICE_PROGRAM_NAME_SIZE], int sp
     return false;
 }
 
-int device_program_detach_others(int cgroup, const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
+/* Returns how many programs are attached to the cgroup itself, or a negative errno. */
+static int list_attached(int cgroup, uint32_t ids[PROGRAMS_PER_CGROUP])
 {
-    uint32_t ids[PROGRAMS_PER_CGROUP] = {0};
+    memset(ids, 0, PROGRAMS_PER_CGROUP * sizeof(*ids));
     ATTRIBUTES(attributes);
     attributes.query.target_fd = (uint32_t)cgroup;
     attributes.query.attach_type = BPF_CGROUP_DEVICE;
     attributes.query.prog_ids = (uintptr_t)ids;
-    attributes.query.prog_cnt = COUNT_OF(ids);
+    attributes.query.prog_cnt = PROGRAMS_PER_CGROUP;
     int error = bpf(BPF_PROG_QUERY, &attributes);
-    for (uint32_t i = 0; !error && i < attributes.query.prog_cnt; i++) {
+    return error ? error : (int)attributes.query.prog_cnt;
+}
+
+int device_program_detach_others(int cgroup, const char name[DEVICE_PROGRAM_NAME_SIZE], int spared)
+{
+    uint32_t ids[PROGRAMS_PER_CGROUP];
+    int count = list_attached(cgroup, ids), error = MIN(count, 0);
+    for (int i = 0; !error && i < count; i++) {
         AUTO_CLOSE int program = open_other(ids[i], name, spared);
         error = program >= 0 ? device_program_detach(program, cgroup) : 0;
     }
     return error;
+}
+
+int device_program_has_foreign(int cgroup)
+{
+    uint32_t ids[PROGRAMS_PER_CGROUP];
+    int count = list_attached(cgroup, ids);
+    for (int i = 0; i < count; i++) {
+        AUTO_CLOSE int program = open_program(ids[i]);
+        if (program < 0 && program != -ENOENT)
+            return program;
+        struct bpf_prog_info info = describe(program);
+        if (program >= 0 && !has_prefix(info.name, DEVICE_PROGRAM_PREFIX))
+            return 1;
+    }
+    return MIN(count, 0);
 }

@@ -187,17 +187,18 @@ static int attach_all(const struct cgroups *tree, const struct fence *fence, int
     return 0;
 }
 
-static int detach_others(void *context, int cgroup)
+static int detach_others(void *context, const struct cgroups *tree, const char *name)
 {
     const struct program *spared = context;
-    return device_program_detach_others(cgroup, spared->name, spared->fd);
+    AUTO_CLOSE int cgroup = cgroup_open(tree, name);
+    return cgroup < 0 ? cgroup : device_program_detach_others(cgroup, spared->name, spared->fd);
 }
 
 /* They are sought everywhere, since the configuration may have named other cgroups before. */
 static int remove_all_but(const struct cgroups *tree, struct program spared)
 {
     return device_program_has_others(spared.name, spared.fd)
-               ? cgroups_walk(tree, detach_others, &spared)
+               ? cgroups_walk(tree, "/", detach_others, &spared)
                : 0;
 }
 
@@ -233,7 +234,7 @@ static int put_in_force(const struct host *host, const struct cgroups *tree, str
 
 static void name_program(struct program *program, const char *mount_point)
 {
-    (void)snprintf(program->name, sizeof(program->name), "gpufs_%08x",
+    (void)snprintf(program->name, sizeof(program->name), DEVICE_PROGRAM_PREFIX "%08x",
                    (uint32_t)text_hash(mount_point, strlen(mount_point)));
 }
 

@@ -60,6 +60,9 @@ static int prepare(void *exits, const struct session *before, struct session *af
         return 0;
     struct tracker *tracker = tracker_of(after);
     int error = watch_process(exits, after, &tracker->next_exit, why);
+    /* A cgroup holds its session without the process that asked. */
+    if (after->enclosure.cgroup && before && (!error || error == -ESRCH))
+        return 0;
     /* The exit of a waiter without a pidfd may come to light only now. */
     if (leaves_queue(before, after) && tracker->exit && exit_watch_is_over(tracker->exit))
         error = REFUSE(why, ESRCH, "session %s is not granted: its process has exited", after->id);

@@ -30,6 +30,13 @@ static inline struct tracker *tracker_of(const struct session *session)
     return session->attachment;
 }
 
+/* Whether the bound process is known to have exited. */
+static inline bool tracker_has_seen_exit(const struct session *session)
+{
+    const struct exit_watch *watch = tracker_of(session)->exit;
+    return session->terms.process.pid && (!watch || exit_watch_is_over(watch));
+}
+
 /* Makes and frees the trackers, so it comes before every effect that uses them. */
 struct effect tracker_effect(struct exits *exits);
 

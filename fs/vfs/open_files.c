@@ -147,8 +147,12 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     /* A descriptor that can also read is for a request and its answer. */
     bool may_be_list = node_file(&handle->vfs->tree, id)->flags & FILE_TAKES_LISTS &&
                        (info->flags & O_ACCMODE) == O_WRONLY;
-    struct chunk chunk = {data, size, moment_now().boot, may_be_list,
-                          .starts_afresh = offset == 0 || handle->content};
+    struct chunk chunk = {data,
+                          size,
+                          moment_now().boot,
+                          may_be_list,
+                          .starts_afresh = offset == 0 || handle->content,
+                          .is_impatient = info->flags & O_NONBLOCK};
     /* The one common program that cuts its output at sizes which do not show that. */
     chunk.is_block = may_be_list && !handle->lines.comes_in_blocks && memchr(data, '\n', size) &&
                      caller_is_named(fuse_req_ctx(request), "dd");

@@ -54,6 +54,7 @@ struct command {
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
     bool may_hold;                 /* the line had no newline, and can wait for more */
     bool was_held;                 /* its start did, and more has come */
+    bool is_settling;              /* it was taken, and `settle` has not yet returned 0 */
 };
 
 /* Beside 0 and a refusal, a handler of a command that has changed nothing may return:
@@ -115,6 +116,9 @@ struct file {
     resume_fn *resume; /* in place of `open`, for an earlier daemon's descriptor */
     /* Takes back the last line, for which `write` set the handle's undo to UNDO_POSSIBLE. */
     command_fn *undo;
+    /* After each line that was taken. Gives -EAGAIN while the line has not had all its effect, and
+     * the write waits for that unless it has O_NONBLOCK. Another error fails the write. */
+    command_fn *settle;
     /* After a write, to set what a read through the same descriptor gives. `refusal` may be NULL.
      */
     void (*answer)(struct command *command, const struct refusal *refusal);

@@ -92,12 +92,21 @@ static int carry_out(struct write *write, char *line, struct refusal *why)
     return result;
 }
 
+static int settle(struct write *write, struct refusal *why)
+{
+    int result = write->file->settle ? write->file->settle(&write->command, why) : 0;
+    return result == -EAGAIN && (write->chunk.is_impatient || !write->request) ? 0 : result;
+}
+
 static int take_line(struct write *write, struct refusal *why)
 {
     struct handle *handle = write->command.handle;
     char line[LINE_SIZE_LIMIT];
-    int result = lines_peek(&write->lines, line, why);
-    if (result <= 0)
+    int result = write->command.is_settling ? settle(write, why) : 0;
+    if (result < 0)
+        return result;
+    write->command.is_settling = false;
+    if ((result = lines_peek(&write->lines, line, why)) <= 0)
         return result;
     if (was_carried_out(write)) {
         /* The answer still needs to know what the line was about, which its first word tells. */
@@ -119,7 +128,8 @@ static int take_line(struct write *write, struct refusal *why)
     }
     lines_advance(&write->lines);
     write->lines_taken++;
-    if (lines_peek(&write->lines, line, why) == 0)
+    write->command.is_settling = settle(write, why) < 0;
+    if (!write->command.is_settling && lines_peek(&write->lines, line, why) == 0)
         return 0;
     /* Another write may come next, and overwrite the receipt. */
     if (handle->progress.last_write != write->wire.unique)

@@ -48,6 +48,13 @@ static bool has_our_mounts(pid_t pid)
            strcmp(theirs, sysfs_read_link(NULL, "/proc/self/ns/mnt", ours)) == 0;
 }
 
+static bool is_held_service(pid_t pid)
+{
+    char start[sizeof(SERVICES_SLICE "/")];
+    return process_read_cgroup(pid, start, sizeof(start)) == 0 &&
+           strcmp(start, SERVICES_SLICE "/") == 0;
+}
+
 void process_trace_origin(struct shortage *shortage, struct gpu_process *process,
                           const struct thread_status *status)
 {
@@ -65,5 +72,6 @@ void process_trace_origin(struct shortage *shortage, struct gpu_process *process
     origin->user = maker ? maker : process->uid;
     origin->is_in_roots_container =
         !maker &&
-        (!status->in_our_pid_namespace || (process->uid == 0 && !has_our_mounts(process->pid)));
+        (!status->in_our_pid_namespace || (process->uid == 0 && !has_our_mounts(process->pid)) ||
+         is_held_service(process->pid));
 }

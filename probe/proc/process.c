@@ -6,8 +6,6 @@
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-enum { CGROUP_FILE_SIZE = 8192 };
-
 int process_read_file(pid_t pid, const char *name, char *text, size_t size)
 {
     int length = sysfs_read(NULL, PATH("/proc/%d/%s", pid, name), text, size);
@@ -101,6 +99,12 @@ int process_signal(struct process_id id, uid_t uid, int signal)
     if (status.real_uid != uid && (uid == 0 || !process_is_in_namespace_of(id.pid, uid)))
         return -EPERM;
     return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? -errno : 0;
+}
+
+int process_read_cgroups(pid_t pid, char text[CGROUP_FILE_SIZE])
+{
+    int length = process_read_file(pid, "cgroup", text, CGROUP_FILE_SIZE);
+    return MIN(length, 0);
 }
 
 int process_read_cgroup(pid_t pid, char *path, size_t size)

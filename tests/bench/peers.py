@@ -10,6 +10,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1]
 sys.path += [str(TESTS / "support"), str(TESTS / "support/doubles")]
 
+import contained
 import crowds
 import detached
 import hosts
@@ -73,14 +74,19 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
     parser.add_argument("--quick", action="store_true", help="only show that it all runs")
     parts = ("idle", "loaded", "scale", "crowds", "stalls", "troubles", "memory", "detached")
+    parts += ("contained",)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     in_lab = "LAB_PID" in os.environ
+    rounds = 10 if options.quick else 1000
+    if options.only in (None, "contained") and not in_lab:
+        contained.compare_under_systemd(options.build.resolve(), rounds // 2)
+    if options.only == "contained":
+        return
     if os.geteuid() == 0 and not in_lab:
         os.execv(TESTS / "support/lab", ["lab", "v2", sys.executable, "-B", "-u", *sys.argv])
     build = options.build.resolve()
     os.environ["PATH"] = f"{build}:{build}/tests/floor:/usr/bin:/bin:/usr/sbin"
-    rounds = 10 if options.quick else 1000
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=build)))

@@ -68,6 +68,12 @@ def assert_serves_a_user(host):
     assert host.output("gpufs-run -- printenv GPUFS_GPUS", as_user=True) == "1"
 
 
+def assert_is_set_up_for_sharing(host):
+    keys = host.output("grep '^[a-z]' /etc/gpufs.conf").splitlines()
+    assert keys == ["contain = true", "nvidia_indices = true"]
+    assert host.output("gpufs-run -- printenv GPUFS_CONTAINED", as_user=True) == "1"
+
+
 @pytest.mark.no_mount
 def test_lintian_accepts_the_package(gpufs, package):
     result = gpufs.run("lintian", "--allow-root", "--fail-on=error,warning", package)
@@ -84,6 +90,8 @@ def test_the_package_depends_on_what_no_linker_sees(gpufs, package):
 def test_install_remove_and_purge(package, host):
     dpkg(host, f"--install {package}")
     assert host.output("systemctl is-enabled gpufs") == "enabled"
+    assert_is_set_up_for_sharing(host)
+    assert host.succeeds("systemctl cat gpufs-hold@server")
     assert_serves_a_user(host)
     assert host.output("jq -r .hook.path /usr/share/containers/oci/hooks.d/gpufs.json") == (
         host.output("command -v gpufs-oci-hook")
@@ -119,7 +127,9 @@ def test_an_upgrade_keeps_sessions_waiters_and_the_mount(gpufs, package, host):
     shell = host.spawn("cd /run/gpufs/gpus/0; echo inside; read; cat slots/0")
     assert shell.stdout.readline() == "inside\n"
 
+    host.output("rm /etc/gpufs.conf")
     dpkg(host, f"--install {newer}.deb")
+    assert not host.succeeds("test -e /etc/gpufs.conf")
     daemon = host.output("systemctl show --value --property=MainPID gpufs")
     assert host.output(f"readlink /proc/{daemon}/exe") == "/usr/bin/gpufs"  # not "(deleted)"
     assert host.output("cat /run/gpufs/gpus/*/slots/0").split() == ["job1", "running"]
@@ -161,8 +171,16 @@ def test_removal_tells_of_a_daemon_that_it_did_not_start(package, host):
 def test_make_install_from_a_copy_that_is_then_deleted(built, folder, host):
     """The package's staged tree is a copy that needs no second compilation."""
     shutil.copytree(built / "deb/gpufs", folder / "copy")
-    host.output(f"cp -a {folder}/copy /var/tmp; make -C /var/tmp/copy install; rm -r /var/tmp/copy")
+    host.output(
+        f"""cp -a {folder}/copy /var/tmp; cd /var/tmp/copy
+        make install DESTDIR=/var/tmp/stage; make install PREFIX=/var/tmp/own
+        test ! -e /etc/gpufs.conf
+        make install; mv /etc/gpufs.conf /etc/first
+        make install; test ! -e /etc/gpufs.conf; mv /etc/first /etc/gpufs.conf
+        rm -r /var/tmp/copy"""
+    )
     shutil.rmtree(folder / "copy")
     host.output("systemctl enable --now gpufs")
     assert host.output("command -v gpufs-run") == "/usr/local/bin/gpufs-run"
+    assert_is_set_up_for_sharing(host)
     assert_serves_a_user(host)

@@ -35,6 +35,7 @@ def test_everything_goes_below_destdir_and_prefix(stage):
     ]
     texts = [
         "lib/systemd/system/gpufs.service",
+        "lib/systemd/system/gpufs-hold@.service",
         "share/containers/oci/hooks.d/gpufs.json",
         "share/bash-completion/completions/gpufs",
         "share/bash-completion/completions/gpufs-run",

@@ -118,7 +118,7 @@ def machine(request, gpufs, units):
 
 
 def test_systemd_knows_every_key_of_the_unit(gpufs, units):
-    command = ("systemd-analyze", "verify", "gpufs.service")
+    command = ("systemd-analyze", "verify", "gpufs.service", "gpufs-hold@server.service")
     result = gpufs.run(*command, env={"SYSTEMD_UNIT_PATH": str(units)})
     assert (result.returncode, result.stderr) == (0, "")
 

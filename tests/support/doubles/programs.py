@@ -20,3 +20,9 @@ def refusing(env, vendor):
         "verl": not (env.get(ROCR) and (env.get(HIP) or env.get(CUDA))),
     }
     return {name for name, is_content in accepts.items() if not is_content}
+
+
+def in_ray_worker(env, vendor):
+    """Ray gives a worker the first GPU: by HIP's list on AMD, unless only CUDA's is set."""
+    name = HIP if vendor == "amd" and (HIP in env or CUDA not in env) else CUDA
+    return {**env, name: env.get(name, "0").split(",")[0]}

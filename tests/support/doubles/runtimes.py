@@ -87,3 +87,9 @@ def visible(env, allowed=None, real_rocr=None):
     assert _select(env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")), amd) == amd
     assert _select(env.get("GPU_DEVICE_ORDINAL"), amd) == amd
     return sorted(amd + cuda(env, allowed) + level_zero(env, allowed))
+
+
+def cuda_or_hip(env, allowed=None):
+    """What a program on either finds."""
+    chosen = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
+    return _select(chosen, rocr(env, allowed)) + cuda(env, allowed)

@@ -115,7 +115,8 @@ static void copy_the_waiter_up_to(struct fixture *host, unsigned sessions)
         "WITH RECURSIVE copies(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM copies LIMIT %u)"
         " INSERT INTO sessions SELECT n, printf('copy-%%05d', n), uid + (n - 1) / %d,"
         " by_admin, gids, request, created, granted, gpu_seconds, lease, lease_until, pid,"
-        " pid_start, state, wait_until, binding, stop_reason, kill_at, command, exit_status"
+        " pid_start, state, wait_until, binding, stop_reason, kill_at, command, exit_status,"
+        " cgroup, owns_cgroup, contained, moved"
         " FROM copies, sessions WHERE key = 2;"
         " UPDATE host SET last_key = %u",
         sessions - 2, SESSIONS_PER_USER_MAX, sessions);

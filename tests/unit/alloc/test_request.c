@@ -194,7 +194,8 @@ static void a_list_has_the_words_with_the_flag(void **state)
 {
     char text[REQUEST_TEXT_SIZE];
     assert_string_equal(request_list_words(WORD_FOR_SLOT, text), "lease= pid= user= new");
-    assert_string_equal(request_list_words(WORD_BINDS_PROCESS, text), "pid= ancestor= command=");
+    assert_string_equal(request_list_words(WORD_BINDS_PROCESS, text),
+                        "pid= ancestor= command= cgroup=");
 }
 
 int main(void)

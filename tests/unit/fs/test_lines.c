@@ -63,7 +63,7 @@ static int write_bytes(struct descriptor *descriptor, const char *data, size_t s
                           ++descriptor->now,
                           data && descriptor->takes_lists,
                           descriptor->is_rewound,
-                          data && descriptor->gets_blocks};
+                          .is_block = data && descriptor->gets_blocks};
     struct lines lines;
     struct refusal why;
     int error = lines_begin(&lines, descriptor->state, &descriptor->memory, &chunk, &why);

@@ -1,0 +1,240 @@
+/* Keeping each session's cgroups and their fences in step with it. */
+#include "internal.h"
+#include "job_fence.h"
+
+#include <search.h>
+
+static int on_timer(sd_event_source *timer, uint64_t time, void *job)
+{
+    enclosed_look(job);
+    return 0;
+}
+
+/* A move that is under way goes on, so that the process is fenced when it arrives. */
+static void enclosed_free(struct enclosed *job)
+{
+    if (!job)
+        return;
+    for (struct cell *cell = SLIST_FIRST(&job->cells), *next; cell; cell = next) {
+        next = SLIST_NEXT(cell, sibling);
+        cell->job = NULL;
+        if (cell->state != CELL_MOVING)
+            cell_free(cell);
+    }
+    tdelete(job, &job->enclosures->by_key, enclosed_compare);
+    LIST_REMOVE(job, link);
+    exit_watch_free(job->member);
+    sd_event_source_unref(job->timer);
+    free(job);
+}
+
+static struct enclosed *enclosed_new(struct enclosures *enclosures, const struct session *session)
+{
+    struct enclosed *job = malloc(sizeof(*job));
+    if (!job)
+        return NULL;
+    *job = (struct enclosed){session->key, .enclosures = enclosures,
+                             .cgroup = session->enclosure.cgroup};
+    LIST_INSERT_HEAD(&enclosures->all, job, link);
+    if (tsearch(job, &enclosures->by_key, enclosed_compare) &&
+        sd_event_add_time(enclosures->runner->loop, &job->timer, CLOCK_BOOTTIME, 0, MILLISECOND,
+                          on_timer, job) >= 0 &&
+        sd_event_source_set_priority(job->timer, PRIORITY_EXITS) >= 0)
+        return job;
+    enclosed_free(job);
+    return NULL;
+}
+
+void enclosures_follow_hardware(struct enclosures *enclosures)
+{
+    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
+        const struct session *session = host_session(host_of(enclosures), job->key);
+        if (session->enclosure.is_contained && !session->waiter)
+            enclosed_renew_fences(job);
+    }
+}
+
+/* The effect */
+
+static bool has_enclosure(const struct session *session)
+{
+    return session->enclosure.cgroup || session->enclosure.is_contained;
+}
+
+static bool is_to_be_moved(const struct session *session)
+{
+    const struct enclosure *enclosure = &session->enclosure;
+    return enclosure->is_contained && !enclosure->cgroup && !enclosure->was_moved &&
+           session->terms.binding == BOUND_TO_JOB && session_has_job(session);
+}
+
+/* The cgroup that holds a new session is its process's, or above that. */
+static int find_holder(struct enclosed *job, const struct session *session, struct refusal *why)
+{
+    char name[PATH_MAX];
+    uint64_t inode = 0;
+    pid_t pid = session->terms.process.pid;
+    int error = process_read_cgroup(pid, name, sizeof(name));
+    while (!error && !(error = cgroup_inode(&job->enclosures->tree, name, &inode)) &&
+           inode != session->enclosure.cgroup)
+        error = cgroup_go_up(name) ? 0 : -ENOENT;
+    if (error)
+        return REFUSE(why, error == -ENOMEM ? ENOMEM : ESRCH,
+                      "cannot find the cgroup of process %d again: %s", pid, strerror(-error));
+    struct cell *cell = cell_new(job, session->terms.process);
+    return !cell || cell_place(cell, name) < 0 ? REFUSE_NO_MEMORY(why) : 0;
+}
+
+static bool is_grant(const struct session *before, const struct session *after)
+{
+    return after->claim_count > 0 && (!before || before->claim_count == 0);
+}
+
+static void abandon(void *enclosures, const struct session *before, const struct session *after)
+{
+    struct enclosed *job = enclosed_find(enclosures, after->key);
+    struct cell *cell = job ? SLIST_FIRST(&job->cells) : NULL;
+    if (cell && after->enclosure.cgroup && after->enclosure.is_contained && is_grant(before, after))
+        cell_renew_fence(cell);
+    if (!before)
+        enclosed_free(job);
+}
+
+static int prepare(void *context, const struct session *before, struct session *after,
+                   struct refusal *why)
+{
+    struct enclosures *enclosures = context;
+    if (!has_enclosure(after))
+        return 0;
+    struct enclosed *job =
+        before ? enclosed_find(enclosures, after->key) : enclosed_new(enclosures, after);
+    int error = 0;
+    if (!job || (!before && is_to_be_moved(after) && !cell_new(job, after->terms.process)))
+        error = REFUSE_NO_MEMORY(why);
+    else if (!before && after->enclosure.cgroup)
+        error = find_holder(job, after, why);
+    const struct cell *cell = error ? NULL : SLIST_FIRST(&job->cells);
+    if (cell && after->enclosure.cgroup && after->enclosure.is_contained && is_grant(before, after))
+        error = job_fence_set(host_of(enclosures), &enclosures->tree, cell->name,
+                              session_gpus(after), why);
+    if (error && !before)
+        enclosed_free(job);
+    return error;
+}
+
+/* After the session's end: whatever is left can open no GPU. systemd removes an empty scope, but a
+ * service's cgroup may stay for its next command. */
+static void shut(const struct enclosed *job, const struct session *session)
+{
+    const struct cgroups *tree = &job->enclosures->tree;
+    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling)) {
+        struct pid_list left = {0};
+        if (cell->state != CELL_PLACED || cell_is_replaced(cell, session))
+            continue;
+        if (cgroup_list_processes(tree, cell->name, &left) < 0 || left.count > 0)
+            cell_renew_fence(cell);
+        else if (session->enclosure.cgroup)
+            job_fence_remove(tree, cell->name);
+        free(left.pids);
+    }
+}
+
+static void follow(void *enclosures, const struct session *before, const struct session *after,
+                   enum change_kind kind)
+{
+    struct enclosed *job = enclosed_find(enclosures, after->key);
+    bool is_fenced = after->enclosure.is_contained && after->claim_count > 0;
+    if (!job)
+        return;
+    if (kind == CHANGE_ENDED) {
+        if (is_fenced && !job->is_sealed)
+            shut(job, after);
+        enclosed_free(job);
+    } else if (is_grant(before, after)) {
+        moving_begin(job, after);
+        if (after->enclosure.cgroup)
+            wake_at(job->timer, 0);
+    } else if (is_fenced && changes_slots(before, after)) {
+        enclosed_renew_fences(job);
+    }
+}
+
+struct effect enclosures_effect(struct enclosures *enclosures)
+{
+    return (struct effect){enclosures, prepare, abandon, follow};
+}
+
+/* The start */
+
+static int adopt_scope(struct enclosed *job, const char *name, pid_t pid)
+{
+    char cgroup[PATH_MAX];
+    struct process_id process = {0};
+    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling))
+        if (cell->state == CELL_WAITING && cell->process.pid == pid)
+            return cell_place(cell, name);
+    if (process_read_cgroup(pid, cgroup, sizeof(cgroup)) == 0 && strcmp(cgroup, name) == 0)
+        (void)process_identify(pid, &process);
+    struct cell *cell = cell_new(job, process);
+    return cell ? cell_place(cell, name) : -ENOMEM;
+}
+
+static int adopt_cgroup(void *context, const struct cgroups *tree, const char *name)
+{
+    struct enclosures *enclosures = context;
+    const struct host *host = host_of(enclosures);
+    pid_t pid;
+    uint64_t inode;
+    const struct session *session = session_of_scope(host, name, &pid);
+    int error = cgroup_inode(tree, name, &inode);
+    if (!error && session)
+        error = adopt_scope(enclosed_find(enclosures, session->key), name, pid);
+    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job && !error;
+         job = LIST_NEXT(job, link)) {
+        if (job->cgroup != inode)
+            continue;
+        struct cell *cell = cell_new(job, (struct process_id){0});
+        error = cell ? cell_place(cell, name) : -ENOMEM;
+    }
+    return error;
+}
+
+static int take_up_sessions(struct enclosures *enclosures)
+{
+    FOR_EACH_SESSION(session, host_of(enclosures)) {
+        if (!has_enclosure(session))
+            continue;
+        struct enclosed *job = enclosed_new(enclosures, session);
+        if (!job || (is_to_be_moved(session) && !cell_new(job, session->terms.process)))
+            return -ENOMEM;
+    }
+    if (LIST_EMPTY(&enclosures->all) || !cgroups_find(&enclosures->tree))
+        return 0;
+    return cgroups_walk(&enclosures->tree, "/", adopt_cgroup, enclosures);
+}
+
+int enclosures_start(struct enclosures *enclosures, struct refusal *why)
+{
+    int error = moving_start(enclosures);
+    if (!error)
+        error = take_up_sessions(enclosures);
+    if (error)
+        return REFUSE(why, -error, "cannot find the cgroups of the jobs: %s", strerror(-error));
+    enclosures_follow_hardware(enclosures);
+    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
+        const struct session *session = host_session(host_of(enclosures), job->key);
+        if (!session->waiter)
+            moving_begin(job, session);
+    }
+    return 0;
+}
+
+void enclosures_done(struct enclosures *enclosures)
+{
+    while (!LIST_EMPTY(&enclosures->all))
+        enclosed_free(LIST_FIRST(&enclosures->all));
+    while (!LIST_EMPTY(&enclosures->moving))
+        cell_free(LIST_FIRST(&enclosures->moving));
+    systemd_disconnect(&enclosures->systemd);
+    sd_event_source_unref(enclosures->move_timer);
+}

@@ -1,0 +1,89 @@
+/* Jobs that have to do with cgroups: those that are contained, and those whose session lasts while
+ * a cgroup has a process. docs/jobs.md has the rules.
+ *
+ * A contained job is moved into a scope after its grant is committed, and fenced there. Until then
+ * nobody is told of the grant. Scopes and fences are the kernel's and systemd's to keep, and the
+ * next daemon finds them by their names. */
+#pragma once
+
+#include "fs/session/cgroups.h"
+#include "fs/session/exits.h"
+#include "systemd.h"
+
+enum { FAILURES_KEPT = 64 };
+
+struct enclosures {
+    /* The caller sets these. */
+    struct runner *runner;
+    struct exits *exits;
+    void *context;
+    /* A process of the session has been contained, or with `failure` could not be. */
+    void (*on_arrival)(void *context, const struct session *session, const struct refusal *failure);
+
+    struct cgroups tree; /* its mount is empty until it is needed */
+    bool can_fence;      /* it has been tried */
+    void *by_key;        /* a tsearch() tree of struct enclosed */
+    LIST_HEAD(, enclosed) all;
+    LIST_HEAD(, cell) placed; /* whose cgroup is known, newest first */
+    LIST_HEAD(, cell) moving;
+    struct systemd systemd;
+    sd_event_source *move_timer;
+    struct failed_move {
+        char id[SESSION_ID_SIZE];
+        int error;
+        struct refusal why;
+    } failures[FAILURES_KEPT]; /* for the writes that outlast their sessions */
+    size_t failure_count;
+};
+
+/* After the GPUs are known, and before the trackers start. Takes up the sessions that were loaded.
+ * Returns 0 or a refusal. enclosures_done() is due either way, after the workers are gone. */
+int enclosures_start(struct enclosures *enclosures, struct refusal *why);
+void enclosures_done(struct enclosures *enclosures);
+
+/* It comes after the effect that tells of grants, so that it is followed before. */
+struct effect enclosures_effect(struct enclosures *enclosures);
+
+/* Renews the fences, since a GPU may have other nodes now. */
+void enclosures_follow_hardware(struct enclosures *enclosures);
+
+/* cells.c */
+
+/* The contained session whose fence the thread is behind, or NULL. */
+const struct session *enclosures_session_of(const struct enclosures *enclosures, pid_t thread);
+
+/* Gives the processes in the session's cgroups, whether or not they are its own. Returns 0 or a
+ * negative errno. */
+int enclosure_list_processes(const struct enclosures *enclosures, const struct session *session,
+                             struct pid_list *list);
+
+/* choosing.c */
+
+/* Whether jobs can be contained here. Returns 0 or a refusal. */
+int containment_check(struct refusal *why);
+
+/* Sets asker->enclosure for a request whose process is known. `writer` is the thread that asks.
+ * Returns 0, a refusal, or -EAGAIN if a session has to end first. */
+int enclosure_choose(struct enclosures *enclosures, const struct request *request, pid_t writer,
+                     struct asker *asker, struct refusal *why);
+
+/* Whether the session may be bound to this process instead, or to none. Returns 0 or a refusal. */
+int enclosure_allows_rebinding(const struct enclosures *enclosures, const struct session *session,
+                               struct process_id process, struct refusal *why);
+
+/* moving.c */
+
+/* Whether the job may start. A session that is bound to a launcher contains those who ask for it:
+ * `thread`, which must be `uid`'s, or 0 for nobody. Returns 0, also while the session is queued;
+ * -EAGAIN until `on_arrival` is called; or the refusal. */
+int enclosure_await(struct enclosures *enclosures, const struct session *session, pid_t thread,
+                    uid_t uid, struct refusal *why);
+
+/* Returns why a session is gone that enclosure_await() was waiting for. */
+int enclosure_recall_failure(const struct enclosures *enclosures, const char *id,
+                             struct refusal *why);
+
+/* ending.c */
+
+/* For the exit of a process that was watched for the session. Ends it, unless it is to last. */
+void enclosure_note_exit(struct enclosures *enclosures, uint64_t key);

@@ -1,0 +1,200 @@
+/* When a job with an enclosure is over: once the cgroup that holds its session is empty, or once
+ * its process has exited and nothing that it left in its scopes has its GPUs open. */
+#include "array.h"
+#include "fs/session/tracker.h"
+#include "internal.h"
+#include "probe.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* An exit is noticed at once. This is for a process that leaves the cgroup alive. */
+#define CGROUP_PAUSE SECOND
+/* The kernel may count a process for a moment after its exit. */
+#define EXIT_PAUSE (10 * MILLISECOND)
+#define SEARCH_PAUSE (250 * MILLISECOND)
+
+static void look_again(const struct enclosed *job, int64_t pause)
+{
+    wake_at(job->timer, moment_now().boot + pause);
+}
+
+static void end(const struct enclosed *job)
+{
+    alloc_job_ended(job->enclosures->runner->alloc, job->key);
+    runner_catch_up_soon(job->enclosures->runner);
+}
+
+/* A cgroup that holds a session */
+
+/* cgroup.events cannot be relied on: it tells nothing if the cgroup is removed at once. So one
+ * process is watched, and after its exit the next. Returns whether there is one. */
+static bool watch_a_member(struct enclosed *job, const struct session *session, const char *cgroup)
+{
+    struct pid_list list = {0};
+    struct process_id id;
+    if (job->member && !exit_watch_is_over(job->member))
+        return true;
+    job->member = exit_watch_free(job->member);
+    (void)cgroup_list_processes(&job->enclosures->tree, cgroup, &list);
+    for (size_t i = 0; !job->member && i < list.count; i++)
+        if (list.pids[i] > 0 && process_identify(list.pids[i], &id) == 0 &&
+            exit_watch_new(job->enclosures->exits, id, job->key, !session->waiter, &job->member) ==
+                0 &&
+            exit_watch_is_over(job->member))
+            job->member = exit_watch_free(job->member);
+    free(list.pids);
+    return job->member || list.count > 0;
+}
+
+static void look_at_cgroup(struct enclosed *job, const struct session *session)
+{
+    const struct cgroups *tree = &job->enclosures->tree;
+    const struct cell *cell = SLIST_FIRST(&job->cells);
+    uint64_t inode = 0;
+    int error = cell ? cgroup_inode(tree, cell->name, &inode) : 0;
+    /* A service that starts again gets a new cgroup under the same name. */
+    bool is_gone = error ? error == -ENOENT : inode != session->enclosure.cgroup;
+    if (!cell || is_gone || cgroup_is_populated(tree, cell->name) == 0) {
+        end(job);
+        return;
+    }
+    bool has_member = !tracker_has_seen_exit(session) || watch_a_member(job, session, cell->name);
+    if (!has_member)
+        look_again(job, EXIT_PAUSE);
+    else if (!session->waiter || (tracker_has_seen_exit(session) && !job->member))
+        look_again(job, CGROUP_PAUSE);
+}
+
+/* What is left in scopes */
+
+struct search {
+    struct task task;
+    struct enclosures *enclosures;
+    uint64_t key;
+    struct pid_list processes;
+    size_t node_count;
+    dev_t nodes[GPU_MAX * DEVICE_NODES_MAX];
+    bool may_have_found;
+};
+
+/* The name comes first, since following a link calls on its filesystem, which may hang. */
+static bool is_a_node(const struct search *search, int folder, const char *link)
+{
+    char start[sizeof("/dev/")] = "";
+    struct stat status;
+    if (readlinkat(folder, link, start, sizeof(start) - 1) < 0 || strcmp(start, "/dev/") != 0 ||
+        fstatat(folder, link, &status, 0) < 0 || !S_ISCHR(status.st_mode))
+        return false;
+    for (size_t i = 0; i < search->node_count; i++)
+        if (search->nodes[i] == status.st_rdev)
+            return true;
+    return false;
+}
+
+static bool may_have_a_node(const struct search *search, pid_t pid)
+{
+    char path[32];
+    (void)snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    AUTO_CLOSEDIR DIR *folder = opendir(path);
+    if (!folder)
+        return errno != ENOENT && errno != ESRCH;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (is_a_node(search, dirfd(folder), entry->d_name))
+            return true;
+    return false;
+}
+
+static void search_processes(struct task *task)
+{
+    struct search *search = (struct search *)task;
+    for (size_t i = 0; !search->may_have_found && i < search->processes.count; i++)
+        search->may_have_found = may_have_a_node(search, search->processes.pids[i]);
+}
+
+static void set_seal(struct enclosed *job, bool is_sealed)
+{
+    if (job->is_sealed == is_sealed)
+        return;
+    job->is_sealed = is_sealed;
+    enclosed_renew_fences(job);
+}
+
+/* A process could open a GPU behind the search, so only a second one counts, with the fence shut.
+ */
+static void finish_search(struct task *task, bool is_wanted)
+{
+    AUTO_FREE struct search *search = (struct search *)task;
+    struct enclosed *job = is_wanted ? enclosed_find(search->enclosures, search->key) : NULL;
+    free(search->processes.pids);
+    if (!job)
+        return;
+    const struct session *session = host_session(host_of(job->enclosures), job->key);
+    job->is_searched = false;
+    if (search->may_have_found || session->stop_reason || !tracker_has_seen_exit(session)) {
+        set_seal(job, false);
+        look_again(job, SEARCH_PAUSE);
+    } else if (job->is_sealed) {
+        end(job);
+    } else {
+        set_seal(job, true);
+        enclosed_look(job);
+    }
+}
+
+static void list_nodes(const struct host *host, const struct session *session,
+                       struct search *search)
+{
+    FOR_EACH_GPU(number, session_gpus(session)) {
+        const struct device *device = &host->gpus[number]->device;
+        for (size_t i = 0; !device->simulated && i < device->nodes.count; i++)
+            search->nodes[search->node_count++] = probe_node_number(device->nodes.paths[i]);
+    }
+}
+
+static void look_at_scopes(struct enclosed *job, const struct session *session)
+{
+    struct enclosures *enclosures = job->enclosures;
+    struct pid_list processes = {0};
+    if (!tracker_has_seen_exit(session) || session->stop_reason || job->is_searched)
+        return;
+    int error = enclosure_list_processes(enclosures, session, &processes);
+    if (!error && processes.count == 0) {
+        end(job);
+        return;
+    }
+    struct search *search = error ? NULL : malloc(sizeof(*search));
+    if (search) {
+        *search = (struct search){{.work = search_processes, .finish = finish_search},
+                                  enclosures,
+                                  job->key,
+                                  .processes = processes};
+        list_nodes(host_of(enclosures), session, search);
+        job->is_searched = task_start(enclosures->runner->workers, &search->task) == 0;
+    }
+    if (job->is_searched)
+        return;
+    free(search);
+    free(processes.pids);
+    look_again(job, SEARCH_PAUSE);
+}
+
+void enclosed_look(struct enclosed *job)
+{
+    const struct session *session = host_session(host_of(job->enclosures), job->key);
+    if (session->end_reason)
+        return;
+    if (session->enclosure.cgroup)
+        look_at_cgroup(job, session);
+    else
+        look_at_scopes(job, session);
+}
+
+void enclosure_note_exit(struct enclosures *enclosures, uint64_t key)
+{
+    struct enclosed *job = enclosed_find(enclosures, key);
+    if (job)
+        enclosed_look(job);
+    else
+        alloc_job_ended(enclosures->runner->alloc, key);
+}

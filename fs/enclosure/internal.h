@@ -1,0 +1,78 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include "enclosures.h"
+
+/* One cgroup of a job: the one that holds its session, or a scope for one of its processes. */
+struct cell {
+    LIST_ENTRY(cell) link;     /* in `placed` or `moving`, as its state says */
+    SLIST_ENTRY(cell) sibling; /* of the same job */
+    struct enclosures *enclosures;
+    struct enclosed *job; /* NULL if its session has ended during the move */
+    enum { CELL_WAITING, CELL_MOVING, CELL_PLACED, CELL_FAILED } state;
+    char *name; /* of the cgroup; during the move, of its unit */
+
+    /* For a scope. */
+    struct process_id process;
+    int64_t deadline;
+    sd_bus_slot *call;
+    bool is_asked; /* systemd has the request, and will tell what came of it */
+    int error;
+    struct refusal why;
+};
+
+/* What is kept for a session with an enclosure. */
+struct enclosed {
+    uint64_t key; /* first, since the tree compares it */
+    LIST_ENTRY(enclosed) link;
+    struct enclosures *enclosures;
+    uint64_t cgroup; /* as in its session */
+    SLIST_HEAD(, cell) cells;
+    sd_event_source *timer;    /* for enclosed_look() */
+    struct exit_watch *member; /* one of the processes of the cgroup that holds it */
+    bool is_searched, is_sealed;
+};
+
+static inline const struct host *host_of(const struct enclosures *enclosures)
+{
+    return alloc_host(enclosures->runner->alloc);
+}
+
+/* cells.c */
+
+int enclosed_compare(const void *a, const void *b);
+struct enclosed *enclosed_find(const struct enclosures *enclosures, uint64_t key);
+/* Puts the job's GPUs, or none while it is sealed, into the fences of all its cgroups. */
+void enclosed_renew_fences(struct enclosed *job);
+
+/* A waiting cell, or NULL when out of memory. */
+struct cell *cell_new(struct enclosed *job, struct process_id process);
+void cell_free(struct cell *cell);
+/* Returns 0 or -ENOMEM. */
+int cell_place(struct cell *cell, const char *cgroup);
+/* Returns 0 or a refusal. */
+int cell_fence(const struct cell *cell, struct refusal *why);
+/* The same for one that is placed, with the result in the cell and the log. */
+void cell_renew_fence(struct cell *cell);
+/* Whether the cgroup that held the session has given way to another of its name. */
+bool cell_is_replaced(const struct cell *cell, const struct session *session);
+
+/* choosing.c */
+
+/* Whether the process may be moved into a scope. Returns 0 or a refusal. */
+int check_movable(struct enclosures *enclosures, struct process_id process, struct refusal *why);
+
+/* moving.c */
+
+enum { UNIT_NAME_SIZE = 256 };
+
+int moving_start(struct enclosures *enclosures);
+/* Begins to move those of the job's processes that wait for that. */
+void moving_begin(struct enclosed *job, const struct session *session);
+/* The session that a cgroup is a scope of, and the process that it was made for; or NULL. */
+const struct session *session_of_scope(const struct host *host, const char *cgroup, pid_t *pid);
+
+/* ending.c */
+
+/* Ends the session if its job is over, and else sees to it that this is called again. */
+void enclosed_look(struct enclosed *job);

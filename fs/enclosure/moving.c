@@ -1,0 +1,276 @@
+/* Moving a contained job's processes into their scopes.
+ *
+ * Where the process is, is the only thing that counts. systemd's answers just say when to look, so
+ * it does no harm if they are lost with a connection or with the last daemon. */
+#include "fs/util/log.h"
+#include "fs/util/text.h"
+#include "internal.h"
+
+#include <inttypes.h>
+
+#define SCOPE_PREFIX "gpufs-"
+#define LOOK_PAUSE (100 * MILLISECOND)
+/* As long as systemd waits for a unit by default. */
+#define MOVE_TIMEOUT (90 * SECOND)
+/* systemd tells of every change to every unit through an open connection. */
+#define HANG_UP_AFTER (5 * SECOND)
+
+/* The hash tells it from the scope of an earlier session with this id, or of another daemon's. */
+static const char *scope_name(const struct session *session, pid_t pid, char name[UNIT_NAME_SIZE])
+{
+    const uint64_t marks[] = {session->key, (uint64_t)session->created};
+    (void)snprintf(name, UNIT_NAME_SIZE, SCOPE_PREFIX "%s-%d-%08" PRIx32 ".scope", session->id, pid,
+                   (uint32_t)text_hash((const char *)marks, sizeof(marks)));
+    return name;
+}
+
+const struct session *session_of_scope(const struct host *host, const char *cgroup, pid_t *pid)
+{
+    char text[UNIT_NAME_SIZE];
+    const char *unit = basename(cgroup);
+    if (!has_prefix(unit, SCOPE_PREFIX))
+        return NULL;
+    SET_TEXT(text, unit + strlen(SCOPE_PREFIX));
+    char *end = NULL;
+    for (int i = 0; i < 2 && (end = strrchr(text, '-')); i++)
+        *end = '\0';
+    const struct session *session = end ? host_session_named(host, text) : NULL;
+    *pid = end ? (pid_t)strtol(end + 1, NULL, 10) : 0;
+    return session && strcmp(scope_name(session, *pid, text), unit) == 0 ? session : NULL;
+}
+
+static const struct session *session_of(const struct cell *cell)
+{
+    return cell->job ? host_session(host_of(cell->enclosures), cell->job->key) : NULL;
+}
+
+static bool is_for_bound_process(const struct cell *cell, const struct session *session)
+{
+    return process_id_equal(cell->process, session->terms.process);
+}
+
+static void remember_failure(const struct cell *cell, const struct session *session)
+{
+    struct enclosures *enclosures = cell->enclosures;
+    struct failed_move *kept = &enclosures->failures[enclosures->failure_count++ % FAILURES_KEPT];
+    *kept = (struct failed_move){.error = cell->error, .why = cell->why};
+    SET_TEXT(kept->id, session->id);
+}
+
+int enclosure_recall_failure(const struct enclosures *enclosures, const char *id,
+                             struct refusal *why)
+{
+    for (size_t age = 1; age <= MIN(enclosures->failure_count, FAILURES_KEPT); age++) {
+        const struct failed_move *kept =
+            &enclosures->failures[(enclosures->failure_count - age) % FAILURES_KEPT];
+        if (strcmp(kept->id, id) == 0) {
+            *why = kept->why;
+            return kept->error;
+        }
+    }
+    return REFUSE(why, ECANCELED, "session %s ended before its job was contained", id);
+}
+
+/* Called from the loop, never from an effect. `cell->why` says what an error was. */
+static void finish(struct cell *cell, int error)
+{
+    struct enclosures *enclosures = cell->enclosures;
+    const struct session *session = session_of(cell);
+    struct refusal unused;
+    cell->call = sd_bus_slot_unref(cell->call);
+    if (!session) {
+        cell_free(cell);
+        return;
+    }
+    if (error) {
+        LIST_REMOVE(cell, link);
+        cell->state = CELL_FAILED;
+        cell->error = error;
+        remember_failure(cell, session);
+    }
+    if (error && error != -ESRCH)
+        log_line(LOG_WARNING, "session %s: %s", session->id, cell->why.sentence);
+    enclosures->on_arrival(enclosures->context, session, error ? &cell->why : NULL);
+    if (!is_for_bound_process(cell, session) || session->end_reason || error == -ESRCH)
+        return;
+    /* Without the note, the next daemon would at worst fetch back a process that has moved on. */
+    if (error)
+        alloc_job_failed(enclosures->runner->alloc, session->key);
+    else
+        (void)alloc_note_move(enclosures->runner->alloc, session->key, moment_now(), &unused);
+    runner_catch_up_soon(enclosures->runner);
+}
+
+static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused)
+{
+    struct cell *cell = context;
+    const sd_bus_error *error = sd_bus_message_get_error(answer);
+    if (!error)
+        return 0;
+    /* The first two come from a connection that broke or is silent. */
+    cell->is_asked = false;
+    if (!sd_bus_error_has_names(error, SD_BUS_ERROR_NO_REPLY, SD_BUS_ERROR_TIMEOUT,
+                                "org.freedesktop.systemd1.UnitExists"))
+        finish(cell,
+               REFUSE(&cell->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
+                      error->message ? error->message : error->name));
+    return 0;
+}
+
+/* Returns 0, also if systemd is to be asked later, or a refusal. */
+static int ask_systemd(struct cell *cell, const struct session *session)
+{
+    struct systemd *systemd = &cell->enclosures->systemd;
+    char slice[32], description[SESSION_ID_SIZE + 32];
+    int error = check_movable(cell->enclosures, cell->process, &cell->why);
+    if (!error)
+        error = systemd_connect(systemd, &cell->why);
+    if (error)
+        return error == -EAGAIN ? 0 : error;
+    (void)snprintf(slice, sizeof(slice), "user-%u.slice", session->owner.uid);
+    (void)snprintf(description, sizeof(description), "Job of the gpufs session %s", session->id);
+    struct scope scope = {cell->name, slice, description, cell->process.pid};
+    cell->call = sd_bus_slot_unref(cell->call);
+    cell->is_asked = systemd_start_scope(systemd, &scope, on_answer, cell, &cell->call) == 0;
+    return 0;
+}
+
+static int settle_in(struct cell *cell, const char *cgroup)
+{
+    return cell_place(cell, cgroup) < 0 ? REFUSE_NO_MEMORY(&cell->why)
+                                        : cell_fence(cell, &cell->why);
+}
+
+/* Returns -EAGAIN while the move is under way. */
+static int advance(struct cell *cell)
+{
+    char cgroup[PATH_MAX];
+    struct process_id now;
+    const struct session *session = session_of(cell);
+    int error = process_read_cgroup(cell->process.pid, cgroup, sizeof(cgroup));
+    if (!error)
+        error = process_identify(cell->process.pid, &now);
+    if (error == -ESRCH || (!error && !process_id_equal(now, cell->process)))
+        return REFUSE(&cell->why, ESRCH, "process %d has exited", cell->process.pid);
+    if (!error && strcmp(basename(cgroup), cell->name) == 0)
+        return settle_in(cell, cgroup);
+    if (moment_now().boot >= cell->deadline)
+        return REFUSE(&cell->why, ETIMEDOUT, "cannot contain: systemd does not answer");
+    if (!error && session && !cell->is_asked && (error = ask_systemd(cell, session)))
+        return error;
+    return -EAGAIN;
+}
+
+static void on_job(void *context, const char *unit, const char *result)
+{
+    struct enclosures *enclosures = context;
+    struct cell *cell = LIST_FIRST(&enclosures->moving);
+    while (cell && strcmp(cell->name, unit) != 0)
+        cell = LIST_NEXT(cell, link);
+    int error = cell ? advance(cell) : -EAGAIN;
+    if (cell && error == -EAGAIN)
+        error = REFUSE(&cell->why, ENOTSUP,
+                       "cannot contain: systemd did not move process %d (%.40s); see journalctl -u "
+                       "%s",
+                       cell->process.pid, result, unit);
+    if (cell)
+        finish(cell, error);
+}
+
+static int on_timer(sd_event_source *timer, uint64_t time, void *context)
+{
+    struct enclosures *enclosures = context;
+    if (LIST_EMPTY(&enclosures->moving)) {
+        systemd_disconnect(&enclosures->systemd);
+        return 0;
+    }
+    bool has_lost_answers = !systemd_is_connected(&enclosures->systemd);
+    for (struct cell *cell = LIST_FIRST(&enclosures->moving), *next; cell; cell = next) {
+        next = LIST_NEXT(cell, link);
+        cell->is_asked &= !has_lost_answers;
+        int error = advance(cell);
+        if (error != -EAGAIN)
+            finish(cell, error);
+    }
+    int64_t pause = LIST_EMPTY(&enclosures->moving) ? HANG_UP_AFTER : LOOK_PAUSE;
+    wake_at(timer, moment_now().boot + pause);
+    return 0;
+}
+
+int moving_start(struct enclosures *enclosures)
+{
+    sd_event *loop = enclosures->runner->loop;
+    enclosures->systemd = (struct systemd){loop, on_job, .context = enclosures};
+    int error = sd_event_add_time(loop, &enclosures->move_timer, CLOCK_BOOTTIME, 0, MILLISECOND,
+                                  on_timer, enclosures);
+    return MIN(error, 0);
+}
+
+/* Whatever goes wrong here comes up again at the timer, which may end the session. */
+static void begin(struct cell *cell, const struct session *session)
+{
+    struct enclosures *enclosures = cell->enclosures;
+    int64_t now = moment_now().boot;
+    bool is_first = LIST_EMPTY(&enclosures->moving);
+    bool is_connected = is_first || systemd_is_connected(&enclosures->systemd);
+    scope_name(session, cell->process.pid, cell->name);
+    cell->state = CELL_MOVING;
+    cell->deadline = now + MOVE_TIMEOUT;
+    LIST_INSERT_HEAD(&enclosures->moving, cell, link);
+    /* The timer must see that a connection broke, to ask again for the others. */
+    if (!is_connected || ask_systemd(cell, session) < 0)
+        wake_at(enclosures->move_timer, now);
+    else if (is_first)
+        wake_at(enclosures->move_timer, now + LOOK_PAUSE);
+}
+
+void moving_begin(struct enclosed *job, const struct session *session)
+{
+    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling))
+        if (cell->state == CELL_WAITING)
+            begin(cell, session);
+}
+
+static int find_member(pid_t thread, uid_t uid, struct process_id *process, struct refusal *why)
+{
+    struct thread_status status;
+    int error = thread_status_read(thread, &status);
+    if (!error) {
+        free(status.groups);
+        bool is_theirs = status.real_uid == uid || status.effective_uid == uid;
+        error = is_theirs ? process_identify(status.pid, process) : -ESRCH;
+    }
+    if (error)
+        return REFUSE(why, -error, "cannot contain the process that opened the file: %s",
+                      strerror(-error));
+    return 0;
+}
+
+int enclosure_await(struct enclosures *enclosures, const struct session *session, pid_t thread,
+                    uid_t uid, struct refusal *why)
+{
+    bool is_launched = session->terms.binding == BOUND_TO_LAUNCHER;
+    if (!session->enclosure.is_contained || session->enclosure.cgroup ||
+        (is_launched ? !thread : session->enclosure.was_moved))
+        return 0;
+    struct enclosed *job = enclosed_find(enclosures, session->key);
+    struct process_id process = session->terms.process;
+    int error = is_launched ? find_member(thread, uid, &process, why) : 0;
+    if (error)
+        return error;
+    struct cell *cell = SLIST_FIRST(&job->cells);
+    while (cell && !process_id_equal(cell->process, process))
+        cell = SLIST_NEXT(cell, sibling);
+    /* It was bound anew, which takes a process that is inside. */
+    if (!cell && !is_launched)
+        return 0;
+    if (!cell && !(cell = cell_new(job, process)))
+        return REFUSE_NO_MEMORY(why);
+    if (session->state == SESSION_QUEUED)
+        return 0;
+    if (cell->state == CELL_WAITING)
+        begin(cell, session);
+    if (cell->error)
+        *why = cell->why;
+    return cell->state == CELL_MOVING ? -EAGAIN : cell->error;
+}

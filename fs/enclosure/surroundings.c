@@ -1,0 +1,126 @@
+#include "surroundings.h"
+
+#include "fs/session/device_program.h"
+
+#include <fnmatch.h>
+
+#define SLURM "Slurm"
+#define ENGINE "a container engine"
+
+/* A service's first process has hardly any company yet. */
+enum { COMPANY_MAX = 256 };
+
+/* In any hierarchy, since Slurm and the engines may use only those of cgroup v1. */
+static const char *keeper_by_name(char *lines)
+{
+    static const struct {
+        const char *pattern, *keeper;
+    } marks[] = {
+        {"*/slurm/*", SLURM},          {"*/slurm_*/*", SLURM},  {"*/slurmd.service", SLURM},
+        {"*slurmstepd.scope*", SLURM}, {"*/docker/*", ENGINE},  {"*/docker-*.scope*", ENGINE},
+        {"*/libpod[-_]*", ENGINE},     {"*/kubepods*", ENGINE}, {"*/machine.slice/*", ENGINE},
+        {"*/lxc[./]*", ENGINE},
+    };
+    for (const char *line; (line = strsep(&lines, "\n"));)
+        for (size_t i = 0; i < COUNT_OF(marks); i++)
+            if (fnmatch(marks[i].pattern, line, 0) == 0)
+                return marks[i].keeper;
+    return NULL;
+}
+
+/* Returns 1, 0 or a negative errno. Those of user.slice hold for a job's scope too. */
+static int has_device_rules(const struct cgroups *tree, const char *name)
+{
+    char at[PATH_MAX];
+    SET_TEXT(at, name);
+    int result = 0;
+    for (bool goes_on = strcmp(at, "/") != 0; goes_on && !result; goes_on = cgroup_go_up(at)) {
+        AUTO_CLOSE int cgroup = cgroup_open(tree, at);
+        if (strcmp(at, "/user.slice") != 0)
+            result = cgroup < 0 ? cgroup : device_program_has_foreign(cgroup);
+    }
+    return result;
+}
+
+static int read_status(pid_t pid, struct thread_status *status)
+{
+    int error = thread_status_read(pid, status);
+    if (!error)
+        free(status->groups);
+    return error;
+}
+
+/* Whether `other` shows that the cgroup was not made for `process`. A service with KillMode=process
+ * leaves its users' processes to its next start, so age alone does not tell. */
+static bool is_neighbour(pid_t other, struct process_id process, uid_t uid)
+{
+    struct process_id id;
+    struct thread_status status;
+    int error = other > 0 ? process_identify(other, &id) : -EPERM;
+    if (!error)
+        error = read_status(other, &status);
+    if (error)
+        return error != -ESRCH;
+    bool is_older = id.start_time != process.start_time ? id.start_time < process.start_time
+                                                        : other < process.pid;
+    return is_older || (status.parent == 1 && status.real_uid != uid);
+}
+
+int process_is_first_in(const struct cgroups *tree, const char *name, struct process_id process)
+{
+    struct pid_list list = {0};
+    struct thread_status status;
+    int error = read_status(process.pid, &status);
+    if (!error)
+        error = cgroup_list_processes(tree, name, &list);
+    bool is_first = list.count <= COMPANY_MAX;
+    for (size_t i = 0; is_first && i < list.count; i++)
+        is_first =
+            list.pids[i] == process.pid || !is_neighbour(list.pids[i], process, status.real_uid);
+    free(list.pids);
+    return error ? error : is_first;
+}
+
+static int look_up(const struct cgroups *tree, struct process_id process, enum question question,
+                   struct surroundings *found)
+{
+    char lines[CGROUP_FILE_SIZE];
+    struct thread_status status;
+    int result = process_read_cgroup(process.pid, found->cgroup, sizeof(found->cgroup));
+    if (result < 0 || (result = process_read_cgroups(process.pid, lines)) < 0 ||
+        (result = read_status(process.pid, &status)) < 0)
+        return result;
+    if (cgroup_is_within(found->cgroup, "/.."))
+        return -EXDEV;
+    found->keeper = keeper_by_name(lines);
+    if (!found->keeper && !status.in_our_pid_namespace)
+        found->keeper = ENGINE;
+
+    bool is_service = fnmatch("*.service", found->cgroup, 0) == 0;
+    bool is_scope = found->keeper || fnmatch("*.scope", found->cgroup, 0) == 0;
+    if (is_service ? question != ASK_IF_KEPT : is_scope && question == ASK_IF_FIRST)
+        result = process_is_first_in(tree, found->cgroup, process);
+    found->is_first = result > 0;
+    found->is_main = found->is_first && is_service;
+    if (result < 0 || question == ASK_IF_FIRST || found->keeper || found->is_main)
+        return MIN(result, 0);
+
+    result = has_device_rules(tree, found->cgroup);
+    found->keeper = result > 0 ? "the device rules of a sandbox" : NULL;
+    return MIN(result, 0);
+}
+
+int surroundings_find(const struct cgroups *tree, struct process_id process, enum question question,
+                      struct surroundings *found, struct refusal *why)
+{
+    int error = look_up(tree, process, question, found);
+    if (error == -ESRCH)
+        return REFUSE(why, ESRCH, "process %d has exited; name one that is running", process.pid);
+    if (error == -EXDEV)
+        return REFUSE(why, ENOTSUP, "the cgroup of process %d is outside those that gpufs sees",
+                      process.pid);
+    if (error)
+        return REFUSE(why, error == -ENOMEM ? ENOMEM : ENOTSUP,
+                      "cannot look at the cgroup of process %d: %s", process.pid, strerror(-error));
+    return 0;
+}

@@ -1,0 +1,359 @@
+"""Contained jobs, under a real systemd. GPUs 0 to 2 are AMD's, and 3 and 4 NVIDIA's."""
+
+import os
+import re
+import shlex
+import signal
+
+import pytest
+
+import booted
+import programs
+import runtimes
+from booted import NODES, nodes
+from harness import PATIENCE, eventually, parse_env
+from stopping import read_terminal
+
+pytestmark = pytest.mark.root
+host, shared_host = booted.host, booted.shared_host
+
+LEAVE_BEHIND = """mkfifo {name}.in {name}.out
+(exec 8<>{name}.in 9<>{name}.out; setsid {prefix} bash <&8 >&9 2>&9 8<&- 9<&- &); echo"""
+# A descriptor that reaches no driver is all that these nodes give.
+HOLD = "import os, sys; os.dup2(os.open(sys.argv[1], os.O_PATH), 7); os.execvp('bash', ['bash'])"
+RANKS = """mkdir $$; ln -s /bin/bash $$/mpiexec
+export OMPI_COMM_WORLD_LOCAL_SIZE=2
+$$/mpiexec -c 'for rank in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$rank "$@" & done; wait; opens' sh """
+
+
+class LeftBehind:
+    """A bash in the job's scope that is nobody's child, and bears none of the job's marks."""
+
+    def __init__(self, host, job, holding=None):
+        name = f"left-{job.pid}-{job('echo $RANDOM')}"
+        python = f"/usr/bin/python3 -Sc {shlex.quote(HOLD)} {holding}" if holding else ""
+        prefix = f"prlimit --locks=unlimited: env -u GPUFS_SESSION {python}"
+        job(LEAVE_BEHIND.format(name=name, prefix=prefix))
+        self.lines, self.answers = host.folder / f"{name}.in", host.folder / f"{name}.out"
+        self.pid = int(self("echo $$"))
+
+    def __call__(self, line):
+        self.lines.write_text(f"{line}\n")
+        with self.answers.open() as answers:
+            return answers.readline().strip()
+
+
+def contained(host, words="", session="job", user="user1"):
+    return host.shell(f"gpufs-run --contain --session {session} {words} --", user)
+
+
+def test_a_job_opens_only_its_own_gpus_whatever_its_variables_say(host):
+    everything = host.output("gpufs-run -- opens", "user1").split()
+    assert set(NODES) < set(everything) and "/dev/dri/card0" in everything
+    job = contained(host, "gpus=2 on=1,2")
+    assert job("CUDA_VISIBLE_DEVICES=0,1 opens") == nodes(1, 2)
+    assert re.fullmatch(
+        rf"/user.slice/user-61001.slice/gpufs-job-{job.pid}-\w+.scope", job.cgroup()
+    )
+    # Shared nodes have no driver here either, and all other devices are as they were.
+    assert "No such device" in job("cat /dev/kfd 2>&1")
+    assert "No such device" in job("cat /dev/nvidiactl 2>&1")
+    assert job("head -c3 /dev/zero | wc -c") == "3"
+    job.exit(3)
+    assert host.sessions() == []
+    eventually(lambda: not host.output("systemctl list-units -a --no-legend 'gpufs-*.scope'"), "GC")
+
+
+def test_root_is_contained_too(host):
+    script = "systemd-run -q --scope gpufs-run --contain on=4 -- opens"
+    assert host.output(script) == nodes(4)
+
+
+def test_it_needs_no_user_namespace_and_leaves_none(host):
+    job = contained(host, "on=3")
+    for kind in ("user", "mnt"):
+        assert job(f"readlink /proc/self/ns/{kind}") == host.output(f"readlink /proc/1/ns/{kind}")
+
+
+def test_a_waiter_is_moved_at_its_grant(host):
+    host.write("allocate", "holder on=1")
+    waiter = host.spawn("echo $$; exec gpufs-run --contain --session job on=1 -- opens", "user1")
+    pid = waiter.stdout.readline().strip()
+    host.await_sessions("holder", "job")
+    assert "contain" in host.value("queue")
+    assert "gpufs-" not in host.output(f"cat /proc/{pid}/cgroup")
+    host.write("release", "holder")
+    assert waiter.communicate(timeout=PATIENCE)[0].strip() == nodes(1)
+
+
+def test_a_shell_is_behind_the_fence_once_its_write_returns(host):
+    script = """echo job on=2 contain pid=$$ >/run/gpufs/allocate; opens
+    export HIP_VISIBLE_DEVICES=5; . /run/gpufs/sessions/job/env.sh
+    echo ${HIP_VISIBLE_DEVICES-unset} $CUDA_VISIBLE_DEVICES"""
+    assert host.output(script, "user1").splitlines() == [nodes(2), "unset 0"]
+
+
+def test_a_reader_outside_the_job_gets_the_numbers_of_the_host(host):
+    job = contained(host, "on=2")
+    assert "ROCR_VISIBLE_DEVICES=2" in host.output("cat /run/gpufs/sessions/job/env", "user1")
+    assert job("grep -c ROCR /run/gpufs/sessions/job/env") == "0"
+
+
+def test_the_key_makes_it_the_rule_for_gpufs_run_alone(host):
+    host.configure("contain = true")
+    assert host.output("gpufs-run on=1 -- opens", "user1") == nodes(1)
+    script = "echo plain on=1 pid=$$ >/run/gpufs/allocate; opens"
+    assert nodes(0, 1, 2) in host.output(script, "user1")
+
+
+@pytest.mark.parametrize(
+    "launcher, keeper",
+    [
+        ("systemd-run -q --scope --unit=test-slurmstepd.scope", "Slurm"),
+        ("systemd-run -q --scope --slice=machine.slice", "a container engine"),
+        ("systemd-run -q --scope unshare --pid --fork", "a container engine"),
+        (
+            "systemd-run -q --scope -p DeviceAllow='char-* rw' -p DevicePolicy=strict",
+            "the device rules",
+        ),
+    ],
+)
+def test_what_another_keeps_is_not_moved(host, launcher, keeper):
+    host.configure("contain = true")
+    unchecked = {"ASAN_OPTIONS": "detect_leaks=0"}
+    script = f"{launcher} gpufs-run on=3 -- sh -c 'cat /proc/self/cgroup; env'"
+    seen = host.output(script, env=unchecked)
+    assert "/gpufs-run-" not in seen and "GPUFS_CONTAINED" not in seen
+    result = host.run(f"{launcher} gpufs-run --contain on=3 -- echo ran", env=unchecked)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert f"is kept by {keeper}" in result.stderr
+    assert host.sessions() == []
+
+
+def test_a_scope_that_systemd_refuses_ends_the_session_with_the_cause(host):
+    mask = host.units / "user-61003.slice"
+    script = "systemd-run -q --scope setpriv --reuid=admin1 --regid=admin1 --init-groups"
+    mask.symlink_to("/dev/null")
+    try:
+        host.output("systemctl daemon-reload")
+        result = host.run(f"{script} gpufs-run --contain --session job -- echo ran")
+        assert (result.returncode, result.stdout) == (125, "")
+        assert "cannot contain: systemd" in result.stderr
+        assert host.ending("job")["reason"] == "unsatisfiable"
+        write = "echo job contain pid=$$ >/run/gpufs/allocate || tail -1 /run/gpufs/errors"
+        result = host.run(f"{script} bash -c {shlex.quote(write)}")
+        assert "Operation not supported" in result.stderr
+        assert "cannot contain: systemd" in result.stdout
+    finally:
+        mask.unlink()
+
+
+def test_parallel_jobs_of_one_user_under_enforce_each_have_their_own(host):
+    host.configure("enforce = true\ncontain = true")
+    jobs = [host.shell(f"gpufs-run on={gpu} --") for gpu in (2, 0, 4)]
+    assert [job("opens") for job in jobs] == [nodes(2), nodes(0), nodes(4)]
+    assert {job("echo $CUDA_VISIBLE_DEVICES") for job in jobs} == {"0"}
+    assert nodes(1) not in host.output("opens", "user1")
+
+
+def test_a_crowd_of_jobs_each_sees_its_own(host):
+    check = 'test "$(opens)" = "$(grep -E "render|a[0-9]" /run/gpufs/sessions/$GPUFS_SESSION/nodes)"'
+    host.output(f"seq 20 | xargs -P10 -I% gpufs-run --contain -- sh -c '{check}'", "user1")
+    assert host.sessions() == []
+
+
+def test_a_nested_job_gets_a_fence_of_its_own(host):
+    outer = contained(host, "on=0")
+    assert outer("gpufs-run --nested on=3 -- opens") == nodes(3)
+    assert outer("opens") == nodes(0)
+    outer.process.stdin.write("exec gpufs-run --nested --session inner on=1 -- bash\n")
+    assert outer("opens") == nodes(1)
+    host.output("systemctl restart gpufs")
+    assert outer("opens") == nodes(1)
+    outer.exit()
+    host.await_sessions()
+
+
+def test_isolate_goes_with_it(host):
+    script = "gpufs-run --contain --isolate on=2 -- sh -c 'ls /dev/dri; env | grep VISIBLE_DEV'"
+    seen = set(host.output(f"systemd-run -q --scope {script}").split())
+    assert seen == {"renderD130", "CUDA_VISIBLE_DEVICES=0", "NVIDIA_VISIBLE_DEVICES=void"}
+
+
+def test_ranks_share_the_sessions_gpus_and_their_launcher_stays_outside(host):
+    rank = "echo $GPUFS_GPUS $CUDA_VISIBLE_DEVICES ${HIP_VISIBLE_DEVICES-} $(opens)"
+    script = f"{RANKS} gpufs-run --contain --per-rank on=1,2 -- sh -c '{rank}'"
+    *ranks, launcher = host.output(script, "user1", env=runtimes.HOSTILE).splitlines()
+    assert sorted(ranks) == [f"1 0 {nodes(1, 2)}", f"2 1 {nodes(1, 2)}"]
+    assert nodes(0, 1, 2) in launcher
+    host.await_sessions()
+
+
+def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
+    ours, theirs = os.openpty()
+    ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    host.spawn("PS1='ready> ' TERM=dumb exec setsid -c bash --norc -i", "user1", **ends)
+    os.close(theirs)
+
+    def type_in(keys, until):
+        os.write(ours, keys)
+        return read_terminal(ours, until)
+
+    read_terminal(ours, b"ready> ")
+    type_in(b"gpufs-run --contain --session job on=1 -- sh -c 'opens; exec cat'\n", b"renderD129")
+    assert "Stopped" in type_in(b"\x1a", b"ready> ")
+    assert host.value("sessions/job/state") == "active"
+    type_in(b"fg\nagain\n", b"exec cat'\r\n")
+    stat = host.root / f"proc/{host.value('sessions/job/pid')}/stat"
+    eventually(lambda: ") S " in stat.read_text(), "the job's return")
+    type_in(b"\x03", b"ready> ")
+    type_in(b"echo status=$?\n", b"status=130")
+    assert host.sessions() == []
+    os.close(ours)
+
+
+def test_what_is_left_behind_can_open_no_gpu(host):
+    job = contained(host, "on=1")
+    left = LeftBehind(host, job)
+    assert left("opens") == nodes(1)
+    job.exit()
+    assert host.ending("job")["reason"] == "exited"
+    assert left("opens") == ""
+    assert left("gpufs-run on=2 -- opens") == nodes(2)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_session_lasts_while_what_is_left_has_its_gpu_open(host, restarts):
+    job = contained(host, "on=1")
+    left = LeftBehind(host, job, holding=nodes(1))
+    job.exit()
+    waiter = host.spawn("gpufs-run --session next on=1 -- echo ran", "user2")
+    host.await_sessions("job", "next")
+    if restarts:
+        host.crash()
+    assert left("sleep 0.3; opens") == nodes(1)
+    assert host.value("sessions/job/state") == "active"
+    left("exec 7<&-; echo")
+    assert waiter.communicate(timeout=PATIENCE)[0] == "ran\n"
+    assert left("opens") == ""
+
+
+def test_a_release_shuts_the_fence_and_signals_nothing(host):
+    job = contained(host, "on=1")
+    host.write("release", "job")
+    assert job("opens") == ""
+
+
+def test_the_fence_follows_the_sessions_slots(host):
+    job = contained(host, "on=1")
+    assert job("echo job >/run/gpufs/gpus/4/slots/0; opens") == nodes(1, 4)
+    assert job("echo release job >/run/gpufs/gpus/1/slots/0; opens") == nodes(4)
+
+
+def test_it_can_be_bound_anew_only_inside(host):
+    job, outside = contained(host, "on=1"), host.shell("")
+    left = LeftBehind(host, job)
+    rebind = "echo {} 2>&1 >/run/gpufs/sessions/job/pid && echo ok"
+    assert "Invalid argument" in job(rebind.format(outside.pid))
+    assert job(rebind.format(left.pid)) == "ok"
+    job.exit()
+    assert (left("opens"), host.sessions()) == (nodes(1), ["job"])
+
+
+def test_cancel_stops_all_that_is_in_the_scope_and_nothing_else(host):
+    host.configure("grace = 200ms")
+    job, other = contained(host, "on=1"), contained(host, "on=2", "other")
+    left = LeftBehind(host, job)
+    left("trap '' TERM; echo")
+    host.output("systemctl restart gpufs; echo job user=user1 >/run/gpufs/cancel")
+    assert host.ending("job")["reason"] == "cancelled"
+    assert not host.is_running(job.pid) and not host.is_running(left.pid)
+    assert other("opens") == nodes(2)
+
+
+def test_a_job_does_not_depend_on_the_daemon(host):
+    job = contained(host, "on=1")
+    left = LeftBehind(host, job)
+    host.output("systemctl stop gpufs; systemctl daemon-reload")
+    assert job("opens") == nodes(1)
+    program = host.bin / "gpufs"
+    host.output(f"cp {program} {program}.new; mv {program}.new {program}")
+    host.output("systemctl daemon-reexec; systemctl start gpufs")
+    assert (job("opens"), host.sessions()) == (nodes(1), ["job"])
+    assert host.output("gpufs-run --contain on=2 -- opens", "user1") == nodes(2)
+    host.output("systemctl daemon-reexec")
+    assert host.output("gpufs-run --contain on=2 -- opens", "user1") == nodes(2)
+    job.exit()
+    host.await_sessions()
+    assert left("opens") == ""
+
+
+@pytest.mark.parametrize("trouble", ["none", "crash", "release"])
+def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, trouble):
+    shell = host.shell("")
+    daemon = host.unit("gpufs", "MainPID")
+    os.kill(host.pid, signal.SIGSTOP)
+    try:
+        shell.process.stdin.write("exec gpufs-run --contain --session job on=1 -- opens\n")
+        shell.process.stdin.flush()
+        host.await_sessions("job")
+        assert host.output("gpufs-run on=2 -- printenv GPUFS_GPUS") == "2"
+        assert host.output(f"cat /proc/{shell.pid}/comm") == "gpufs-run"
+        if trouble == "crash":
+            host.output(f"kill -KILL {daemon}")
+        if trouble == "release":
+            host.write("release", "job")
+    finally:
+        os.kill(host.pid, signal.SIGCONT)
+    output = shell.process.communicate(timeout=PATIENCE)[0].strip()
+    assert (shell.process.returncode, output) == ((125, "") if trouble == "release" else (0, nodes(1)))
+
+
+@pytest.mark.parametrize(
+    "words, gpus, cuda",
+    [
+        ("gpus=2 on=1,2", [1, 2], "0,1"),
+        ("on=4", [4], "0"),
+        ("gpus=2 vendor=nvidia", [3, 4], "0,1"),
+        ("slots=3 on=1,2,4", [1, 2, 4], None),
+    ],
+)
+def test_the_environment_suits_every_program(host, on_host, words, gpus, cuda):
+    script = f"gpufs-run --contain {words} -- sh -c 'opens; env'"
+    opened, lines = host.output(script, "user1", env=runtimes.HOSTILE).split("\n", 1)
+    env, allowed = parse_env(lines), ["/dev/kfd", *opened.split()]
+    assert env.get("CUDA_VISIBLE_DEVICES") == cuda
+    for vendor in {host.value(f"gpus/{gpu}/vendor") for gpu in gpus}:
+        assert programs.refusing(env, vendor) == set()
+        assert programs.refusing(programs.in_ray_worker(env, vendor), vendor) == set()
+    assert "OLLAMA_VULKAN" not in env and "GGML_VK_VISIBLE_DEVICES" not in env
+
+    on_host(host.host)
+    own = [NODES[gpu] for gpu in gpus]
+    assert runtimes.visible(env, allowed) == own
+    assert runtimes.visible({}, allowed) == own  # Apptainer's --cleanenv, Vulkan and rusticl
+    # DeepSpeed's --num_gpus, and a user's own choice, which HIP follows only without its own list.
+    assert runtimes.cuda_or_hip({**env, "CUDA_VISIBLE_DEVICES": "0"}, allowed)[0] == own[0]
+    if cuda:
+        last = {**env, "CUDA_VISIBLE_DEVICES": str(len(own) - 1)}
+        assert runtimes.cuda_or_hip(last, allowed) == own[-1:]
+
+
+def test_the_real_rocr_finds_the_jobs_gpus(host, on_host, rocr):
+    script = "gpufs-run --contain gpus=2 on=1,2 -- sh -c 'opens; env'"
+    opened, lines = host.output(script, "user1", env=runtimes.HOSTILE).split("\n", 1)
+    on_host(host.host)
+    agents = rocr.agents(parse_env(lines), ["/dev/kfd", *opened.split()])
+    assert [(agent.node, agent.target) for agent in agents] == [
+        (NODES[gpu], "gfx1030") for gpu in (1, 2)
+    ]
+
+
+def test_a_shares_compute_units_are_on_the_gpu_that_rocr_numbers_so(host, on_host, rocr):
+    host.configure("slots = 2\ndivide_compute = true")
+    script = "gpufs-run --contain slots=3 policy=fill on=1,2 -- sh -c 'opens; env'"
+    opened, lines = host.output(script, "user1", env=runtimes.HOSTILE).split("\n", 1)
+    on_host(host.host)
+    whole, half = rocr.agents(parse_env(lines), ["/dev/kfd", *opened.split()], queues=True)
+    assert (half.node, bin(half.cu_mask).count("1")) == (NODES[2], 14)
+    assert whole.cu_mask != half.cu_mask
