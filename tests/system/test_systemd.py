@@ -271,16 +271,44 @@ def test_a_restart_that_fails_lets_the_callers_go(machine):
     assert machine.output("cat /run/gpufs/sessions/next/state") == "queued"
 
 
-def test_the_unit_can_enforce(machine, gpufs, monkeypatch):
+@pytest.fixture
+def two_gpus(machine, gpufs, monkeypatch):
     monkeypatch.setattr(hosts, "DRM_MAJOR", fencing.MAJORS["DRM_MAJOR"])
     host = hosts.write(gpufs.folder, [hosts.instinct(1), hosts.instinct(2)])
     machine.output(
         f"""for name in bus class dev devices; do mount --bind {host}/sys/$name /sys/$name; done
         rm /dev/dri/*
-        while read -r path numbers; do mknod -m 666 /$path c $numbers; done < {host}/nodes
-        printf '[gpufs]\\nenforce = true\\n' > /etc/gpufs.conf
+        while read -r path numbers; do mknod -m 666 /$path c $numbers; done < {host}/nodes"""
+    )
+
+
+@IN_V2_ALONE
+def test_a_service_that_cannot_reach_its_gpu_runs_nothing(machine, gpufs, units, two_gpus):
+    # systemd builds a private /dev in /tmp, which is read-only here and may hold the test's folder.
+    machine.output(
+        f"""mkdir -p /run/tmp/tmp /run/tmp{gpufs.folder}
+        mount --bind {gpufs.folder} /run/tmp{gpufs.folder} && mount --rbind /run/tmp/tmp /tmp
         systemctl start gpufs"""
     )
+    for name, setting, status, said in [
+        ("plain", "", "0", "ran"),
+        ("private", "PrivateDevices=yes", "125", "does not exist here"),
+        ("closed", "DevicePolicy=closed", "125", "device rules"),
+    ]:
+        output = gpufs.folder / f"{name}.out"
+        (units / f"{name}.service").write_text(
+            f"[Service]\nType=oneshot\nRemainAfterExit=yes\nStandardOutput=file:{output}\n"
+            f"Environment=ASAN_OPTIONS=detect_leaks=0\n{setting}\n"
+            f"ExecStart={gpufs.folder}/prefix/bin/gpufs-run -- echo ran\n"
+        )
+        machine.run(f"systemctl start {name}")
+        assert machine.output(f"systemctl show --value -p ExecMainStatus {name}") == status
+        assert said in output.read_text() and output.read_text().count("\n") == 1
+    eventually(lambda: not machine.output("ls /run/gpufs/sessions"), "the releases")
+
+
+def test_the_unit_can_enforce(machine, two_gpus):
+    machine.output("printf '[gpufs]\\nenforce = true\\n' > /etc/gpufs.conf; systemctl start gpufs")
 
     def openable():
         return machine.output(

@@ -1,6 +1,7 @@
 """`cpus`, and gpufs-run --pin."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -56,3 +57,13 @@ def test_a_job_runs_near_its_gpus(gpufs, on_host, folder):
 def test_a_job_that_cannot_be_pinned_is_told_and_runs(gpufs, on_host, folder, cpus, cause):
     seen, _, said = pinned(start(gpufs, on_host, folder, cpus), "--pin")
     assert seen == OURS and "not pinned" in said and cause in said
+
+
+def test_each_rank_runs_near_its_own_gpu(gpufs, on_host, folder):
+    host = start(gpufs, on_host, folder, OURS[-1], OURS[0])
+    (folder / "mpiexec").symlink_to("/bin/sh")
+    rank = "gpufs-run --per-rank --pin --name mpi -- sh -c 'echo $GPUFS_SESSION; cat /proc/self/status'"
+    script = f"for n in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$n {rank}; done"
+    output = host.run("./mpiexec", "-c", script, env={"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}).stdout
+    assert re.findall(r"Cpus_allowed_list:\s*(\S+)", output) == [str(OURS[-1]), str(OURS[0])]
+    assert len(re.findall(r"(?m)^mpi-\d+$", output)) == 2
