@@ -8,12 +8,13 @@ from asking import await_end
 from harness import PATIENCE
 from reports import rows
 
-# Says when it is ready and when it gets SIGTERM, which it outlives.
-STUBBORN = """import signal, sys
-signal.signal(signal.SIGTERM, lambda *_: print("term", flush=True))
+# Says when it is ready and when it gets SIGTERM, which it outlives. A handler could interrupt
+# the first print.
+STUBBORN = """import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 print("ready", flush=True)
-while True:
-    signal.pause()"""
+while signal.sigwait([signal.SIGTERM]):
+    print("term", flush=True)"""
 
 
 def run(mount, session, *command, words=(), **options):
