@@ -37,7 +37,7 @@ static int redirect(int input, int output)
                : 0;
 }
 
-/* A missing folder means that only while the mount is there, so it is looked for again after that. */
+/* The folder is also missing while the mount is, and both can come back between two looks. */
 static void await_end_of_session(const char *id, unsigned reconnect_seconds)
 {
     char path[CLIENT_PATH_SIZE];

@@ -64,6 +64,19 @@ def test_a_job_opens_only_its_own_gpus_whatever_its_variables_say(host):
     eventually(lambda: not host.output("systemctl list-units -a --no-legend 'gpufs-*.scope'"), "GC")
 
 
+def test_a_detached_share_is_contained_and_keeps_its_units_and_its_status(host):
+    host.configure("contain = true\nslots = 2\ndivide_compute = true")
+    host.write("allocate", "holder on=2")
+    detach = "gpufs-run --detach --output sweep.out gpus=0.5 on=2 --session"
+    host.output(f"{detach} stopped -- sleep inf", "user1")
+    host.output(f"{detach} failed -- sh -c 'echo $HSA_CU_MASK $(opens); exit 3'", "user1")
+    host.write("release", "holder")
+    assert host.ending("failed")["exit_status"] == "3"
+    assert (host.folder / "sweep.out").read_text() == f"0:14-27 {nodes(2)}\n"
+    host.write("cancel", "stopped")
+    assert host.ending("stopped")["exit_status"] == "143"
+
+
 def test_root_is_contained_too(host):
     script = "systemd-run -q --scope gpufs-run --contain on=4 -- opens"
     assert host.output(script) == nodes(4)
