@@ -14,6 +14,7 @@ struct cell {
 
     /* For a scope. */
     struct process_id process;
+    char slice[sizeof("user-4294967295.slice")];
     int64_t deadline;
     sd_bus_slot *call;
     bool is_asked; /* systemd has the request, and will tell what came of it */

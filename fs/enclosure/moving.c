@@ -107,10 +107,8 @@ static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused
     const sd_bus_error *error = sd_bus_message_get_error(answer);
     if (!error)
         return 0;
-    /* The first two come from a connection that broke or is silent. */
     cell->is_asked = false;
-    if (!sd_bus_error_has_names(error, SD_BUS_ERROR_NO_REPLY, SD_BUS_ERROR_TIMEOUT,
-                                "org.freedesktop.systemd1.UnitExists"))
+    if (!systemd_is_worth_asking_again(&cell->enclosures->systemd, error))
         finish(cell,
                REFUSE(&cell->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
                       error->message ? error->message : error->name));
@@ -121,15 +119,14 @@ static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused
 static int ask_systemd(struct cell *cell, const struct session *session)
 {
     struct systemd *systemd = &cell->enclosures->systemd;
-    char slice[32], description[SESSION_ID_SIZE + 32];
+    char description[SESSION_ID_SIZE + 32];
     int error = check_movable(cell->enclosures, cell->process, &cell->why);
     if (!error)
         error = systemd_connect(systemd, &cell->why);
     if (error)
         return error == -EAGAIN ? 0 : error;
-    (void)snprintf(slice, sizeof(slice), "user-%u.slice", session->owner.uid);
     (void)snprintf(description, sizeof(description), "Job of the gpufs session %s", session->id);
-    struct scope scope = {cell->name, slice, description, cell->process.pid};
+    struct scope scope = {cell->name, cell->slice, description, cell->process.pid};
     cell->call = sd_bus_slot_unref(cell->call);
     cell->is_asked = systemd_start_scope(systemd, &scope, on_answer, cell, &cell->call) == 0;
     return 0;
@@ -139,6 +136,16 @@ static int settle_in(struct cell *cell, const char *cgroup)
 {
     return cell_place(cell, cgroup) < 0 ? REFUSE_NO_MEMORY(&cell->why)
                                         : cell_fence(cell, &cell->why);
+}
+
+/* A process that was not waiting for its fence may have left children in the scope. */
+static int follow_exited(struct cell *cell)
+{
+    char cgroup[PATH_MAX];
+    (void)snprintf(cgroup, sizeof(cgroup), "/user.slice/%s/%s", cell->slice, cell->name);
+    if (cgroup_is_populated(&cell->enclosures->tree, cgroup) > 0)
+        return settle_in(cell, cgroup);
+    return REFUSE(&cell->why, ESRCH, "process %d has exited", cell->process.pid);
 }
 
 /* Returns -EAGAIN while the move is under way. */
@@ -151,7 +158,7 @@ static int advance(struct cell *cell)
     if (!error)
         error = process_identify(cell->process.pid, &now);
     if (error == -ESRCH || (!error && !process_id_equal(now, cell->process)))
-        return REFUSE(&cell->why, ESRCH, "process %d has exited", cell->process.pid);
+        return follow_exited(cell);
     if (!error && strcmp(basename(cgroup), cell->name) == 0)
         return settle_in(cell, cgroup);
     if (moment_now().boot >= cell->deadline)
@@ -214,6 +221,7 @@ static void begin(struct cell *cell, const struct session *session)
     bool is_first = LIST_EMPTY(&enclosures->moving);
     bool is_connected = is_first || systemd_is_connected(&enclosures->systemd);
     scope_name(session, cell->process.pid, cell->name);
+    (void)snprintf(cell->slice, sizeof(cell->slice), "user-%u.slice", session->owner.uid);
     cell->state = CELL_MOVING;
     cell->deadline = now + MOVE_TIMEOUT;
     LIST_INSERT_HEAD(&enclosures->moving, cell, link);

@@ -69,21 +69,47 @@ void systemd_disconnect(struct systemd *systemd)
     systemd->bus = sd_bus_close_unref(systemd->bus);
 }
 
+/* As in a login, only the user's slice limits the number of threads, and a process that runs out of
+ * memory does not take the others with it. */
+static int append_properties(const struct systemd *systemd, const struct scope *scope,
+                             sd_bus_message *message)
+{
+    int error = sd_bus_message_open_container(message, SD_BUS_TYPE_ARRAY, "(sv)");
+    if (error >= 0)
+        error = sd_bus_message_append(
+            message, "(sv)(sv)(sv)(sv)(sv)", "Description", "s", scope->description, "Slice", "s",
+            scope->slice, "PIDs", "au", 1, (uint32_t)scope->pid, "CollectMode", "s",
+            "inactive-or-failed", "TasksMax", "t", UINT64_MAX);
+    if (error >= 0 && !systemd->lacks_oom_policy)
+        error = sd_bus_message_append(message, "(sv)", "OOMPolicy", "s", "continue");
+    return error < 0 ? error : sd_bus_message_close_container(message);
+}
+
 int systemd_start_scope(struct systemd *systemd, const struct scope *scope,
                         sd_bus_message_handler_t on_answer, void *context, sd_bus_slot **call)
 {
-    /* As in a login, only the user's slice limits the number of threads. */
-    /* clang-format off */
-    int error = sd_bus_call_method_async(
-        systemd->bus, call, NULL, MANAGER_PATH, MANAGER, "StartTransientUnit", on_answer, context,
-        "ssa(sv)a(sa(sv))", scope->unit, "fail",
-        5,
-        "Description", "s", scope->description,
-        "Slice", "s", scope->slice,
-        "PIDs", "au", 1, (uint32_t)scope->pid,
-        "CollectMode", "s", "inactive-or-failed",
-        "TasksMax", "t", UINT64_MAX,
-        0);
-    /* clang-format on */
+    sd_bus_message *message = NULL;
+    int error = sd_bus_message_new_method_call(systemd->bus, &message, NULL, MANAGER_PATH, MANAGER,
+                                               "StartTransientUnit");
+    if (error >= 0)
+        error = sd_bus_message_append(message, "ss", scope->unit, "fail");
+    if (error >= 0)
+        error = append_properties(systemd, scope, message);
+    if (error >= 0)
+        error = sd_bus_message_append(message, "a(sa(sv))", 0);
+    if (error >= 0)
+        error = sd_bus_call_async(systemd->bus, call, message, on_answer, context, 0);
+    sd_bus_message_unref(message);
     return MIN(error, 0);
+}
+
+bool systemd_is_worth_asking_again(struct systemd *systemd, const sd_bus_error *error)
+{
+    /* Before version 253 a scope has no such property, and never stops for that reason. */
+    if (sd_bus_error_has_name(error, SD_BUS_ERROR_PROPERTY_READ_ONLY) && error->message &&
+        strstr(error->message, "OOMPolicy"))
+        return systemd->lacks_oom_policy = true;
+    /* The first two come from a connection that broke or is silent. */
+    return sd_bus_error_has_names(error, SD_BUS_ERROR_NO_REPLY, SD_BUS_ERROR_TIMEOUT,
+                                  "org.freedesktop.systemd1.UnitExists");
 }

@@ -13,6 +13,7 @@ struct systemd {
     void *context;
 
     sd_bus *bus;
+    bool lacks_oom_policy;
 };
 
 /* Connects, unless it is connected. Returns 0, -ENOTSUP if this is no host of systemd's, or -EAGAIN
@@ -30,3 +31,6 @@ struct scope {
  * caller's to do either way. Returns 0 or a negative errno. */
 int systemd_start_scope(struct systemd *systemd, const struct scope *scope,
                         sd_bus_message_handler_t on_answer, void *context, sd_bus_slot **call);
+
+/* For an answer that is an error. */
+bool systemd_is_worth_asking_again(struct systemd *systemd, const sd_bus_error *error);

@@ -1,5 +1,6 @@
 """Contained jobs, under a real systemd. GPUs 0 to 2 are AMD's, and 3 and 4 NVIDIA's."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -59,6 +60,11 @@ def test_a_job_opens_only_its_own_gpus_whatever_its_variables_say(host):
     assert "No such device" in job("cat /dev/kfd 2>&1")
     assert "No such device" in job("cat /dev/nvidiactl 2>&1")
     assert job("head -c3 /dev/zero | wc -c") == "3"
+    unit = job.cgroup().rsplit("/", 1)[1]
+    assert (host.unit(unit, "TasksMax"), host.unit(unit, "OOMPolicy") or "continue") == (
+        "infinity",
+        "continue",
+    )
     job.exit(3)
     assert host.sessions() == []
     eventually(lambda: not host.output("systemctl list-units -a --no-legend 'gpufs-*.scope'"), "GC")
@@ -301,12 +307,22 @@ def test_a_job_does_not_depend_on_the_daemon(host):
     assert left("opens") == ""
 
 
+@contextlib.contextmanager
+def standing_still(host):
+    """Of systemd. The daemon is connected to it by then."""
+    host.output("gpufs-run --contain -- true", "user1")
+    os.kill(host.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(host.pid, signal.SIGCONT)
+
+
 @pytest.mark.parametrize("trouble", ["none", "crash", "release"])
 def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, trouble):
     shell = host.shell("")
     daemon = host.unit("gpufs", "MainPID")
-    os.kill(host.pid, signal.SIGSTOP)
-    try:
+    with standing_still(host):
         shell.process.stdin.write("exec gpufs-run --contain --session job on=1 -- opens\n")
         shell.process.stdin.flush()
         host.await_sessions("job")
@@ -316,10 +332,26 @@ def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, tro
             host.output(f"kill -KILL {daemon}")
         if trouble == "release":
             host.write("release", "job")
-    finally:
-        os.kill(host.pid, signal.SIGCONT)
     output = shell.process.communicate(timeout=PATIENCE)[0].strip()
     assert (shell.process.returncode, output) == ((125, "") if trouble == "release" else (0, nodes(1)))
+
+
+def test_what_a_process_leaves_before_its_fence_stands_is_fenced_too(host):
+    job = host.shell("")
+    daemon = host.unit("gpufs", "MainPID")
+    with standing_still(host):
+        ask = "import os; os.write(os.open('/run/gpufs/allocate', os.O_WRONLY | os.O_NONBLOCK), "
+        host.output(f'/usr/bin/python3 -Sc "{ask} b\'job contain pid={job.pid}\')"')
+        assert host.output("gpufs-run -- echo asked") == "asked"
+        host.output(f"kill -STOP {daemon}")
+    try:
+        eventually(lambda: "/gpufs-job-" in job.cgroup(), "the move")
+        left = LeftBehind(host, job)
+        job.exit()
+    finally:
+        host.output(f"kill -CONT {daemon}")
+    host.await_sessions()
+    eventually(lambda: left("opens") == "", "the fence")
 
 
 @pytest.mark.parametrize(
