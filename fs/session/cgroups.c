@@ -6,8 +6,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <linux/magic.h>
 #include <mntent.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+
+static bool is_cgroup2(const char *path)
+{
+    struct statfs status;
+    return statfs(path, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
+}
 
 bool cgroups_find(struct cgroups *tree)
 {
@@ -17,7 +25,7 @@ bool cgroups_find(struct cgroups *tree)
         return false;
     /* A later mount may hide an earlier one. */
     for (const struct mntent *entry; (entry = getmntent(mounts));)
-        if (strcmp(entry->mnt_type, "cgroup2") == 0 && access(entry->mnt_dir, F_OK) == 0 &&
+        if (strcmp(entry->mnt_type, "cgroup2") == 0 && is_cgroup2(entry->mnt_dir) &&
             (!*tree->mount || cgroup_is_within(entry->mnt_dir, "/sys/fs/cgroup")))
             SET_TEXT(tree->mount, entry->mnt_dir);
     endmntent(mounts);

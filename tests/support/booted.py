@@ -12,6 +12,7 @@ import signal
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -62,9 +63,7 @@ def nodes(*gpus):
 
 
 def write_host(folder):
-    with pytest.MonkeyPatch.context() as patch:
-        for name, major in fencing.MAJORS.items():
-            patch.setattr(hosts, name, major)
+    with mock.patch.multiple(hosts, **fencing.MAJORS):
         return hosts.write(folder, CARDS)
 
 

@@ -220,11 +220,12 @@ def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
 
     read_terminal(ours, b"ready> ")
     type_in(b"gpufs-run --contain --session job on=1 -- sh -c 'opens; exec cat'\n", b"renderD129")
+    stat = host.root / f"proc/{host.value('sessions/job/pid')}/stat"
+    eventually(lambda: "(cat) S " in stat.read_text(), "the job's read")
     assert "Stopped" in type_in(b"\x1a", b"ready> ")
     assert host.value("sessions/job/state") == "active"
-    type_in(b"fg\nagain\n", b"exec cat'\r\n")
-    stat = host.root / f"proc/{host.value('sessions/job/pid')}/stat"
-    eventually(lambda: ") S " in stat.read_text(), "the job's return")
+    type_in(b"fg\n", b"exec cat'\r\n")
+    type_in(b"again\n", b"again\r\nagain\r\n")
     type_in(b"\x03", b"ready> ")
     type_in(b"echo status=$?\n", b"status=130")
     assert host.sessions() == []
