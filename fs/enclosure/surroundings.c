@@ -42,6 +42,25 @@ static int has_device_rules(const struct cgroups *tree, const char *name)
     return result;
 }
 
+static bool read_v1_rules(const char *cgroup, char *rules, size_t size)
+{
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof(path), "/sys/fs/cgroup/devices%.*s/devices.list",
+                   (int)strcspn(cgroup, "\n"), cgroup);
+    AUTO_FCLOSE FILE *file = fopen(path, "re");
+    rules[file ? fread(rules, 1, size - 1, file) : 0] = '\0';
+    return file;
+}
+
+/* Where cgroup v1 has the controller, systemd keeps a unit's device rules there. */
+static bool has_v1_device_rules(const char *lines)
+{
+    char own[4096], everybodys[sizeof(own)];
+    const char *line = strstr(lines, ":devices:");
+    return line && read_v1_rules(line + strlen(":devices:"), own, sizeof(own)) &&
+           read_v1_rules("", everybodys, sizeof(everybodys)) && strcmp(own, everybodys) != 0;
+}
+
 static int read_status(pid_t pid, struct thread_status *status)
 {
     int error = thread_status_read(pid, status);
@@ -92,6 +111,7 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
         return result;
     if (cgroup_is_within(found->cgroup, "/.."))
         return -EXDEV;
+    bool has_v1_rules = question != ASK_IF_FIRST && has_v1_device_rules(lines);
     found->keeper = keeper_by_name(lines);
     if (!found->keeper && !status.in_our_pid_namespace)
         found->keeper = ENGINE;
@@ -105,7 +125,7 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
     if (result < 0 || question == ASK_IF_FIRST || found->keeper || found->is_main)
         return MIN(result, 0);
 
-    result = has_device_rules(tree, found->cgroup);
+    result = has_v1_rules ? 1 : has_device_rules(tree, found->cgroup);
     found->keeper = result > 0 ? "the device rules of a sandbox" : NULL;
     return MIN(result, 0);
 }

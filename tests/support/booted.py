@@ -1,6 +1,7 @@
 """The installed units under a real systemd, on a made-up host with three Radeons and two A100s.
 
-One boot serves a module's tests. The nodes have no driver; see fencing.py.
+One boot serves a module's tests; GPUFS_CGROUPS=hybrid gives it cgroup v1 too.
+The nodes have no driver; see fencing.py.
 """
 
 import contextlib
@@ -73,7 +74,7 @@ class Booted:
         self.units, self.bin = self.folder / "units", self.folder / "bin"
         self.install()
         self.host = write_host(self.folder)
-        lab = (REPOSITORY / "tests/support/lab", "v2", "sh", "-c", BOOT)
+        lab = (REPOSITORY / "tests/support/lab", os.environ.get("GPUFS_CGROUPS", "v2"), "sh", "-c", BOOT)
         self.lab = gpufs.spawn(*lab, "sh", self.folder, self.host)
         self.pid = int(self.lab.stdout.readline() or pytest.fail(self.lab.stderr.read()))
         self.root = Path(f"/proc/{self.pid}/root")
