@@ -76,10 +76,10 @@ static int append_properties(const struct systemd *systemd, const struct scope *
 {
     int error = sd_bus_message_open_container(message, SD_BUS_TYPE_ARRAY, "(sv)");
     if (error >= 0)
-        error = sd_bus_message_append(
-            message, "(sv)(sv)(sv)(sv)(sv)", "Description", "s", scope->description, "Slice", "s",
-            scope->slice, "PIDs", "au", 1, (uint32_t)scope->pid, "CollectMode", "s",
-            "inactive-or-failed", "TasksMax", "t", UINT64_MAX);
+        error = sd_bus_message_append(message, "(sv)(sv)(sv)(sv)(sv)", "Description", "s",
+                                      scope->description, "Slice", "s", scope->slice, "PIDs", "au",
+                                      1, (uint32_t)scope->pid, "CollectMode", "s",
+                                      "inactive-or-failed", "TasksMax", "t", UINT64_MAX);
     if (error >= 0 && !systemd->lacks_oom_policy)
         error = sd_bus_message_append(message, "(sv)", "OOMPolicy", "s", "continue");
     return error < 0 ? error : sd_bus_message_close_container(message);
