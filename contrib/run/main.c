@@ -118,16 +118,16 @@ static int run_alone(const struct options *options, char **env)
     int status = acquire(options, &request, env);
     if (status)
         return status;
+    if (nodes_take(*env, &nodes) < 0)
+        return EXIT_OWN_FAILURE;
     if (options->share)
         share_tell_if_whole(request.id, options->share, *env);
-    bool is_renumbered = options->isolate && !env_is_contained(*env);
-    if (is_renumbered) {
+    if (options->isolate && !env_is_contained(*env)) {
         free(*env);
         *env = NULL;
+        if (read_session(request.id, "env.container", env) < 0)
+            return EXIT_OWN_FAILURE;
     }
-    if (read_session(request.id, "nodes", &nodes) < 0 ||
-        (is_renumbered && read_session(request.id, "env.container", env) < 0))
-        return EXIT_OWN_FAILURE;
     return start(options, request.id, nodes, *env);
 }
 

@@ -73,6 +73,8 @@ void clear_selectors(void);
 
 /* nodes.c: copies the next path and moves *cursor past it. Returns false at the end. */
 bool nodes_next(const char **cursor, char path[PATH_MAX]);
+/* Cuts them off the end of the daemon's answer, which leaves `env`. The caller frees *nodes. */
+int nodes_take(char *env, char **nodes);
 /* Fails if one cannot be opened. With a `session`, it passes over what the driver will make. */
 int nodes_check(const char *nodes, const char *session);
 

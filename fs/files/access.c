@@ -8,6 +8,27 @@ static int print_path(void *out, const char *path)
     return 0;
 }
 
+struct list {
+    FILE *out;
+    const char *before;
+};
+
+static int print_item(void *context, const char *path)
+{
+    struct list *list = context;
+    (void)fprintf(list->out, "%s%s", list->before, path);
+    list->before = ",";
+    return 0;
+}
+
+/* For a launcher, which has to check them. Reading `nodes` would double its calls to the mount. */
+static void print_nodes_line(const struct access *access, FILE *out)
+{
+    (void)fputs("GPUFS_NODES=", out);
+    (void)access_each_node(access, print_item, &(struct list){out, ""});
+    (void)fputc('\n', out);
+}
+
 /* Indices from 0 are right only behind the job's fence, and name other people's GPUs elsewhere. */
 static bool apply_containment(const struct view *view, struct access *access)
 {
@@ -60,6 +81,8 @@ int show_access(const struct view *view, FILE *out)
             environment_print(&access, JOB_IN_SHELL, "export ", out);
         else
             environment_print(&access, JOB_ON_HOST, "", out);
+        if (view->variant == ACCESS_GRANT && *access.session->job.command)
+            print_nodes_line(&access, out);
         return 0;
     }
 }

@@ -30,6 +30,15 @@ def test_a_dev_without_the_nodes(host, words):
     assert_refused(host, result, "does not exist here")
 
 
+def test_the_nodes_come_with_the_grant_and_stay_out_of_the_environment(host):
+    with host.open("allocate", "r+") as allocate:
+        allocate.write(b"job on=0 command=test\n")
+        answer = allocate.read().decode()
+    assert answer == host.read("sessions/job/env") + f"GPUFS_NODES=/dev/kfd,{NODE}\n"
+    result = host.run("gpufs-run", "--", "printenv", "GPUFS_GPUS", "GPUFS_NODES")
+    assert result.stdout == "1\n"
+
+
 def test_a_user_outside_the_group_of_a_node(host):
     os.chown(NODE, 0, 62001)
     os.chmod(NODE, 0o660)
