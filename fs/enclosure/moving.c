@@ -182,6 +182,8 @@ static void on_job(void *context, const char *unit, const char *result)
                        cell->process.pid, result, unit);
     if (cell)
         finish(cell, error);
+    if (cell && LIST_EMPTY(&enclosures->moving))
+        wake_at(enclosures->move_timer, moment_now().boot + HANG_UP_AFTER);
 }
 
 static int on_timer(sd_event_source *timer, uint64_t time, void *context)

@@ -11,7 +11,7 @@ import pytest
 import booted
 import programs
 import runtimes
-from booted import NODES, nodes
+from booted import NODES, Shell, nodes
 from harness import PATIENCE, eventually, parse_env
 from stopping import read_terminal
 
@@ -340,10 +340,11 @@ def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, tro
 def test_what_a_process_leaves_before_its_fence_stands_is_fenced_too(host):
     job = host.shell("")
     daemon = host.unit("gpufs", "MainPID")
+    # It starts beforehand, since the daemon hangs up on systemd after a few idle seconds.
+    asker = Shell(host.spawn("exec bash"))
+    ask = f"echo job contain pid={job.pid} | dd of=/run/gpufs/allocate oflag=nonblock status=none"
     with standing_still(host):
-        ask = "import os; os.write(os.open('/run/gpufs/allocate', os.O_WRONLY | os.O_NONBLOCK), "
-        host.output(f'/usr/bin/python3 -Sc "{ask} b\'job contain pid={job.pid}\')"')
-        assert host.output("gpufs-run -- echo asked") == "asked"
+        assert asker(f"{ask} && echo asked") == "asked"
         host.output(f"kill -STOP {daemon}")
     try:
         eventually(lambda: "/gpufs-job-" in job.cgroup(), "the move")
