@@ -81,11 +81,17 @@ static int start_parts(struct daemon *daemon)
     daemon->enclosures = (struct enclosures){&daemon->runner, &daemon->exits, &daemon->files,
                                              .on_arrival = files_note_arrival};
     daemon->stopper = (struct stopper){&daemon->runner, .enclosures = &daemon->enclosures};
-    daemon->cdi = (struct cdi){.files = {.host = host, .folder = daemon->options->cdi_dir}};
+    daemon->toolkit.logs = true;
+    daemon->cdi = (struct cdi){
+        .files = {.host = host, .folder = daemon->options->cdi_dir, .toolkit = &daemon->toolkit}};
     daemon->enforcement = (struct enforcement){.host = host};
-    daemon->files = (struct files){
-        daemon->alloc,        &daemon->runner,     &daemon->monitor,
-        &daemon->enforcement, &daemon->enclosures, .mount_point = daemon->options->mount_point};
+    daemon->files = (struct files){daemon->alloc,
+                                   &daemon->runner,
+                                   &daemon->monitor,
+                                   &daemon->enforcement,
+                                   &daemon->enclosures,
+                                   &daemon->toolkit,
+                                   .mount_point = daemon->options->mount_point};
 
     /* Changes are followed from the last to the first, so readers wake when the rest is done. */
     const struct alloc_hooks hooks = {
@@ -187,6 +193,7 @@ static void stop(struct daemon *daemon)
     hardware_done(&daemon->hardware);
     monitor_done(&daemon->monitor);
     files_done(&daemon->files);
+    toolkit_done(&daemon->toolkit);
     if (daemon->alloc)
         trackers_stop(&daemon->exits);
     alloc_close(daemon->alloc, moment_now(), daemon->is_restarting);

@@ -26,6 +26,7 @@ struct daemon {
     struct exits exits;
     struct enclosures enclosures;
     struct stopper stopper;
+    struct toolkit toolkit;
     struct cdi cdi;
     struct enforcement enforcement;
     struct files files;

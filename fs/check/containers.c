@@ -20,21 +20,6 @@ static bool is_in_path(const char *program)
     return false;
 }
 
-static void check_mounts(const struct toolkit *toolkit)
-{
-    for (size_t i = 0; i < json_array_size(toolkit->mounts); i++) {
-        const char *source =
-            json_string_value(json_object_get(json_array_get(toolkit->mounts, i), "hostPath"));
-        if (access(source, F_OK) < 0 && errno == ENOENT) {
-            report_line(LINE_NOTE, "%s names %s, which is gone, so containers may fail to start.",
-                        toolkit->path, source);
-            report_line(LINE_FIX, "After each upgrade of the driver, run " GENERATE ".",
-                        toolkit->path);
-            return;
-        }
-    }
-}
-
 static void report_no_file(void)
 {
     if (is_in_path("nvidia-container-runtime")) {
@@ -60,9 +45,7 @@ int check_containers(const struct inventory *inventory)
     int error = toolkit_refresh(&toolkit);
     if (*toolkit.trouble.sentence)
         report_line(LINE_NOTE, "%s.", toolkit.trouble.sentence);
-    if (toolkit.path)
-        check_mounts(&toolkit);
-    else if (!error)
+    if (!toolkit.path && !error)
         report_no_file();
     toolkit_done(&toolkit);
     return error;

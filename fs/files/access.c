@@ -68,7 +68,7 @@ int show_access(const struct view *view, FILE *out)
     case ACCESS_DEVICES:
         return container_print_devices(&access, out, view->why);
     case ACCESS_OCI:
-        return container_print_oci(&access, out, view->why);
+        return container_print_oci(&access, files_of(view)->toolkit, out, view->why);
     case ACCESS_DOCKER_ARGS:
         return container_print_arguments(&access, out, view->why);
     case ACCESS_ENV_CONTAINER:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/enclosure/enclosures.h"
+#include "fs/grant/toolkit.h"
 #include "fs/session/fence.h"
 #include "fs/vfs/vfs.h"
 #include "fs/watch/monitor.h"
@@ -14,6 +15,7 @@ struct files {
     struct monitor *monitor;
     const struct enforcement *enforcement;
     struct enclosures *enclosures;
+    struct toolkit *toolkit;
     const char *mount_point; /* as it was given */
 
     const struct host *host;

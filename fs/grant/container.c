@@ -135,20 +135,17 @@ static json_t *oci_hooks(const json_t *hooks)
     return json_incref(stages);
 }
 
-static bool add_libraries_to_oci(json_t *fragment)
+static bool add_libraries_to_oci(json_t *fragment, const struct toolkit *toolkit)
 {
-    struct toolkit toolkit = {0};
     json_t *env = json_object_get(json_object_get(fragment, "process"), "env");
-    bool has_failed =
-        toolkit_refresh(&toolkit) < 0 ||
-        (toolkit.path && (json_array_extend(env, toolkit.env) < 0 ||
-                          json_object_set_new(fragment, "mounts", oci_mounts(toolkit.mounts)) < 0 ||
-                          json_object_set_new(fragment, "hooks", oci_hooks(toolkit.hooks)) < 0));
-    toolkit_done(&toolkit);
-    return !has_failed;
+    return !toolkit->path ||
+           (json_array_extend(env, toolkit->env) == 0 &&
+            json_object_set_new(fragment, "mounts", oci_mounts(toolkit->mounts)) == 0 &&
+            json_object_set_new(fragment, "hooks", oci_hooks(toolkit->hooks)) == 0);
 }
 
-int container_print_oci(const struct access *access, FILE *out, struct refusal *why)
+int container_print_oci(const struct access *access, struct toolkit *toolkit, FILE *out,
+                        struct refusal *why)
 {
     struct mapping mapping;
     int error = map_nodes(access, &mapping, why);
@@ -170,7 +167,8 @@ int container_print_oci(const struct access *access, FILE *out, struct refusal *
     json_t *fragment = json_pack("{s{so s{so}} s{so s{so}}}", "process", "env",
                                  environment_array(access), "user", "additionalGids", groups,
                                  "linux", "devices", devices, "resources", "devices", rules);
-    if (needs_toolkit(access) && !add_libraries_to_oci(fragment)) {
+    if (needs_toolkit(access) &&
+        (toolkit_refresh(toolkit) < 0 || !add_libraries_to_oci(fragment, toolkit))) {
         json_decref(fragment);
         return -ENOMEM;
     }

@@ -61,7 +61,8 @@ void compute_print_mask(const struct access *access, const int indices[GPU_MAX],
 /* These return 0, -ENOMEM, or -ENODEV if a node does not exist. */
 int container_print_devices(const struct access *access, FILE *out, struct refusal *why);
 int container_print_arguments(const struct access *access, FILE *out, struct refusal *why);
-int container_print_oci(const struct access *access, FILE *out, struct refusal *why);
+int container_print_oci(const struct access *access, struct toolkit *toolkit, FILE *out,
+                        struct refusal *why);
 
 /* The session's CDI specification, which the caller releases. NULL when out of memory. For NVIDIA's
  * GPUs it refreshes the toolkit, and adds its edits. */

@@ -1,6 +1,7 @@
 #include "toolkit.h"
 
 #include "fs/util/json.h"
+#include "fs/util/log.h"
 #include "fs/util/paths.h"
 #include "fs/util/text.h"
 #include "gpu_variables.h"
@@ -127,6 +128,26 @@ static json_t *copy_env(const json_t *lines)
     return env;
 }
 
+static bool is_gone(const json_t *path)
+{
+    return access(json_string_value(path), F_OK) < 0 && errno == ENOENT;
+}
+
+/* An upgrade of the driver renames its libraries, and may leave the file as it is. */
+static int need_paths(struct toolkit *toolkit, const char *path, const json_t *items,
+                      const char *key)
+{
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        json_t *needed = json_object_get(json_array_get(items, i), key);
+        if (json_array_append(toolkit->needed, needed) < 0)
+            return -ENOMEM;
+        if (is_gone(needed))
+            return REFUSE(&toolkit->trouble, EINVAL, "%s names %s, which is gone", path,
+                          json_string_value(needed));
+    }
+    return 0;
+}
+
 /* Its device nodes are left out, since a session has its own. */
 static int load(struct toolkit *toolkit, const char *path)
 {
@@ -142,7 +163,12 @@ static int load(struct toolkit *toolkit, const char *path)
         return REFUSE(&toolkit->trouble, EINVAL, "%s has a mount or hook without its paths", path);
     if (!error && json_array_size(mounts) == 0)
         return REFUSE(&toolkit->trouble, EINVAL, "%s lists no library for all its devices", path);
-    if (error || !(toolkit->env = copy_env(json_object_get(edits, "env"))))
+    if (!error)
+        error = need_paths(toolkit, path, mounts, "hostPath")
+                    ?: need_paths(toolkit, path, hooks, "path");
+    if (error)
+        return error;
+    if (!(toolkit->env = copy_env(json_object_get(edits, "env"))))
         return -ENOMEM;
     toolkit->path = path;
     toolkit->mounts = json_incref(mounts);
@@ -150,17 +176,33 @@ static int load(struct toolkit *toolkit, const char *path)
     return 0;
 }
 
+static uint64_t add_to_stamp(uint64_t stamp, const json_t *needed)
+{
+    for (size_t i = 0; i < json_array_size(needed); i++)
+        stamp = stamp * 31 + is_gone(json_array_get(needed, i));
+    return stamp;
+}
+
 int toolkit_refresh(struct toolkit *toolkit)
 {
     uint64_t stamps[COUNT_OF(paths)];
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         stamps[i] = path_stamp(paths[i]);
-    struct toolkit fresh = {.stamp = text_hash((const char *)stamps, sizeof(stamps))};
-    if (fresh.stamp == toolkit->stamp)
+    uint64_t of_files = text_hash((const char *)stamps, sizeof(stamps));
+    if (add_to_stamp(of_files, toolkit->needed) == toolkit->stamp)
         return 0;
-    for (size_t i = 0; i < COUNT_OF(paths) && !fresh.path; i++)
-        if (load(&fresh, paths[i]) == -ENOMEM)
+    struct toolkit fresh = {.logs = toolkit->logs, .needed = json_array()};
+    for (size_t i = 0; i < COUNT_OF(paths) && !fresh.path; i++) {
+        if (load(&fresh, paths[i]) == -ENOMEM) {
+            toolkit_done(&fresh);
             return -ENOMEM;
+        }
+    }
+    fresh.stamp = add_to_stamp(of_files, fresh.needed);
+    if (fresh.logs && *fresh.trouble.sentence &&
+        strcmp(fresh.trouble.sentence, toolkit->trouble.sentence) != 0)
+        log_line(LOG_WARNING, "containers get no libraries from this CDI file: %s",
+                 fresh.trouble.sentence);
     toolkit_done(toolkit);
     *toolkit = fresh;
     return 0;
@@ -168,6 +210,7 @@ int toolkit_refresh(struct toolkit *toolkit)
 
 void toolkit_done(struct toolkit *toolkit)
 {
+    json_decref(toolkit->needed);
     json_decref(toolkit->env);
     json_decref(toolkit->mounts);
     json_decref(toolkit->hooks);

@@ -100,12 +100,12 @@ static void wake_next(const struct cdi *cdi)
 static bool look_at_folder(struct cdi *cdi)
 {
     uint64_t stamp = path_stamp(cdi->files.folder);
-    (void)toolkit_refresh(&cdi->files.toolkit); /* the next look tries again */
-    if (stamp != cdi->folder_stamp || stamp == 0 || cdi->files.toolkit.stamp != cdi->toolkit_stamp)
+    (void)toolkit_refresh(cdi->files.toolkit); /* the next look tries again */
+    if (stamp != cdi->folder_stamp || stamp == 0 || cdi->files.toolkit->stamp != cdi->toolkit_stamp)
         cdi->sweeps_due = 2;
     cdi->may_have_leftovers |= stamp == 0; /* clearing them makes the folder */
     cdi->folder_stamp = stamp;
-    cdi->toolkit_stamp = cdi->files.toolkit.stamp;
+    cdi->toolkit_stamp = cdi->files.toolkit->stamp;
     if (cdi->sweeps_due == 0)
         return false;
     cdi->sweeps_due--;

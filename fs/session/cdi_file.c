@@ -45,7 +45,6 @@ int cdi_files_init(struct cdi_files *files)
 void cdi_files_done(struct cdi_files *files)
 {
     close_stream(&files->hasher);
-    toolkit_done(&files->toolkit);
 }
 
 static int print_node(void *out, const char *path)
@@ -60,7 +59,7 @@ static uint64_t fingerprint(struct cdi_files *files, const struct access *access
 {
     files->hash = path_stamp(path_of(files, access->session->id).text);
     if (access_has_vendor(access, VENDOR_NVIDIA))
-        files->hash ^= files->toolkit.stamp;
+        files->hash ^= files->toolkit->stamp;
     environment_print(access, JOB_IN_CONTAINER, "", files->hasher);
     access_each_node(access, print_node, files->hasher);
     (void)fflush(files->hasher);
@@ -120,7 +119,7 @@ int cdi_file_publish(struct cdi_files *files, const struct session *session, str
     struct refusal unused;
     if (access_init(&access, files->host, session, NULL, &unused) < 0)
         return cdi_file_withdraw(files, session->id, why);
-    json_auto_t *spec = container_cdi_spec(&access, &files->toolkit);
+    json_auto_t *spec = container_cdi_spec(&access, files->toolkit);
     AUTO_FREE char *content = json_dumps(spec, JSON_INDENT(2));
     if (!content)
         return REFUSE_NO_MEMORY(why);

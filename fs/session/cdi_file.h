@@ -5,11 +5,10 @@
 #include "fs/grant/toolkit.h"
 
 struct cdi_files {
-    /* The caller sets these two. */
+    /* The caller sets these three. */
     const struct host *host;
     const char *folder;
-
-    struct toolkit toolkit;
+    struct toolkit *toolkit;
 
     /* What is printed to it adds to `hash`, and takes no memory. */
     FILE *hasher;

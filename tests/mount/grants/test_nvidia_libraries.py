@@ -60,12 +60,19 @@ def test_nvidias_gpus_bring_the_common_edits_but_not_its_nodes_or_selection(gpuf
 def test_a_sessions_file_follows_the_toolkits(gpufs, text, clock):
     start(gpufs)
     assert "mounts" not in edits(gpufs, "job")
-    mounts = [{"hostPath": "/new/libcuda.so.580", "containerPath": "/lib/libcuda.so.580"}]
+    library = gpufs.folder / "libcuda.so.580"
+    library.touch()
+    mounts = [{"hostPath": str(library), "containerPath": "/lib/libcuda.so.580"}]
     spec = {"kind": "nvidia.com/gpu", "containerEdits": {"mounts": [{**mounts[0], "newer": 1}]}}
     with clock.running():
         FILE.with_suffix(".json").write_text(json.dumps(spec))
         eventually(lambda: edits(gpufs, "job").get("mounts") == mounts, "the new libraries")
-    assert "names /new/libcuda.so.580, which is gone" in check(gpufs)
+        library.unlink()
+        eventually(lambda: "mounts" not in edits(gpufs, "job"), "the loss of the library")
+    assert "mounts" not in json.loads(gpufs.read("sessions/job/oci.json"))
+    assert f"names {library}, which is gone" in check(gpufs)
+    library.touch()
+    assert "mounts" in json.loads(gpufs.read("sessions/job/oci.json"))
 
 
 @pytest.mark.parametrize(
@@ -73,6 +80,7 @@ def test_a_sessions_file_follows_the_toolkits(gpufs, text, clock):
     [
         ("devices:", "devices: [", "nvidia.yaml:5: "),
         ("nvidia.com/gpu", "example.com/gpu", "is not of the kind"),
+        ("/nvidia-cdi-hook", "/removed", "removed, which is gone"),
         ("containerPath", "path", "without its paths"),
         ("\ncontainerEdits:", "\ncontainerEdits: &loop [*loop]\nother:", "lists no library"),
     ],
@@ -82,6 +90,7 @@ def test_a_bad_file_costs_no_grant_and_is_named(gpufs, text, old, new, note):
     start(gpufs)
     assert "mounts" not in edits(gpufs, "job")
     assert note in check(gpufs) and "usable CDI file" in check(gpufs)
+    assert gpufs.read("sessions/job/oci.json") and gpufs.log.read_text().count(note) == 1
 
 
 def test_the_check_tells_which_containers_lack_libcuda(gpufs, text, folder):
