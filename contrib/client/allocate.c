@@ -25,6 +25,11 @@ static bool is_disconnection(int error)
     return error == -ENOTCONN || error == -ECONNABORTED || error == -ESTALE;
 }
 
+static bool is_in_container(void)
+{
+    return access("/.dockerenv", F_OK) == 0 || access("/run/.containerenv", F_OK) == 0;
+}
+
 static int explain_open(struct exchange *exchange, int error)
 {
     const char *root = client_root();
@@ -33,10 +38,11 @@ static int explain_open(struct exchange *exchange, int error)
                        "gpufs is not mounted at %s: start it, or set GPUFS_ROOT to its mount point",
                        root);
     if (is_disconnection(error))
-        return EXPLAIN(exchange, -ENOTCONN,
-                       "the gpufs daemon of %s is not running, or this is a container that has "
-                       "the mount of an earlier one, and must be restarted",
-                       root);
+        return EXPLAIN(
+            exchange, -ENOTCONN, "the gpufs daemon of %s is not running%s", root,
+            is_in_container()
+                ? ", or this container has the mount of an earlier one, and must be restarted"
+                : "");
     return EXPLAIN(exchange, error, "cannot open %s/allocate: %s", root, strerror(-error));
 }
 

@@ -51,3 +51,7 @@ int client_find_error(const char *id, char sentence[CLIENT_SENTENCE_SIZE]);
 
 /* Returns the request's place in the queue, from 1, and what it waits for. */
 int client_find_waiter(const char *id, char reason[CLIENT_SENTENCE_SIZE]);
+
+/* The request's word `command=` for a command line, which ends with NULL and is not empty. */
+enum { COMMAND_WORD_SIZE = sizeof("command=") + 3UL * COMMAND_SIZE };
+void command_describe(char **command, char word[COMMAND_WORD_SIZE]);

@@ -1,6 +1,6 @@
 /* A configuration has unsigned 64-bit numbers (--ulimit memlock=-1 is 2^64 - 1), which jansson
- * refuses. They pass through it as strings that start with a NUL, which no string of the input may.
- */
+ * refuses, and it would write 0.1 as 0.10000000000000001. Such numbers pass through it as strings
+ * that start with a NUL, which no string of the input may. */
 #include "oci.h"
 
 #include <sys/stat.h>
@@ -25,14 +25,15 @@ static bool is_wrapped(const char *token)
     return has_prefix(token, "\"" NUL);
 }
 
-static int wrap_long_integers(const char *text, FILE *out)
+static int wrap_numbers(const char *text, FILE *out)
 {
     for (size_t length; *text; text += length) {
         length = token_length(text);
         if (is_wrapped(text))
             return -EINVAL;
-        bool is_long = length > SAFE_DIGITS && strspn(text, DIGITS) == length;
-        (void)fprintf(out, is_long ? "\"" NUL "%.*s\"" : "%.*s", (int)length, text);
+        bool is_fragile = strspn(text, "-" DIGITS) > 0 &&
+                          (length > SAFE_DIGITS || strspn(text, "-" DIGITS) < length);
+        (void)fprintf(out, is_fragile ? "\"" NUL "%.*s\"" : "%.*s", (int)length, text);
     }
     return 0;
 }
@@ -44,7 +45,7 @@ json_t *document_parse(const char *text)
     FILE *stream = open_memstream(&wrapped, &size);
     if (!stream)
         return NULL;
-    int error = wrap_long_integers(text, stream);
+    int error = wrap_numbers(text, stream);
     if (fclose(stream) != 0 || error)
         return NULL;
     json_auto_t *document = json_loads(wrapped, JSON_ALLOW_NUL, NULL);

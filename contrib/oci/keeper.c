@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { CHECKS_PER_SECOND = 4 };
@@ -25,16 +26,17 @@ static bool await_confirmation(int watched, int parent)
            read(parent, &byte, 1) == 1;
 }
 
-void keeper_keep(int watched, const char *id, unsigned limit_seconds)
+bool keeper_keep(int watched, const char *id, unsigned limit_seconds)
 {
     struct pollfd exit = {.fd = watched, .events = POLLIN};
     for (unsigned check = 0; check < limit_seconds * CHECKS_PER_SECOND; check++) {
         if (TEMP_FAILURE_RETRY(poll(&exit, 1, 1000 / CHECKS_PER_SECOND)) != 0)
-            return;
+            return false;
         pid_t bound = bound_process(id);
         if (bound != getpid() && bound != -ENOTCONN)
-            return;
+            return false;
     }
+    return true;
 }
 
 int keeper_watch(pid_t pid)
@@ -59,7 +61,7 @@ int keeper_start(struct keeper *keeper, int watched, const char *id, unsigned li
         close(fd);
     close(keeper->socket);
     if (await_confirmation(watched, far_end))
-        keeper_keep(watched, id, limit_seconds);
+        (void)keeper_keep(watched, id, limit_seconds);
     _exit(0);
 }
 
@@ -81,10 +83,18 @@ static bool runs_this_program(pid_t pid)
            (!theirs[length] || strcmp(theirs + length, " (deleted)") == 0);
 }
 
+/* Anybody can run this program, and can make a session with a container's id. */
+static bool is_own_session(const char *id)
+{
+    char path[CLIENT_PATH_SIZE];
+    struct stat folder;
+    return stat(client_path(path, "sessions/%s", id), &folder) == 0 && folder.st_uid == geteuid();
+}
+
 pid_t keeper_of_session(const char *id)
 {
     pid_t pid = bound_process(id);
-    return pid > 0 && runs_this_program(pid) ? pid : 0;
+    return pid > 0 && is_own_session(id) && runs_this_program(pid) ? pid : 0;
 }
 
 int keeper_hand_over(const char *id, pid_t pid)

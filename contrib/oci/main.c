@@ -1,9 +1,6 @@
 /* gpufs-oci-hook: gives a container the GPUs that its annotation asks for, while it runs. */
 #include "oci.h"
 
-/* What podman 5 makes of the quotes that keep earlier versions from splitting at a comma. */
-#define QUOTED_ANNOTATION "\"" REQUEST_ANNOTATION
-
 enum { EXIT_USAGE = 2, DEFAULT_START_SECONDS = 60, MAX_START_SECONDS = 24 * 3600 };
 
 static int usage(FILE *out, int status)
@@ -23,18 +20,6 @@ static int fail(const char *sentence)
     return EXIT_FAILURE;
 }
 
-/* Returns a string that the caller releases, or NULL. */
-static json_t *find_request(const json_t *spec)
-{
-    const json_t *annotations = json_object_get(spec, "annotations");
-    json_t *plain = json_object_get(annotations, REQUEST_ANNOTATION);
-    const char *quoted = json_string_value(json_object_get(annotations, QUOTED_ANNOTATION));
-    if (!quoted)
-        return json_incref(plain);
-    size_t length = strlen(quoted);
-    return json_stringn(quoted, length - (length && quoted[length - 1] == '"'));
-}
-
 /* Returns a pidfd. If the parent is the same after opening, its pid was not reused. */
 static int watch_parent(void)
 {
@@ -46,11 +31,14 @@ static int watch_parent(void)
     return -ESRCH;
 }
 
-static int grant(json_t *spec, const json_t *request, unsigned seconds, struct refusal *why)
+static int grant(json_t *spec, unsigned seconds, struct refusal *why)
 {
     AUTO_CLOSE int engine = watch_parent();
     struct start start = {.watched = engine, .seconds = seconds};
-    int error = words_read(request, REQUEST_ANNOTATION, start.words, why) ?: start_check(spec, why);
+    int error = request_from_annotation(spec, start.words, why);
+    if (error || !*start.words)
+        return error;
+    error = request_check_whole(spec, why) ?: start_check(spec, why);
     if (error)
         return error;
     if (spec_find_id(spec, start.session) < 0)
@@ -76,9 +64,8 @@ static int run_precreate(const char *limit)
     if (!spec)
         return fail("the input is no OCI configuration");
     struct refusal why;
-    json_auto_t *request = find_request(spec);
     int error = 0;
-    if (request && grant(spec, request, (unsigned)seconds, &why) < 0)
+    if (grant(spec, (unsigned)seconds, &why) < 0)
         error = spec_add_refusal(spec, "createRuntime", why.sentence);
     if (!error)
         error = document_write(spec, JSON_COMPACT, stdout);

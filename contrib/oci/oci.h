@@ -7,6 +7,18 @@
 #include <jansson.h>
 
 #define REQUEST_ANNOTATION "gpufs.request"
+#define REQUEST_VARIABLE "GPUFS_REQUEST"
+
+/* request.c: finding the request, in any letter case. `words` starts empty, and stays so if there
+ * is none. The errors are those of words_read(). */
+
+/* Also refuses the other annotations that begin with `gpufs.`. */
+int request_from_annotation(const json_t *spec, char words[CLIENT_REQUEST_SIZE],
+                            struct refusal *why);
+int request_from_variable(const json_t *spec, char words[CLIENT_REQUEST_SIZE], struct refusal *why);
+
+/* Refuses annotations that look like parts of a request that podman 4 has split at its commas. */
+int request_check_whole(const json_t *spec, struct refusal *why);
 
 /* words.c: what a container may ask for. Its author is unknown, so it must gain nothing from a
  * program that runs as root. */
@@ -18,6 +30,9 @@ int words_read(const json_t *text, const char *name, char words[CLIENT_REQUEST_S
 
 /* Refuses words with which root could get a GPU that is kept for certain users. */
 int words_check_for_root(const char *words, struct refusal *why);
+
+/* Returns the first word of this name, or NULL. */
+const char *words_find(const char *words, const char *name);
 
 /* Removes each word of this name, and returns whether there was one. */
 bool words_remove(char *words, const char *name);
@@ -41,11 +56,12 @@ int keeper_start(struct keeper *keeper, int watched, const char *id, unsigned li
 /* Lets it outlive the caller, and starts its time limit. */
 int keeper_confirm(const struct keeper *keeper);
 
-/* Makes the caller the keeper of a session that is bound to it, and returns when a keeper would
- * exit. `watched` may be -1. */
-void keeper_keep(int watched, const char *id, unsigned limit_seconds);
+/* Makes the caller the keeper of a session that is bound to it, for at most that long. Returns
+ * whether it is still needed then. `watched` may be -1. */
+bool keeper_keep(int watched, const char *id, unsigned limit_seconds);
 
-/* Returns the pid of the keeper that the session is bound to, or 0 if there is none. */
+/* Returns the pid of the keeper that the session is bound to, or 0 if there is none or the session
+ * is another user's. */
 pid_t keeper_of_session(const char *id);
 
 /* Binds the session to this process. */
@@ -68,7 +84,11 @@ int start_check(const json_t *spec, struct refusal *why);
 
 /* Starts the keeper, and waits until it has the GPUs. The errors are client_allocate()'s. The
  * caller closes the keeper's socket, also after an error. */
-int start_allocate(const struct start *start, struct keeper *keeper, struct refusal *why);
+int start_allocate(const struct start *start, const json_t *spec, struct keeper *keeper,
+                   struct refusal *why);
+
+/* Reads a file of the session, which the caller frees. -ENODEV if a GPU or a node is missing. */
+int start_read(const struct start *start, const char *name, char **text, struct refusal *why);
 
 /* Allocates, and adds the GPUs and the hook to the configuration. *fragment is the session's
  * oci.json, which the caller releases, also after an error. */
@@ -82,6 +102,9 @@ int start_bind(char *const *arguments, struct refusal *why);
 
 /* Finds the id of podman's container, or returns -ENOENT. */
 int spec_find_id(const json_t *spec, char id[SESSION_ID_SIZE]);
+
+/* The request's word `command=` for its program, or "" if it has none. */
+void spec_describe_command(const json_t *spec, char word[COMMAND_WORD_SIZE]);
 
 /* Returns a path through which the container has GPUs already, which `spec` owns, or NULL. */
 const char *spec_find_gpu_path(const json_t *spec);
@@ -106,8 +129,8 @@ const char *sentence_for_engine(const char *prefix, const char *sentence,
 
 /* document.c: JSON in and out, with every number intact. */
 
-/* These return an object that the caller owns, or NULL. An integer too long for jansson becomes a
- * string that document_write restores. */
+/* These return an object that the caller owns, or NULL. A number that jansson would refuse or
+ * change becomes a string that document_write restores. */
 json_t *document_parse(const char *text);
 json_t *document_read(FILE *in);
 json_t *document_load(const char *path);

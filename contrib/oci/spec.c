@@ -7,7 +7,7 @@
 
 #define KEEP_GROUPS "run.oci.keep_original_groups"
 
-enum { ID_LENGTH = 64 };
+enum { ID_LENGTH = 64, DESCRIBED_ARGS_MAX = 32 };
 /* NVIDIA's higher minors are control nodes, which all its GPUs share. */
 enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_LAST_GPU_MINOR = 247 };
 
@@ -36,6 +36,17 @@ int spec_find_id(const json_t *spec, char id[SESSION_ID_SIZE])
         }
     }
     return -ENOENT;
+}
+
+void spec_describe_command(const json_t *spec, char word[COMMAND_WORD_SIZE])
+{
+    char *args[DESCRIBED_ARGS_MAX + 1] = {0};
+    for (size_t i = 0; i < DESCRIBED_ARGS_MAX; i++)
+        args[i] = (char *)json_string_value(json_array_get(document_find(spec, "process.args"), i));
+    *word = '\0';
+    /* `--init` puts the engine's own program and `--` first. */
+    if (args[0])
+        command_describe(args[1] && args[2] && strcmp(args[1], "--") == 0 ? args + 2 : args, word);
 }
 
 static bool is_gpu_path(const char *path)

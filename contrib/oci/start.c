@@ -50,7 +50,8 @@ static bool take_over_or_end(const struct start *start, const struct keeper *kee
     return false;
 }
 
-int start_allocate(const struct start *start, struct keeper *keeper, struct refusal *why)
+int start_allocate(const struct start *start, const json_t *spec, struct keeper *keeper,
+                   struct refusal *why)
 {
     *keeper = (struct keeper){.socket = -1};
     int error = is_rootless() ? 0 : words_check_for_root(start->words, why);
@@ -61,9 +62,10 @@ int start_allocate(const struct start *start, struct keeper *keeper, struct refu
         return REFUSE(why, -error, "cannot start a process: %s", strerror(-error));
     if (take_over_or_end(start, keeper))
         return 0;
-    char words[CLIENT_REQUEST_SIZE], sentence[CLIENT_SENTENCE_SIZE];
+    char words[CLIENT_REQUEST_SIZE], command[COMMAND_WORD_SIZE], sentence[CLIENT_SENTENCE_SIZE];
     AUTO_FREE char *env = NULL;
-    (void)snprintf(words, sizeof(words), "%s pid=%d", start->words, keeper->pid);
+    spec_describe_command(spec, command);
+    (void)snprintf(words, sizeof(words), "%s pid=%d %s", start->words, keeper->pid, command);
     const struct client_request request = {.id = start->session,
                                            .words = words,
                                            .reconnect_seconds = RECONNECT_SECONDS,
@@ -72,11 +74,11 @@ int start_allocate(const struct start *start, struct keeper *keeper, struct refu
     return error ? REFUSE(why, -error, "%s", sentence) : 0;
 }
 
-static int read_session(const char *id, const char *name, char **text, struct refusal *why)
+int start_read(const struct start *start, const char *name, char **text, struct refusal *why)
 {
     char sentence[CLIENT_SENTENCE_SIZE];
-    int error = client_read_session(id, name, text);
-    if (error == -ENODEV && client_find_error(id, sentence) == 0)
+    int error = client_read_session(start->session, name, text);
+    if (error == -ENODEV && client_find_error(start->session, sentence) == 0)
         return REFUSE(why, ENODEV, "%s", sentence);
     return error ? REFUSE(why, -error, "cannot read the session's %s: %s", name, strerror(-error))
                  : 0;
@@ -95,8 +97,7 @@ static int add_session(const struct start *start, const struct keeper *keeper, j
                        json_t **fragment, struct refusal *why)
 {
     AUTO_FREE char *gpus = NULL, *text = NULL;
-    int error = read_session(start->session, "gpus", &gpus, why)
-                    ?: read_session(start->session, "oci.json", &text, why);
+    int error = start_read(start, "gpus", &gpus, why) ?: start_read(start, "oci.json", &text, why);
     if (error)
         return error;
     *fragment = document_parse(text);
@@ -111,8 +112,8 @@ static int add_session(const struct start *start, const struct keeper *keeper, j
 int start_grant(const struct start *start, json_t *spec, json_t **fragment, struct refusal *why)
 {
     struct keeper keeper;
-    int error =
-        start_allocate(start, &keeper, why) ?: add_session(start, &keeper, spec, fragment, why);
+    int error = start_allocate(start, spec, &keeper, why)
+                    ?: add_session(start, &keeper, spec, fragment, why);
     close_descriptor(&keeper.socket);
     return error;
 }

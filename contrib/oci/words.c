@@ -3,8 +3,8 @@
 
 #include <glob.h>
 
-/* The request also holds the session's id, and the words that bind it and make it wait. */
-enum { WORDS_LENGTH_MAX = CLIENT_REQUEST_SIZE - SESSION_ID_SIZE - 32 };
+/* The request also holds the session's id, and the words that bind it, name it and make it wait. */
+enum { WORDS_LENGTH_MAX = CLIENT_REQUEST_SIZE - SESSION_ID_SIZE - COMMAND_WORD_SIZE - 32 };
 
 static bool is_for_everyone(const char *users_file)
 {
@@ -12,7 +12,7 @@ static bool is_for_everyone(const char *users_file)
     return client_read(users_file, &users) == 0 && has_prefix(users, "*\n");
 }
 
-static const char *find_word(const char *words, const char *name)
+const char *words_find(const char *words, const char *name)
 {
     for (; *(words += strspn(words, " ")); words += strcspn(words, " "))
         if (request_word_is(words, name))
@@ -23,7 +23,7 @@ static const char *find_word(const char *words, const char *name)
 /* The daemon gives an admin any GPU that it names. */
 int words_check_for_root(const char *words, struct refusal *why)
 {
-    if (!find_word(words, "on"))
+    if (!words_find(words, "on"))
         return 0;
     char pattern[CLIENT_PATH_SIZE];
     glob_t found = {0};
@@ -41,8 +41,8 @@ int words_check_for_root(const char *words, struct refusal *why)
 
 bool words_remove(char *words, const char *name)
 {
-    bool had_one = find_word(words, name);
-    for (const char *word; (word = find_word(words, name));)
+    bool had_one = words_find(words, name);
+    for (const char *word; (word = words_find(words, name));)
         memset(words + (word - words), ' ', strcspn(word, " "));
     return had_one;
 }
@@ -50,6 +50,10 @@ bool words_remove(char *words, const char *name)
 static int check_words(const char *words, const char *name, struct refusal *why)
 {
     char allowed[REQUEST_TEXT_SIZE];
+    if (!words[strspn(words, DIGITS ".")])
+        return REFUSE(why, EINVAL, "%s takes words: write gpus=%.20s", name, words);
+    if (strcasecmp(words, "all") == 0)
+        return REFUSE(why, EINVAL, "%s has no `all`: write how many, as gpus=2", name);
     for (; *(words += strspn(words, " ")); words += strcspn(words, " "))
         if (!request_word_has(words, WORD_FOR_CONTAINER))
             return REFUSE(why, EPERM, "%s takes %s, not '%.*s'", name,
@@ -72,7 +76,12 @@ int words_read(const json_t *text, const char *name, char words[CLIENT_REQUEST_S
         start++;
     while (start < end && is_space(end[-1]))
         end--;
-    if (start == end)
+    /* `--env-file` keeps the quotes that a shell would drop. */
+    if (end - start >= 2 && (*start == '"' || *start == '\'') && end[-1] == *start) {
+        start++;
+        end--;
+    }
+    if (start + strspn(start, " ") >= end)
         return REFUSE(why, EINVAL, "%s is blank (is a variable unset?)", name);
     if (end - start > WORDS_LENGTH_MAX)
         return REFUSE(why, EINVAL, "%s is longer than %d bytes", name, WORDS_LENGTH_MAX);

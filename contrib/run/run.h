@@ -84,10 +84,6 @@ void pin(const char *gpus);
 /* share.c: says so if the session that asked for this share has got a whole GPU. */
 void share_tell_if_whole(const char *id, uint64_t share, const char *env);
 
-/* command.c: the request's word `command=`. */
-enum { COMMAND_WORD_SIZE = sizeof("command=") + 3UL * COMMAND_SIZE };
-void command_describe(char **command, char word[COMMAND_WORD_SIZE]);
-
 /* detach.c: returns only in the job's process. The caller's own exits with 0 once the job has
  * called detach_leave_terminal(), and else with the job's status. */
 void detach_fork(const struct options *options);

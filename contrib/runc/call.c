@@ -1,4 +1,4 @@
-/* runc's command line: [OPTION...] VERB [OPTION...] CONTAINER. */
+/* runc's command line: [OPTION...] VERB [OPTION...] CONTAINER, and after `kill` a signal. */
 #include "runc.h"
 
 #include <fcntl.h>
@@ -29,7 +29,12 @@ struct call call_parse(int argc, char **argv)
     int at = 1;
     while (at < argc && argv[at][0] == '-')
         at += takes_next_word(argv[at]) ? 2 : 1;
-    return (struct call){argv, at, at < argc ? argv[at] : "", at < argc - 1 ? argv[argc - 1] : ""};
+    const char *verb = at < argc ? argv[at] : "";
+    int last = argc - 1;
+    bool ends_with_signal = strcmp(verb, "kill") == 0 && last - 1 > at && argv[last - 1][0] != '-';
+    last -= ends_with_signal;
+    return (struct call){argv, at, verb, last > at ? argv[last] : "",
+                         ends_with_signal ? &argv[last + 1] : NULL};
 }
 
 const char *call_option(const struct call *call, const char *name, const char *brief)
@@ -83,6 +88,11 @@ json_t *call_ask_state(const struct call *call)
     if (pid)
         (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return state;
+}
+
+const char *state_note(const json_t *state, const char *name)
+{
+    return json_string_value(json_object_get(json_object_get(state, "annotations"), name));
 }
 
 void call_report(const struct call *call, const char *sentence)

@@ -13,7 +13,6 @@ struct bundle {
     json_t *fragment; /* the session's oci.json, once it has GPUs */
 };
 
-/* The last of several counts, as it does for the runtime. */
 static const char *find_variable(const json_t *spec, const char *name)
 {
     const json_t *env = document_find(spec, "process.env");
@@ -31,18 +30,13 @@ static int read_request(struct bundle *bundle, char words[CLIENT_REQUEST_SIZE], 
     /* Whatever does not ask is for runc alone to judge. */
     AUTO_FREE char *text = NULL;
     if (client_read(bundle->path, &text) < 0 ||
-        (!strstr(text, REQUEST_ANNOTATION) && !strstr(text, REQUEST_VARIABLE)))
+        (!strcasestr(text, "\"gpufs.") && !strcasestr(text, REQUEST_VARIABLE)))
         return 0;
     bundle->spec = document_parse(text);
     if (!bundle->spec)
         return REFUSE(why, EINVAL, "%s is no OCI configuration", bundle->path);
-    const json_t *annotation =
-        json_object_get(json_object_get(bundle->spec, "annotations"), REQUEST_ANNOTATION);
-    if (annotation)
-        return words_read(annotation, REQUEST_ANNOTATION, words, why);
-    const char *value = find_variable(bundle->spec, REQUEST_VARIABLE);
-    json_auto_t *variable = json_string(value);
-    return value ? words_read(variable, REQUEST_VARIABLE, words, why) : 0;
+    int error = request_from_annotation(bundle->spec, words, why);
+    return error || *words ? error : request_from_variable(bundle->spec, words, why);
 }
 
 static int name_session(struct start *start, const char *name, const char *container,
@@ -56,41 +50,43 @@ static int name_session(struct start *start, const char *name, const char *conta
     return session_id_check(container, why);
 }
 
-/* For `exec`, whose processes do not come from this configuration. */
-static int note_access(json_t *spec, const json_t *fragment)
+/* Nothing could end the wait of a container that Docker restarts. One that has run before is not
+ * refused for it, since it got its policy later, and would stay dead. */
+static int check_wait(const char *words, const struct docker_facts *docker, struct refusal *why)
 {
-    json_auto_t *note =
-        json_pack("{so}", "process", json_deep_copy(document_find(fragment, "process")));
-    if (document_find(spec, "linux.gidMappings"))
-        json_object_del(json_object_get(note, "process"), "user");
-    AUTO_FREE char *text = json_dumps(note, JSON_COMPACT);
-    return json_object_set_new(document_make(spec, "annotations", json_object()), ACCESS_NOTE,
-                               json_string(text));
+    if (!docker->will_restart || docker->is_restart)
+        return 0;
+    for (; (words = words_find(words, "wait")); words += strlen("wait"))
+        if (words[strlen("wait")] == '=')
+            return REFUSE(why, EINVAL,
+                          "a container with a restart policy waits without a limit: write wait, "
+                          "not '%.*s'",
+                          (int)MIN(strcspn(words, " "), 40), words);
+    return 0;
 }
 
 static int grant_or_wait(const struct call *call, struct bundle *bundle, struct start *start,
                          struct refusal *why)
 {
     struct docker_facts docker = docker_read_facts(bundle->spec, call->container);
-    int error =
-        start_check(bundle->spec, why) ?: name_session(start, docker.name, call->container, why);
+    int error = start_check(bundle->spec, why) ?: check_wait(start->words, &docker, why) ?:
+        name_session(start, docker.name, call->container, why);
     if (error)
         return error;
-    bool has_wait =
-        (docker.will_restart || docker.is_restart) && words_remove(start->words, "wait");
-    if (docker.is_restart && !docker.will_restart) /* its last try, which can wait only here */
-        strncat(start->words, " wait", sizeof(start->words) - strlen(start->words) - 1);
-
+    bool has_wait = docker.will_restart && words_remove(start->words, "wait");
+    json_auto_t *own_env = json_copy(document_find(bundle->spec, "process.env"));
     error = start_grant(start, bundle->spec, &bundle->fragment, why);
+    if (!error)
+        return exec_prepare(bundle->spec, bundle->fragment, own_env) < 0 ? REFUSE_NO_MEMORY(why)
+                                                                         : 0;
+
     bool is_taken = error == -EBUSY || error == -EDQUOT;
-    if (error && docker.will_restart && (docker.is_restart || (has_wait && is_taken))) {
-        if (!is_taken)
-            waiting_tell(why->sentence);
-        return waiting_prepare(bundle->spec, start) < 0 ? REFUSE_NO_MEMORY(why) : 0;
-    }
-    if (!error && note_access(bundle->spec, bundle->fragment) < 0)
-        return REFUSE_NO_MEMORY(why);
-    return error;
+    bool is_down = error == -ENOENT || error == -ENOTCONN;
+    if (!docker.will_restart || !(docker.is_restart || (has_wait && (is_taken || is_down))))
+        return error;
+    if (!is_taken)
+        waiting_tell(why->sentence);
+    return waiting_prepare(bundle->spec, start) < 0 ? REFUSE_NO_MEMORY(why) : 0;
 }
 
 static int save_and_run(const struct call *call, const struct bundle *bundle, const char *runtime,

@@ -26,6 +26,7 @@ static struct docker_facts facts_from(const json_t *config, const json_t *host_c
         json_integer_value(document_find(host_config, "RestartPolicy.MaximumRetryCount"));
     bool has_policy = *policy && strcmp(policy, "no") != 0;
     struct docker_facts facts = {
+        .has_policy = has_policy,
         .is_restart = has_policy && json_is_true(document_find(config, "HasBeenStartedBefore")),
         .will_restart =
             has_policy &&

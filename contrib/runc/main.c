@@ -7,44 +7,32 @@ enum { EXIT_USAGE = 2 };
 
 static int usage(FILE *out, int status)
 {
-    (void)fputs("usage: gpufs-runc register [--default] [FILE]\n"
+    (void)fputs("usage: gpufs-runc register [--default | --undo] [FILE]\n"
                 "Adds the runtime `gpufs` to Docker's " DAEMON_JSON ", or to FILE.\n"
                 "With --default, containers get it without naming it. Then reload Docker, and:\n"
                 "\n"
-                "  docker run --runtime gpufs -e " REQUEST_VARIABLE "='gpus=2 wait' IMAGE\n"
+                "  docker run --runtime gpufs -e " REQUEST_VARIABLE "=gpus=2 IMAGE\n"
                 "\n"
+                "--undo makes that runtime plain runc, for before you remove gpufs.\n"
                 "Any other command line is runc's.\n",
                 out);
     return status;
 }
 
-static const char *note_in(const json_t *state, const char *name)
-{
-    return json_string_value(json_object_get(json_object_get(state, "annotations"), name));
-}
-
 static int start_container(const struct call *call, struct refusal *why)
 {
     json_auto_t *state = call_ask_state(call);
-    const char *note = note_in(state, WAITING_NOTE);
-    if (!note)
-        return call_pass_to(call, "runc", why);
-    return waiting_begin(note, (pid_t)json_integer_value(json_object_get(state, "pid")), why);
+    return state_note(state, WAITING_NOTE) ? waiting_begin(state, why)
+                                           : call_pass_to(call, "runc", why);
 }
 
-/* `docker exec` and health checks describe their process in a file of its own. */
-static int exec_in_container(const struct call *call, struct refusal *why)
+/* The first process of a container that waits is runc's, which ignores some signals and crashes at
+ * others. None can be dropped, since Docker may not restart a container that it has signalled. */
+static int signal_container(const struct call *call, struct refusal *why)
 {
-    const char *path = call_option(call, "process", "p");
-    json_auto_t *state = path ? call_ask_state(call) : NULL;
-    const char *note = note_in(state, ACCESS_NOTE);
-    if (note) {
-        json_auto_t *fragment = document_parse(note);
-        json_auto_t *spec = json_pack("{so}", "process", document_load(path));
-        if (!fragment || !spec || spec_add_access(spec, fragment, false) < 0 ||
-            document_save(json_object_get(spec, "process"), JSON_COMPACT, path) < 0)
-            return REFUSE(why, EIO, "cannot add the GPUs' variables to %s", path);
-    }
+    json_auto_t *state = call_ask_state(call);
+    if (state_note(state, WAITING_NOTE))
+        *call->signal = (char *)"KILL";
     return call_pass_to(call, "runc", why);
 }
 
@@ -59,9 +47,27 @@ static int run_verb(const struct call *call, struct refusal *why)
         return create_container(call, why);
     if (is_verb(call, "start"))
         return start_container(call, why);
+    if (call->signal)
+        return signal_container(call, why);
     if (is_verb(call, "exec"))
         return exec_in_container(call, why);
     return call_pass_to(call, "runc", why);
+}
+
+/* Returns false for a wrong command line. */
+static bool read_registration(char **words, const char **path, enum registration *kind)
+{
+    for (; *words; words++) {
+        if (**words != '-' && !*path)
+            *path = *words;
+        else if (strcmp(*words, "--default") == 0 && *kind == REGISTER_PLAIN)
+            *kind = REGISTER_DEFAULT;
+        else if (strcmp(*words, "--undo") == 0 && *kind == REGISTER_PLAIN)
+            *kind = REGISTER_UNDO;
+        else
+            return false;
+    }
+    return true;
 }
 
 int main(int argc, char **argv)
@@ -74,11 +80,11 @@ int main(int argc, char **argv)
     struct call call = call_parse(argc, argv);
     int error;
     if (strcmp(argv[1], "register") == 0) {
-        bool as_default = argc > 2 && strcmp(argv[2], "--default") == 0;
-        const char *path = argv[2 + as_default];
-        if (argc > 3 + as_default || (path && *path == '-'))
+        const char *path = NULL;
+        enum registration kind = REGISTER_PLAIN;
+        if (!read_registration(argv + 2, &path, &kind))
             return usage(stderr, EXIT_USAGE);
-        error = register_runtime(path ?: DAEMON_JSON, as_default, &why);
+        error = register_runtime(path ?: DAEMON_JSON, kind, &why);
     } else if (argc == 5 && strcmp(argv[1], "bind") == 0) {
         error = start_bind(argv + 2, &why);
     } else {

@@ -3,13 +3,13 @@
 
 #include "contrib/oci/oci.h"
 
-#define REQUEST_VARIABLE "GPUFS_REQUEST"
+#define NOT_STARTED "not started yet: "
 
 /* `create` leaves these annotations for the later verbs, which get them back from `runc state`. */
-#define ACCESS_NOTE "gpufs.access" /* the variables and groups, as in oci.json */
-#define WAITING_NOTE                                                                               \
-    "gpufs.waiting" /* the session's id and the words of a container that waits                    \
-                     */
+/* The variables and groups, as in oci.json; and as `replaced`, the container's own values. */
+#define ACCESS_NOTE "gpufs.access"
+/* The session's id and the words of a container that waits. */
+#define WAITING_NOTE "gpufs.waiting"
 
 /* call.c: runc's command line, and runc itself. */
 
@@ -17,6 +17,7 @@ struct call {
     char **argv;
     int verb_at;
     const char *verb, *container; /* "" for none */
+    char **signal;                /* its place in argv, or NULL */
 };
 
 struct call call_parse(int argc, char **argv);
@@ -30,6 +31,9 @@ int call_pass_to(const struct call *call, const char *runtime, struct refusal *w
 /* What `runc state` says of the container, which the caller releases; or NULL. */
 json_t *call_ask_state(const struct call *call);
 
+/* An annotation in that state, which owns it; or NULL. */
+const char *state_note(const json_t *state, const char *name);
+
 /* Tells the sentence where the engine looks for runc's errors. */
 void call_report(const struct call *call, const char *sentence);
 
@@ -37,6 +41,7 @@ void call_report(const struct call *call, const char *sentence);
 
 struct docker_facts {
     char name[SESSION_ID_SIZE]; /* empty if unknown */
+    bool has_policy;            /* for restarts */
     bool is_restart;            /* it has a restart policy, and has run before */
     bool will_restart;          /* Docker will start it again if it fails now */
 };
@@ -47,6 +52,14 @@ struct docker_facts docker_read_facts(const json_t *spec, const char *container)
 /* create.c: gives the bundle its GPUs if it asks for any, and becomes the runtime. Returns only an
  * error. */
 int create_container(const struct call *call, struct refusal *why);
+
+/* exec.c: a further process in a container. */
+
+/* At `create`. `own_env` is what the container had before the fragment. Fails only with -ENOMEM. */
+int exec_prepare(json_t *spec, const json_t *fragment, const json_t *own_env);
+
+/* Becomes the runtime. Returns only an error. */
+int exec_in_container(const struct call *call, struct refusal *why);
 
 /* waiting.c: a container with a restart policy that has to wait for its GPUs.
  *
@@ -61,8 +74,9 @@ int waiting_prepare(json_t *spec, const struct start *start);
 /* Says why on standard error, which is the container's, and so shows in `docker logs`. */
 void waiting_tell(const char *sentence);
 
-/* At `start`: leaves a process behind that waits. `note` is the value of WAITING_NOTE. */
-int waiting_begin(const char *note, pid_t first_process, struct refusal *why);
+/* At `start`: leaves a process behind that waits. `state` is runc's, and has WAITING_NOTE. */
+int waiting_begin(const json_t *state, struct refusal *why);
 
-/* register.c: adds this program to Docker's configuration, and prints what it did. */
-int register_runtime(const char *path, bool as_default, struct refusal *why);
+/* register.c: changes Docker's configuration, and prints what it did. */
+enum registration { REGISTER_PLAIN, REGISTER_DEFAULT, REGISTER_UNDO };
+int register_runtime(const char *path, enum registration kind, struct refusal *why);

@@ -9,6 +9,12 @@
 /* Docker pauses for at most a minute before a restart. */
 enum { RESTART_SECONDS = 75, FIRST_PAUSE_MS = 250, LONGEST_PAUSE_MS = 16000 };
 
+struct waiter {
+    struct start start;
+    const json_t *spec;
+    const char *container;
+};
+
 int waiting_prepare(json_t *spec, const struct start *start)
 {
     /* Under --gpus, NVIDIA's hook would give it the GPUs that this variable names. */
@@ -25,7 +31,7 @@ void waiting_tell(const char *sentence)
 {
     static char last[CLIENT_SENTENCE_SIZE];
     char line[CLIENT_SENTENCE_SIZE];
-    if (strcmp(sentence_for_engine("gpufs: not started yet: ", sentence, line), last) != 0)
+    if (strcmp(sentence_for_engine("gpufs: " NOT_STARTED, sentence, line), last) != 0)
         (void)dprintf(STDERR_FILENO, "%s\n", line);
     SET_TEXT(last, line);
 }
@@ -37,15 +43,27 @@ static void tell_reason(const char *session)
         waiting_tell(reason);
 }
 
-/* The keeper exits with the container, and so takes a stopped one out of the queue. The granted
- * session must outlive both, and moves to this process. */
-static bool try_to_acquire(const struct start *start)
+static bool stops_within(const struct start *start, int milliseconds)
 {
+    struct pollfd stopped = {.fd = start->watched, .events = POLLIN};
+    return TEMP_FAILURE_RETRY(poll(&stopped, 1, milliseconds)) != 0;
+}
+
+/* The keeper exits with the container, and so takes a stopped one out of the queue. The granted
+ * session must outlive both, and moves to this process. One whose oci.json cannot be read would
+ * only fail the restart, and ends with the keeper. */
+static bool try_to_acquire(const struct waiter *waiter)
+{
+    const struct start *start = &waiter->start;
     struct keeper keeper;
     struct refusal why;
-    int error = start_allocate(start, &keeper, &why);
-    if (error && error != -ECANCELED)
-        waiting_tell(why.sentence);
+    AUTO_FREE char *fragment = NULL;
+    int error = start_allocate(start, waiter->spec, &keeper, &why)
+                    ?: start_read(start, "oci.json", &fragment, &why);
+    if (error && !stops_within(start, 0))
+        waiting_tell(error == -ECANCELED ? "its request was cancelled, but with a restart policy "
+                                           "it asks again; `docker stop` gives up"
+                                         : why.sentence);
     bool has_gpus = !error && keeper_hand_over(start->session, getpid()) == 0;
     close_descriptor(&keeper.socket);
     if (keeper.pid > 0)
@@ -53,18 +71,35 @@ static bool try_to_acquire(const struct start *start)
     return has_gpus;
 }
 
-static void wait_and_restart(const struct start *start)
+/* Until the restart takes them, or the container is removed or loses its policy. */
+static void hold_gpus(const struct waiter *waiter)
 {
-    struct pollfd stopped = {.fd = start->watched, .events = POLLIN};
-    for (int pause = FIRST_PAUSE_MS; !try_to_acquire(start);
-         pause = MIN(2 * pause, LONGEST_PAUSE_MS))
-        if (TEMP_FAILURE_RETRY(poll(&stopped, 1, pause)) != 0)
+    for (int second = 0; second < RESTART_SECONDS; second++)
+        if (!keeper_keep(-1, waiter->start.session, 1) ||
+            !docker_read_facts(waiter->spec, waiter->container).has_policy)
             return;
-    (void)dprintf(STDERR_FILENO, "gpufs: the GPUs are granted; restarting\n");
+}
+
+static void wait_and_restart(const struct waiter *waiter)
+{
+    for (int pause = FIRST_PAUSE_MS; !try_to_acquire(waiter);
+         pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
+        if (stops_within(&waiter->start, pause)) {
+            (void)dprintf(STDERR_FILENO, "gpufs: stopped while it waited\n");
+            return;
+        }
+    }
+    bool will_restart = docker_read_facts(waiter->spec, waiter->container).will_restart;
+    (void)dprintf(
+        STDERR_FILENO, "gpufs: %s\n",
+        will_restart
+            ? "the GPUs are granted; it now exits with 137, as expected, and Docker restarts it"
+            : "its turn has come, but Docker would no longer restart it; use `docker start`");
     /* The engine waits for the end of the container's output. */
     close(STDERR_FILENO);
-    if (syscall(SYS_pidfd_send_signal, start->watched, SIGKILL, NULL, 0) == 0)
-        keeper_keep(-1, start->session, RESTART_SECONDS);
+    if (syscall(SYS_pidfd_send_signal, waiter->start.watched, SIGKILL, NULL, 0) == 0 &&
+        will_restart)
+        hold_gpus(waiter);
 }
 
 /* The engine also waits until every process has closed the runtime's output. */
@@ -81,24 +116,28 @@ static void detach(pid_t first_process)
     (void)dup2(log < 0 ? nothing : log, STDERR_FILENO);
 }
 
-int waiting_begin(const char *note, pid_t first_process, struct refusal *why)
+int waiting_begin(const json_t *state, struct refusal *why)
 {
-    AUTO_CLOSE int container = keeper_watch(first_process);
-    if (container < 0)
-        return REFUSE(why, -container, "cannot watch the container: %s", strerror(-container));
-    struct start start = {.watched = container, .on_queued = tell_reason};
+    char path[CLIENT_PATH_SIZE];
+    (void)snprintf(path, sizeof(path), "%s/config.json", document_text(state, "bundle"));
+    json_auto_t *spec = document_load(path);
+    if (!spec)
+        return REFUSE(why, EIO, "cannot read %s", path);
+    pid_t first_process = (pid_t)json_integer_value(json_object_get(state, "pid"));
+    AUTO_CLOSE int watched = keeper_watch(first_process);
+    if (watched < 0)
+        return REFUSE(why, -watched, "cannot watch the container: %s", strerror(-watched));
+    struct waiter waiter = {.start = {.watched = watched, .on_queued = tell_reason},
+                            .spec = spec,
+                            .container = document_text(state, "id")};
+    const char *note = state_note(state, WAITING_NOTE);
     size_t id_length = strcspn(note, " ");
-    (void)snprintf(start.session, sizeof(start.session), "%.*s", (int)id_length, note);
-    /* The engine's user can set any annotation, so this one gets the checks of a request. */
-    json_auto_t *words = json_sprintf("%s wait", note + id_length);
-    int error =
-        session_id_check(start.session, why) ?: words_read(words, WAITING_NOTE, start.words, why);
-    pid_t waiter = error ? 0 : fork();
-    if (waiter < 0)
-        error = REFUSE(why, EAGAIN, "cannot start a process: %s", strerror(errno));
-    if (error || waiter > 0)
-        return error;
+    (void)snprintf(waiter.start.session, SESSION_ID_SIZE, "%.*s", (int)id_length, note);
+    (void)snprintf(waiter.start.words, CLIENT_REQUEST_SIZE, "%s wait", note + id_length);
+    pid_t child = fork();
+    if (child != 0)
+        return child < 0 ? REFUSE(why, EAGAIN, "cannot start a process: %s", strerror(errno)) : 0;
     detach(first_process);
-    wait_and_restart(&start);
+    wait_and_restart(&waiter);
     _exit(0);
 }

@@ -159,11 +159,11 @@ def test_removal_lifts_the_fence(package, host, daemon):
 
 
 @pytest.mark.root
-def test_removal_tells_of_a_daemon_that_it_did_not_start(package, host):
+def test_removal_tells_of_a_daemon_that_it_did_not_start_and_of_docker(package, host):
     dpkg(host, f"--install {package}")
-    host.output("systemctl stop gpufs; gpufs /run/gpufs")
+    host.output("systemctl stop gpufs; gpufs /run/gpufs; gpufs-runc register")
     status, _, complaints = host.run("dpkg --remove gpufs")
-    assert status == 0 and "still serves /run/gpufs" in complaints
+    assert status == 0 and "still serves /run/gpufs" in complaints and "--undo" in complaints
     host.output("echo job1 >/run/gpufs/allocate")
 
 

@@ -49,7 +49,7 @@ def crash_behind_a_waiter(lab):
 
 
 def test_the_manuals_commands(lab):
-    lines = [manual.line("Containers", "docker"), manual.line("Docker", "GPUFS_REQUEST")]
+    lines = [manual.line("Containers", "docker"), manual.line("Waiting", "wait=10m")]
     readme = (REPOSITORY / "README.md").read_text().replace("IMAGE", IMAGE)
     assert manual.block("Docker", "register") + lines[0] in readme
     if not lab.version.startswith("20."):
@@ -76,6 +76,8 @@ def test_a_job_its_execs_and_its_health_checks_have_the_gpus(lab):
     for seen in views:
         seen.assert_has_gpus(1, 2)
         assert str(RENDER_GID) in seen.groups and seen.env["MINE"] == "kept"
+    chosen = lab.seen("docker exec -e ROCR_VISIBLE_DEVICES=1 web report").env
+    assert (chosen["ROCR_VISIBLE_DEVICES"], chosen["GPUFS_GPUS"]) == ("1", "1,2")
     made = lab.seen("docker exec -u 0 web sh -c 'mknod /dev/dri/renderD131 c 226 131; report'")
     assert "/dev/dri/renderD131" in set(made.nodes) - set(made.opens)
 
@@ -109,6 +111,7 @@ def test_a_killed_client_frees_nothing(lab):
         ("gpus=9", "--rm -t", "", manual.block("Docker", "Error").split("... ")[1][:-11]),
         ("gpus=4", "--restart always", "", "gpufs: too few matching GPUs are free now"),
         ("gpus=9 wait", "--restart always", "", "gpufs: this host can never"),
+        ("wait=2s", "--restart always", "", "write wait, not 'wait=2s'"),
         ("user=user1", "--rm", "", "gpufs: GPUFS_REQUEST takes gpus="),
         ("gpus=1", "--privileged", "", "gpufs: the container has /dev/dri/"),
         ("gpus=1", "--device /dev/dri/renderD128:/dev/a", "", "gpufs: the container has /dev/a"),
@@ -125,7 +128,7 @@ def test_a_start_that_fails_says_why_and_holds_nothing(lab, words, options, job,
 
 def test_a_container_waits_its_turn_or_is_cancelled(lab):
     take(lab, "gpus=4")
-    web, job = (lab.spawn(command("wait", f"--name {name}")) for name in ("web", "job"))
+    web, job = (lab.spawn(command("wait", f"--name {name}")) for name in ("web", "web-db"))
     eventually(lambda: len(lab.sessions()) == 3, "the wait")
     lab.output(manual.block("Waiting", "cancel"))
     stdout, stderr = web.communicate(timeout=PATIENCE)
@@ -136,7 +139,8 @@ def test_a_container_waits_its_turn_or_is_cancelled(lab):
 
 @pytest.mark.parametrize("policy", ["always", "on-failure:2", "on-failure:1"])
 def test_a_restart_waits_for_gpus_that_were_taken_and_keeps_its_turn(lab, policy):
-    session = serve(lab, "gpus=4", f"--restart {policy}")
+    words = "gpus=4 wait" if policy == "on-failure:1" else "gpus=4"
+    session = serve(lab, words, f"--restart {policy}")
     crash_behind_a_waiter(lab)
     lab.output("cd /run/gpufs; echo later wait > allocate; echo other > release")
     eventually(lambda: lab.value(f"sessions/{session}/state") == "active", "the grant")
@@ -145,16 +149,70 @@ def test_a_restart_waits_for_gpus_that_were_taken_and_keeps_its_turn(lab, policy
     assert lab.value("sessions/later/state") == "queued"
 
 
-@pytest.mark.parametrize("end, options", [("stop -t 600", ""), ("rm -f", "-t")])
+@pytest.mark.parametrize(
+    "end, options", [("stop -t 600", "--stop-signal WINCH"), ("rm -f", "-t"), ("kill -s QUIT", "")]
+)
 def test_a_waiting_container_with_a_restart_policy_can_be_stopped(lab, end, options):
     take(lab, "gpus=4")
     session = serve(lab, "wait", f"--restart unless-stopped {options}")
     eventually(lambda: "gpufs: not started yet: " in lab.output("docker logs web 2>&1"), "its log")
     assert "END=" not in lab.logs("web")
     assert lab.value(f"sessions/{session}/state") == "queued"
+    assert "gpufs: not started yet: " in "".join(lab.spawn("docker exec web report").communicate())
     lab.output(f"docker {end} web")
     lab.await_sessions("other")
-    assert lab.output("docker ps -q") == ""
+    eventually(lambda: lab.output("docker ps -q") == "", "the end")
+    assert "goroutine" not in lab.messages("web")
+
+
+def test_a_waiter_tells_of_a_cancel_and_holds_nothing_without_its_policy(lab):
+    take(lab, "gpus=4")
+    lab.output(manual.line("Waiting", "--restart").replace("-d", "-d --name web"))
+    eventually(lambda: " web-" in lab.value("queue"), "the wait")
+    lab.output(manual.block("Waiting", "cancel"))
+    eventually(lambda: "asks again" in lab.messages("web"), "its log")
+    lab.output("docker update --restart no web; echo other > /run/gpufs/release")
+    eventually(lambda: "use `docker start`" in lab.messages("web"), "its turn")
+    lab.await_sessions()
+
+
+def test_a_restart_that_lacks_a_node_waits_and_holds_nothing(lab):
+    serve(lab, "on=3", "--restart always")
+    lab.reports("web", 1)
+    lab.output("mv /dev/kfd /dev/away; kill -9 $1", lab.inspect("web", ".State.Pid"))
+    try:
+        eventually(lambda: lab.messages("web").count("/dev/kfd") >= 2, "the waiter's try")
+        lab.await_sessions()
+        assert "are granted" not in lab.messages("web")
+    finally:
+        lab.output("mv /dev/away /dev/kfd")
+    lab.reports("web", 2)[1].assert_has_gpus(3)
+    assert "137, as expected" in lab.messages("web")
+
+
+def test_a_container_that_has_used_up_its_tries_is_refused(lab):
+    lab.output(command("gpus=1", "-d --name web --restart on-failure:1", "sh -c 'exit 3'"))
+    eventually(lambda: lab.inspect("web", ".State.Status") == "exited", "the last try")
+    take(lab, "gpus=4 wait")
+    assert "too few" in lab.complaint("docker start web")
+
+
+def test_another_users_session_with_its_id_is_neither_taken_nor_ended(lab):
+    lab.output(command("gpus=2", "--name web").replace("run", "create", 1))
+    session = lab.session_of("web")
+    script = """cd /run/user1; mkfifo config.json; gpufs-runc create x & exec 3>config.json
+        echo $1 on=3 pid=$! > /run/gpufs/allocate; echo ready; read line; kill $!; rm config.json"""
+    user = lab.spawn(script, session, rootless=True)
+    assert user.stdout.readline() == "ready\n"
+    assert "gpufs: " in lab.complaint("docker start web")
+    assert lab.value(f"sessions/{session}/owner") == "user1"
+    user.communicate("\n", timeout=PATIENCE)
+
+
+def test_the_request_of_an_image_can_be_left_out(lab):
+    lab.output(f"docker commit $(docker create -e GPUFS_REQUEST=on=2 {IMAGE}) asking")
+    lab.seen("docker run --rm --runtime gpufs asking").assert_has_gpus(2)
+    assert lab.seen("docker run --rm --runtime gpufs -e GPUFS_REQUEST asking").nodes == []
 
 
 def test_as_the_default_runtime_while_gpufs_is_down(lab):
@@ -168,7 +226,21 @@ def test_as_the_default_runtime_while_gpufs_is_down(lab):
         lab.seen("docker exec web report").assert_has_gpus(3)
         lab.output("kill -9 $1", lab.inspect("web", ".State.Pid"))
         eventually(lambda: "not mounted" in lab.messages("web"), "the wait")
+        lab.output(command("on=2 wait", "-d --name new --restart always", SERVER))
     lab.reports("web", 2)[1].assert_has_gpus(3)
+    lab.reports("new", 1)[0].assert_has_gpus(2)
+
+
+def test_after_undo_a_container_starts_with_plain_runc(lab):
+    lab.output(command("gpus=1", "--name web").replace("run", "create", 1))
+    path = "docker info -f '{{.Runtimes.gpufs.Path}}'"
+    lab.output(manual.block("Docker", "--undo"))
+    try:
+        eventually(lambda: lab.output(path) == "runc", "the reload")
+        assert lab.seen("docker start -a web").nodes == []
+    finally:
+        lab.output(manual.block("Docker", "register"))
+        eventually(lambda: lab.output(path) != "runc", "the reload")
 
 
 def test_each_replica_of_compose_has_its_own_gpu(lab):

@@ -123,6 +123,13 @@ def test_a_request_with_a_comma_may_be_quoted_twice(lab):
     lab.seen(script).assert_has_gpus(1, 3)
 
 
+def test_a_request_that_is_nearly_right_does_not_pass_for_none(lab):
+    script = "podman run --rm --annotation $1 --rootfs $ROOTFS report"
+    lab.seen(script, "GPUFS.Request=on=2").assert_has_gpus(2)
+    assert "write gpufs.request" in lab.complaint(script, "gpufs.gpus=2")
+    assert "gpufs: " in lab.complaint(script, "gpufs.request=gpus=1,on=3")
+
+
 def test_a_restart_policy_allocates_again(lab):
     job = "sh -c 'report; exit 1'"
     container = lab.output(command("crun", "-d --restart on-failure:1", job), "gpus=1")

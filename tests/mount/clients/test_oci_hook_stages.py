@@ -65,6 +65,18 @@ def test_the_quotes_that_podman_5_passes_on_are_dropped(mount):
     assert "GPUFS_GPUS=1,3" in precreate(mount, spec)["process"]["env"]
 
 
+@pytest.mark.parametrize("first, key", [("on=1", "3 gpus"), ("gpus=1", "on"), ("gpus=1", " on")])
+def test_a_request_that_podman_4_has_split_is_refused(mount, first, key):
+    assert "on=1+3" in refusal(mount, config("", annotations={"gpufs.request": first, key: "2"}))
+
+
+def test_the_session_shows_the_containers_program(mount):
+    args = ["/run/podman-init", "--", "python3", "/app/train.py", "--token=secret"]
+    spec = precreate(mount, config("gpus=1", process={"args": args}))
+    assert bind(mount, spec, mount.spawn("cat")).returncode == 0
+    assert mount.value(f"sessions/{ID}/command") == "python3 train.py"
+
+
 def test_a_start_outlasts_an_upgrade_of_the_hook(mount, folder):
     installed = shutil.copy(mount.programs / "gpufs-oci-hook", folder)
     mount.environment["PATH"] = f"{folder}:{mount.environment['PATH']}"

@@ -136,6 +136,8 @@ def test_waiter_gives_up_on_a_daemon_that_stays_away(full):
     status, stdout, stderr = finish(waiter)
     assert (status, stdout) == (125, "")
     assert "was not back within 1 s" in stderr
-    assert "is not running" in full.run("gpufs-run", "--", "true").stderr
+    complaint = full.run("gpufs-run", "--", "true").stderr
+    in_container = os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv")
+    assert "is not running" in complaint and ("container" in complaint) == in_container
     full.start(*full.arguments)
     eventually(lambda: full.sessions() == ["holder"], "the release")

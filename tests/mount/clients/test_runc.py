@@ -47,6 +47,9 @@ def test_what_does_not_ask_reaches_runc_untouched(runc, folder, text):
     [
         (asking(" GPUS=2\r\n"), "0,1"),
         (asking("gpus=3", "gpus=2 on=1+3"), "1,3"),
+        (asking('"gpus=2 on=2+3"'), "2,3"),
+        (asking("on=1").lower(), "1"),
+        (asking(annotations={"GPUFS.Request": "on=3"}), "3"),
         (asking("gpus=3", annotations={"gpufs.request": "on=2"}), "2"),
     ],
 )
@@ -61,7 +64,14 @@ def test_the_request_that_counts_is_freed_when_runc_fails(mount, runc, folder, t
     [
         (asking(""), ID, "GPUFS_REQUEST is blank"),
         (asking("gpus=1\nother"), ID, "one line"),
-        (asking('"gpus=1"'), ID, """not '"gpus=1"'"""),
+        (asking('"gpus=1'), ID, """not '"gpus=1'"""),
+        (asking("' '"), ID, "is blank"),
+        (asking("3"), ID, "write gpus=3"),
+        (asking("all"), ID, "as gpus=2"),
+        (asking(annotations={"gpufs.requests": "gpus=1"}), ID, "write gpufs.request"),
+        (asking(annotations={"gpufs.waiting": "any gpus=4"}), ID, "no annotation to set"),
+        (asking("gpus=1", annotations={"gpufs.access": "{}"}), ID, "no annotation to set"),
+        (asking(annotations={"gpufs.request": "on=1", "GPUFS.request": "on=2"}), ID, "twice"),
         (asking("gpus=1")[:-1], ID, "no OCI configuration"),
         (asking("gpus=1"), "é user=user1\n", "session id"),
     ],
@@ -95,6 +105,7 @@ def test_registering_keeps_the_other_settings_and_the_file(runc, folder):
         "default-ulimits": {"memlock": {"Hard": 2**63 - 1, "Soft": -1}},
         "runtimes": {"nvidia": {"path": "nvidia-container-runtime", "args": []}},
         "default-runtime": "nvidia",
+        "share": 0.1,
         "labels": ["ort=Zürich"],
     }
     path, link = folder / "daemon.json", folder / "link"
@@ -107,8 +118,18 @@ def test_registering_keeps_the_other_settings_and_the_file(runc, folder):
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
     inode = path.stat().st_ino
     assert "already" in runc("register", link).stdout and path.stat().st_ino == inode
-    assert "was nvidia" in runc("register", "--default", link).stdout
+    assert "is now gpufs, and was nvidia" in runc("register", link, "--default").stdout
     assert json.loads(path.read_bytes())["default-runtime"] == "gpufs"
+    assert "is now runc, and was gpufs" in runc("register", "--undo", link).stdout
+    assert json.loads(path.read_bytes())["runtimes"]["gpufs"] == {"path": "runc"}
+    assert '"share": 0.1,' in path.read_text(encoding="utf-8")
+
+
+def test_registering_makes_no_file_by_mistake(runc, folder):
+    assert "--default" in runc("register", "default").stderr and not (folder / "default").exists()
+    (folder / "link.json").symlink_to("nothing")
+    assert "link to nothing" in runc("register", "link.json").stderr
+    assert (folder / "link.json").is_symlink()
 
 
 @pytest.mark.parametrize("text", ['{"a": 1,\n}', '{"a": 1, "a": 2}', "[]", '{"runtimes": []}'])

@@ -1,6 +1,6 @@
 /* What `history` is told of the command: its program and its script. Every user can read that, and
  * any other argument may be a secret, so what is in doubt is left out. */
-#include "run.h"
+#include "client.h"
 
 #include <ctype.h>
 #include <sys/stat.h>
