@@ -1,4 +1,5 @@
 /* Whether a request is allowed at all, however many GPUs are free. */
+#include "alloc/fit/ahead.h"
 #include "internal.h"
 
 int admit_change(const struct session *session, const struct asker *asker, struct refusal *why)
@@ -17,6 +18,9 @@ int admit_continuation(const struct session *session, const struct asker *asker,
     if (!error && session->stop_reason)
         return REFUSE(why, ECANCELED, "session %s is cancelled, and ends when its job has stopped",
                       session->id);
+    if (!error && session->closing)
+        return REFUSE(why, ECANCELED,
+                      "session %s is over, and ends with the last session inside it", session->id);
     if (!error && session->end_reason)
         return REFUSE(why, EIO, "session %s is over, but that could not be written yet; try again",
                       session->id);
@@ -77,5 +81,82 @@ int admit_named_gpu(const struct host *host, unsigned number, const struct ident
         return REFUSE(why, ENODEV, "GPU %u is missing; take another", number);
     if (!rules_allow_gpu(gpu, who, true))
         return REFUSE(why, EPERM, "GPU %u is reserved for other users; take another", number);
+    return 0;
+}
+
+static int admit_inside(const struct session *outer, const struct asker *asker,
+                        const struct request *request, struct refusal *why)
+{
+    unsigned depth = 0;
+    if (!outer)
+        return REFUSE(why, ENODEV, "there is no session %s to be in; see status", request->in);
+    if (outer->owner.uid != asker->who.uid)
+        return REFUSE(why, EPERM, "session %s belongs to another user; in= takes one of your own",
+                      outer->id);
+    for (const struct session *level = outer; level; level = level->outer)
+        depth++;
+    if (depth >= NESTING_MAX)
+        return REFUSE(why, EINVAL, "sessions can lie at most %d deep in each other", NESTING_MAX);
+    return admit_continuation(outer, asker, why);
+}
+
+static int admit_reservation(const struct host *host, uid_t uid, struct refusal *why)
+{
+    size_t own = 0;
+    FOR_EACH_RESERVATION(other, host)
+    own += other->owner.uid == uid;
+    if (own >= RESERVATIONS_PER_USER_MAX || host->reservation_count >= RESERVATIONS_MAX)
+        return REFUSE(
+            why, EDQUOT,
+            "there can be at most %d reservations of one user, and %d in all; see calendar",
+            RESERVATIONS_PER_USER_MAX, RESERVATIONS_MAX);
+    return 0;
+}
+
+int admit_priority(const struct asker *asker, enum priority priority, struct refusal *why)
+{
+    if (priority != PRIORITY_HIGH || asker->who.admin)
+        return 0;
+    return REFUSE(
+        why, EPERM,
+        "only an admin may give a high priority; ask one to write it to sessions/ID/priority");
+}
+
+int admit_new_request(const struct host *host, const struct asker *asker,
+                      const struct request *request, struct period *period, struct refusal *why)
+{
+    int error;
+    if ((error = admit_user(host->config, &asker->who, why)) ||
+        (error = admit_lease(host->config, request->lease, why)) ||
+        (error = admit_priority(asker, request->priority, why)) ||
+        (error = period_resolve(request, asker->now.wall, period, why)) ||
+        (error =
+             admit_lease(host->config, period->until - MAX(period->start, asker->now.wall), why)))
+        return error;
+    period->is_maintenance = period->start && asker->who.admin && !*request->user;
+    if (period->start)
+        return admit_reservation(host, asker->who.uid, why);
+    return *request->in ? admit_inside(host_session_named(host, request->in), asker, request, why)
+                        : 0;
+}
+
+int admit_renewal(const struct host *host, const struct session *session,
+                  const struct session *next, struct moment now, struct refusal *why)
+{
+    const struct terms *terms = &session->terms;
+    char time[LOCAL_TIME_SIZE];
+    if (next->terms.lease_until <= terms->lease_until)
+        return 0;
+    const struct session *passed = host_session(host, terms->passed);
+    if (passed && passed->state == SESSION_QUEUED && next->terms.lease_until > terms->passed_until)
+        return REFUSE(why, EBUSY,
+                      "session %s passed the waiter %s by its short lease, so while that waits the "
+                      "lease must end by %s",
+                      session->id, passed->id,
+                      format_local_time(now.wall + (terms->passed_until - now.boot), time));
+    const struct session *reservation = reserved_conflict(host, session, next, now);
+    if (reservation)
+        return REFUSE(why, EBUSY, "the lease must end by %s, when the reservation %s begins",
+                      format_local_time(reservation->period.start, time), reservation->id);
     return 0;
 }

@@ -12,6 +12,7 @@ static void alloc_free(struct alloc *alloc)
         session_unregister(host, session);
         session_free(host, session);
     }
+    accounts_free(host);
     FOR_EACH_GPU(number, host->known)
         gpu_delete(host, number);
     state_files_close(alloc->store.files);
@@ -25,7 +26,8 @@ static int end_sessions_of_last_boot(struct alloc *alloc, struct refusal *why)
     struct decisions decisions = {0};
     int error = 0;
     FOR_EACH_SESSION(session, &alloc->host) {
-        if (error || (!session->waiter && !session_has_job(session)))
+        bool is_waiter = session->state == SESSION_QUEUED && !session->period.start;
+        if (error || (!is_waiter && !session_has_job(session)))
             continue;
         struct change *change = APPEND(decisions.changes, decisions.change_count);
         if (change)
@@ -97,6 +99,8 @@ int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc 
         return REFUSE_NO_MEMORY(why);
     TAILQ_INIT(&opened->host.queue);
     TAILQ_INIT(&opened->host.cohorts);
+    TAILQ_INIT(&opened->host.holders);
+    TAILQ_INIT(&opened->host.reservations);
     opened->store = (struct store){setup->state_path, setup->make_folders, .host = &opened->host};
     /* Only the pages that are in use take memory. */
     opened->host.deadlines.entries = malloc((SESSIONS_MAX + 1) * sizeof(void *));
@@ -116,6 +120,7 @@ void alloc_close(struct alloc *alloc, struct moment now, bool is_restart)
     struct store *store = &alloc->store;
     struct refusal unused;
     store_begin(store);
+    store_put_accounts(store, now);
     (void)store_commit(store, now, &unused);
     store->disk.has_lost_files = !state_files_are_in_place(store->files, store->path);
     /* Callers wait for the next daemon, which will sync anyway. */

@@ -8,7 +8,7 @@ struct outcome outcome_for(const struct session *session, enum outcome_effect ef
         .effect = effect,
         .former_revision = session->terms.revision,
         .former_lease = session->terms.lease,
-        .former_lease_until = session->state == SESSION_QUEUED ? 0 : session->terms.lease_until,
+        .former_lease_until = session_is_pending(session) ? 0 : session->terms.lease_until,
         .former_process = session->terms.process,
     };
 }
@@ -17,9 +17,9 @@ int alloc_release(struct alloc *alloc, const struct asker *asker, const char *id
                   struct refusal *why)
 {
     struct session *session = host_session_named(&alloc->host, id);
-    if (!session)
+    int error = session ? admit_change(session, asker, why) : 0;
+    if (!error && (!session || session->closing))
         return apply_nothing(alloc, id, why);
-    int error = admit_change(session, asker, why);
     return error ? error : apply_one(alloc, change_to_end(session, END_RELEASED), asker->now, why);
 }
 
@@ -61,6 +61,11 @@ int alloc_release_slot(struct alloc *alloc, const struct asker *asker, const cha
         return REFUSE(why, EPERM, "slot %u/%u is held by session %s, not by %s", gpu, slot,
                       holder->id, id);
     int error = admit_change(holder, asker, why);
+    const struct session *inner = session_inner_holder(holder, gpu, slot);
+    if (!error && inner && holder->claim_count > 1)
+        return REFUSE(why, EBUSY,
+                      "slot %u/%u is in use by session %s, inside %s; release that first", gpu,
+                      slot, inner->id, id);
     return error
                ? error
                : give_back(alloc, holder, gpu, slot, holder->terms, END_RELEASED, asker->now, why);
@@ -84,13 +89,45 @@ int alloc_renew(struct alloc *alloc, const struct asker *asker, uint64_t key, in
         error = admit_lease(alloc->host.config, lease ? lease : NEVER, why);
     if (error)
         return error;
-    struct terms terms = session->terms;
-    if (session->state == SESSION_QUEUED)
-        terms.lease = lease;
+    if (session_is_pending(session) && session->period.until)
+        return REFUSE(why, EINVAL,
+                      "session %s has a fixed end until it begins; release it and ask again",
+                      session->id);
+    struct session next = *session;
+    if (session_is_pending(session))
+        next.terms.lease = lease;
     else
-        rules_start_lease(alloc->host.config, &terms, lease, asker->now.boot);
+        rules_start_lease(alloc->host.config, &next.terms, lease, asker->now.boot);
+    error = admit_renewal(&alloc->host, session, &next, asker->now, why);
     *outcome = outcome_for(session, DID_SET_TERMS);
-    return set_terms(alloc, session, terms, false, asker->now, why);
+    return error ? error : set_terms(alloc, session, next.terms, false, asker->now, why);
+}
+
+/* Filler has started outside the quota and the queue, which its owner may not make permanent. */
+int alloc_set_priority(struct alloc *alloc, const struct asker *asker, uint64_t key,
+                       enum priority priority, struct refusal *why)
+{
+    struct session *session;
+    int error = find_own(alloc, asker, key, &session, why);
+    if (error || session->priority == priority)
+        return error ? error : apply_nothing(alloc, session->id, why);
+    if ((error = admit_priority(asker, priority, why)))
+        return error;
+    if (session->outer || session->period.start)
+        return REFUSE(why, EINVAL,
+                      "a reservation has no priority, nor has a session inside another");
+    if (session_is_filler(session) && !session_is_pending(session) && !asker->who.admin)
+        return REFUSE(why, EPERM, "session %s runs as filler, and only an admin may raise it now",
+                      session->id);
+    struct change change = change_of(session, CHANGE_TERMS);
+    change.next.priority = priority;
+    if (session->waiter && !(change.next.waiter = waiter_new(&alloc->host, session, &change.next,
+                                                             &session->waiter->cohort->demand)))
+        return REFUSE_NO_MEMORY(why);
+    error = apply_one(alloc, change, asker->now, why);
+    if (error && session->waiter)
+        waiter_free(&alloc->host, change.next.waiter);
+    return error;
 }
 
 int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
@@ -114,7 +151,9 @@ static struct terms former_terms(const struct host *host, const struct session *
     struct terms terms = {outcome->former_lease, NEVER, .process = outcome->former_process};
     bool is_same_process = process_id_equal(terms.process, session->terms.process);
     terms.binding = is_same_process ? session->terms.binding : BOUND_UNTOLD;
-    if (session->state == SESSION_QUEUED)
+    terms.passed = session->terms.passed;
+    terms.passed_until = session->terms.passed_until;
+    if (session_is_pending(session))
         return terms;
     terms.lease_until = outcome->former_lease_until;
     if (terms.lease_until == 0)

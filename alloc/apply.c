@@ -2,6 +2,9 @@
  */
 #include "internal.h"
 
+/* For how long a user's leases let no job pass, after one that did has outlived its lease. */
+#define DISTRUST (7 * DAY)
+
 /* Effects get NULL for a session that did not exist before the change. */
 static const struct session *or_null_if_new(const struct session *session)
 {
@@ -26,6 +29,8 @@ static void abandon(const struct alloc *alloc, const struct change *change, size
  * losing such a change loses nothing. */
 static bool must_be_synced(const struct session *before, const struct session *after)
 {
+    if (after->closing && !before->closing)
+        return after->closing == END_RELEASED;
     if (after->end_reason && after->end_reason != END_RELEASED && after->end_reason != END_UNDONE)
         return false;
     return !session_has_job(after) || (before->is_registered && !session_has_job(before));
@@ -109,33 +114,22 @@ static int commit(struct alloc *alloc, const struct decisions *decisions, struct
 }
 
 /* Cannot fail. */
-static void install(struct host *host, struct change *change)
+static void install(struct host *host, struct change *change, struct moment now)
 {
     struct session *session = change->session;
     const struct session former = change->before = *session;
     bool ends = change->kind == CHANGE_ENDED;
+    account_settle(host, session->account, now.boot);
     *session = change->next;
     session->is_registered = true;
-    session->due = former.due;
+    session->links = former.links;
     change->claims_to_free = session->claims != former.claims ? former.claims : NULL;
-
-    if (change->kind == CHANGE_QUEUED)
-        queue_join(host, session->waiter);
-    else if (former.is_registered && former.waiter && (ends || !session->waiter))
-        queue_leave(host, former.waiter);
-    if (former.waiter != session->waiter)
-        waiter_free(host, former.waiter);
-    if (ends)
-        session_unregister(host, session);
-    else
-        session_note_deadline(host, session);
-
-    for (size_t i = 0; i < session->claim_count; i++)
-        if (!session_claim(&former, session->claims[i].gpu, session->claims[i].slot))
-            gpu_occupy(host, session, &session->claims[i]);
-    for (size_t i = 0; i < former.claim_count; i++)
-        if (ends || !session_claim(session, former.claims[i].gpu, former.claims[i].slot))
-            gpu_vacate(host, session, &former.claims[i]);
+    session_take_effect(host, &former, session, ends);
+    if (ends && former.request && former.claim_count > 0 && !former.period.start &&
+        is_whole_run(session->end_reason))
+        account_note_run(session->account, session->kind, now.boot - session_held_since(session));
+    if (change->kind == CHANGE_EXPIRED && session->terms.passed && !session->closing)
+        session->account->distrusted_until = now.boot + DISTRUST;
 }
 
 static void announce(struct alloc *alloc, const struct change *change)
@@ -150,7 +144,7 @@ static void announce(struct alloc *alloc, const struct change *change)
         session_free(&alloc->host, change->session);
 }
 
-static void give_up(struct alloc *alloc, struct change *change)
+static void give_up(struct alloc *alloc, struct change *change, struct moment now)
 {
     if (change->was_refused)
         return;
@@ -159,9 +153,18 @@ static void give_up(struct alloc *alloc, struct change *change)
     abandon(alloc, change, COUNT_OF(alloc->hooks.effects));
     /* An expiry follows from the stored deadline, so it holds even if it cannot be written. */
     if (change->kind == CHANGE_EXPIRED) {
-        install(&alloc->host, change);
+        install(&alloc->host, change, now);
         announce(alloc, change);
     }
+}
+
+/* A sweep's newest member does not, if the forecast did not reach the one before it. */
+static bool alters_forecast(const struct alloc *alloc, const struct change *change)
+{
+    if (change->kind != CHANGE_QUEUED || change->session->is_registered)
+        return true;
+    const struct waiter *last = TAILQ_LAST(&change->next.waiter->cohort->members, member_list);
+    return !last || last->forecast == alloc->forecast.serial;
 }
 
 int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, struct refusal *why)
@@ -178,10 +181,13 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
     if (!error && count > 0)
         error = commit(alloc, decisions, now, why);
     for (size_t i = 0; error && i < count; i++)
-        give_up(alloc, &changes[i]);
+        give_up(alloc, &changes[i], now);
     if (error)
         return error;
 
+    for (size_t i = 0; i < count; i++)
+        if (alters_forecast(alloc, &changes[i]))
+            alloc->forecast_expires = 0;
     if (decisions->calendar)
         calendar_copy(&alloc->host.calendar, decisions->calendar);
     for (size_t i = 0; i < decisions->standing_count; i++)
@@ -189,7 +195,7 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
     for (size_t i = 0; i < decisions->hold_count; i++)
         decisions->holds[i].waiter->hold = decisions->holds[i].hold;
     for (size_t i = 0; i < count; i++)
-        install(&alloc->host, &changes[i]);
+        install(&alloc->host, &changes[i], now);
     for (size_t i = 0; i < count; i++)
         announce(alloc, &changes[i]);
     return 0;

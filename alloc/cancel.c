@@ -22,7 +22,7 @@ static void consider(struct host *host, struct session *session, struct selectio
         session_mark_cancelled(host, session, selection->reason);
 }
 
-/* Through the queue and the slots, which is quicker than by key. */
+/* Through the lists, which is quicker than by key. */
 static void go_through(struct host *host, struct selection *selection)
 {
     if (!strpbrk(selection->pattern, "*?")) {
@@ -31,10 +31,11 @@ static void go_through(struct host *host, struct selection *selection)
     }
     FOR_EACH_WAITER(waiter, host)
         consider(host, waiter->session, selection);
-    FOR_EACH_GPU(number, host->known)
-        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++)
-            if (gpu_first_slot_holder(host->gpus[number], slot))
-                consider(host, host->gpus[number]->holders[slot], selection);
+    FOR_EACH_HOLDER(holder, host)
+    consider(host, holder, selection);
+    FOR_EACH_RESERVATION(reservation, host)
+    if (reservation->state == SESSION_RESERVED)
+        consider(host, reservation, selection);
 }
 
 /* Only the reason is written now, by one statement. The ends follow from it, in short passes. */
@@ -85,7 +86,7 @@ struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key)
 void alloc_job_ended(struct alloc *alloc, uint64_t key)
 {
     struct session *session = host_session(&alloc->host, key);
-    if (session && !session->end_reason)
+    if (session && !session->end_reason && !session->closing)
         session_mark_over(&alloc->host, session,
                           session->stop_reason ? session->stop_reason : END_EXITED);
 }

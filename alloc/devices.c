@@ -147,15 +147,6 @@ static void adopt(struct host *host, const struct numbering *numbering)
     }
 }
 
-/* `overrun` also applies to the leases that ran out before it was set. */
-static void note_overruns(struct host *host)
-{
-    FOR_EACH_GPU(number, host->known)
-        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++)
-            if (gpu_first_slot_holder(host->gpus[number], slot))
-                session_note_deadline(host, host->gpus[number]->holders[slot]);
-}
-
 int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
                     const struct config *config, struct moment now, struct refusal *why)
 {
@@ -178,7 +169,10 @@ int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
     adopt(&alloc->host, &numbering);
     alloc->host.inventory = inventory;
     alloc->host.config = config;
-    note_overruns(&alloc->host);
+    /* `overrun` also applies to the leases that ran out before it was set. */
+    FOR_EACH_HOLDER(holder, &alloc->host)
+    session_note_deadline(&alloc->host, holder);
+    accounts_reweigh(&alloc->host, now.boot);
     gpus_refresh(&alloc->host);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* Sentences for the requests that the scheduler turned down. */
-#include "alloc/schedule/fit.h"
+#include "alloc/fit/ahead.h"
 #include "internal.h"
 
 #include <inttypes.h>
@@ -103,12 +103,21 @@ static int refuse_over_quota(const struct host *host, const struct account *acco
         cost > quota ? "ask for less" : "release a session, or use allocate with wait");
 }
 
+static int refuse_for_reservation(const struct session *reservation, struct refusal *why)
+{
+    char time[LOCAL_TIME_SIZE];
+    return REFUSE(why, EBUSY,
+                  "the reservation %s is in the way from %s; ask for a lease that ends by then, or "
+                  "add wait to queue",
+                  reservation->id, format_local_time(reservation->period.start, time));
+}
+
 static const char *booked_for(const struct host *host, unsigned number)
 {
-    const struct booking *booking = host->calendar.bookings;
-    while (!gpu_set_has(booking->gpus, number))
-        booking++;
-    const struct session *waiter = host_session(host, booking->session);
+    const struct session *waiter = NULL;
+    for (size_t i = 0; i < host->calendar.count; i++)
+        if (gpu_set_has(host->calendar.bookings[i].gpus, number))
+            waiter = host_session(host, host->calendar.bookings[i].session);
     return waiter ? waiter->id : "-";
 }
 
@@ -216,6 +225,71 @@ static int refuse_not_now(const struct host *host, const struct demand *demand,
                   free_slots);
 }
 
+/* Returns 0 unless the demand would fit but for a reservation, or but for filler. */
+static int refuse_for_others(const struct host *host, const struct arrival *arrival,
+                             const struct plan *plan, struct refusal *why)
+{
+    const struct session *session = arrival->session;
+    const struct demand *demand = &arrival->request->demand;
+    struct moment now = arrival->asker->now;
+    struct gpu_set gpus =
+        gpu_set_minus(plan->serviceable, gpu_set_or(host->busy, host->calendar.booked));
+    struct allowance left = {
+        free_slots(host), rules_budget(host->config, session->owner.uid, session->account->used)};
+    if (fit_is_possible(host, demand, gpus, &left.slots, NO_QUOTA)) {
+        const struct session *reservation = reserved_limit(
+            host, session, now.boot + session_lease_wanted(session, now), now, &left);
+        return reservation ? refuse_for_reservation(reservation, why)
+                           : REFUSE(why, EBUSY,
+                                    "the free GPUs are kept for a request that waits already; add "
+                                    "wait to queue");
+    }
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+    slot_map_add(&left.slots, holder, session_is_filler(holder));
+    if (session_is_filler(session) || !fit_is_possible(host, demand, gpus, &left.slots, NO_QUOTA))
+        return 0;
+    char grace[QUANTITY_TEXT_SIZE];
+    return REFUSE(why, EBUSY, "filler runs on the GPUs; add wait, and it is stopped within %s",
+                  format_duration(host->config->grace, grace));
+}
+
+static int refuse_reservation(const struct host *host, const struct arrival *arrival,
+                              struct refusal *why)
+{
+    const struct session *session = arrival->session;
+    struct moment now = arrival->asker->now;
+    int64_t from = boot_time_of(session->period.start, now);
+    char time[LOCAL_TIME_SIZE];
+    if (!gpu_set_empty(reservation_gpus(host, session, from, false, now)))
+        return REFUSE(why, EDQUOT,
+                      "with your leases and other reservations at that time, this is more than "
+                      "your quota of %.4g GPUs",
+                      (double)rules_quota(host->config, session->owner.uid) / WHOLE_GPU);
+    while ((from = reserved_next_end(host, from, now)) != NEVER)
+        if (!gpu_set_empty(reservation_gpus(host, session, from, false, now)))
+            return REFUSE(why, EBUSY,
+                          "leases or reservations are in the way (see calendar); the first time "
+                          "that would do is start=%s",
+                          format_local_time(
+                              roundup(now.wall + (from - now.boot) - MILLISECOND, SECOND), time));
+    return REFUSE(why, EBUSY, "the GPUs for this reservation are missing for now; see status");
+}
+
+static int refuse_inside(const struct host *host, const struct arrival *arrival,
+                         struct refusal *why)
+{
+    const struct session *outer = arrival->session->outer;
+    char words[REQUEST_TEXT_SIZE];
+    request_format(&(struct request){.demand = arrival->request->demand}, words);
+    bool is_known = outer->claim_count > 0 || outer->period.start;
+    if (is_known && gpu_set_empty(fit_plan_inside(host, &arrival->request->demand, outer).possible))
+        return REFUSE(why, ENODEV, "session %s can never give %.200s; see its slots", outer->id,
+                      words);
+    if (session_is_pending(outer))
+        return REFUSE(why, EBUSY, "session %s has not begun; add wait to queue", outer->id);
+    return REFUSE(why, EBUSY, "too little of session %s is free now; add wait to queue", outer->id);
+}
+
 static int refuse_slot(const struct host *host, const struct arrival *arrival, struct refusal *why)
 {
     const struct gpu *gpu = arrival->gpu;
@@ -224,20 +298,30 @@ static int refuse_slot(const struct host *host, const struct arrival *arrival, s
                       "slot %u/%u is held by session %s; take a free one, or use allocate",
                       gpu->number, arrival->slot, gpu->holders[arrival->slot]->id);
     int error = refuse_for_obstacle(host, gpu, &arrival->session->owner, why);
-    return error ? error
-                 : refuse_over_quota(host, arrival->session->account, gpu_slot_weight(gpu), why);
+    const struct account *account = arrival->session->account;
+    if (!error && gpu_slot_weight(gpu) <= rules_budget(host->config, account->uid, account->used))
+        FOR_EACH_RESERVATION(reservation, host)
+    if (gpu_set_has(reservation->period.gpus, gpu->number) || reservation->account == account)
+        return refuse_for_reservation(reservation, why);
+    return error ? error : refuse_over_quota(host, account, gpu_slot_weight(gpu), why);
 }
 
 int explain_refusal(const struct host *host, const struct arrival *arrival, struct refusal *why)
 {
     if (arrival->gpu)
         return refuse_slot(host, arrival, why);
+    if (arrival->session->outer)
+        return refuse_inside(host, arrival, why);
     const struct demand *demand = &arrival->request->demand;
     const struct account *account = arrival->session->account;
     struct plan plan = fit_plan(host, demand, &arrival->asker->who);
     if (gpu_set_empty(plan.possible))
         return refuse_never(host, demand, &arrival->asker->who, why);
-    if (plan.least_cost > rules_budget(host->config, account->uid, account->used))
+    if (arrival->session->period.start)
+        return refuse_reservation(host, arrival, why);
+    if (!session_is_filler(arrival->session) &&
+        plan.least_cost > rules_budget(host->config, account->uid, account->used))
         return refuse_over_quota(host, account, plan.least_cost, why);
-    return refuse_not_now(host, demand, &plan, why);
+    int error = refuse_for_others(host, arrival, &plan, why);
+    return error ? error : refuse_not_now(host, demand, &plan, why);
 }

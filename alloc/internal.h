@@ -14,6 +14,10 @@ struct alloc {
     unsigned failed_passes, failed_commits;
     int64_t deadlines_retry_at;
 
+    struct forecast forecast;
+    int64_t forecast_expires;     /* boot clock */
+    uint64_t forecast_generation; /* the host's */
+
     /* For the last durable change of the sessions whose ids have each hash, also ended ones. */
     uint64_t owed_by_id[256];
 };
@@ -61,6 +65,25 @@ int admit_lease(const struct config *config, int64_t lease, struct refusal *why)
 /* Whether this GPU could ever be granted to someone who names it. */
 int admit_named_gpu(const struct host *host, unsigned number, const struct identity *who,
                     struct refusal *why);
+
+/* For a new session of `allocate`. It also finds the times that the request names. */
+int admit_new_request(const struct host *host, const struct asker *asker,
+                      const struct request *request, struct period *period, struct refusal *why);
+int admit_priority(const struct asker *asker, enum priority priority, struct refusal *why);
+/* Whether a holder may go on for as long as `next` says, despite reservations and those it passed.
+ */
+int admit_renewal(const struct host *host, const struct session *session,
+                  const struct session *next, struct moment now, struct refusal *why);
+
+/* times.c */
+
+enum { LOCAL_TIME_SIZE = 32 };
+
+/* The times that the request names, as of `now` on the wall clock. */
+int period_resolve(const struct request *request, int64_t now, struct period *period,
+                   struct refusal *why);
+/* In a form that start= takes. Returns `text`. */
+const char *format_local_time(int64_t wall, char text[LOCAL_TIME_SIZE]);
 
 /* explain.c */
 

@@ -1,4 +1,5 @@
 /* Running the scheduler, and everything else that is due by the clock. */
+#include "alloc/forecast/forecast.h"
 #include "internal.h"
 
 /* How often the database is told the time while sessions exist; see struct host_record. */
@@ -45,14 +46,19 @@ static void postpone(struct alloc *alloc, const struct decisions *decisions, str
     alloc->failed_commits += !any_was_refused;
 }
 
-static int64_t deadlines_due(const struct alloc *alloc)
+/* A reservation begins by the wall clock, and so is not among the other deadlines. */
+static int64_t deadlines_due(const struct alloc *alloc, struct moment now)
 {
-    return MAX(host_next_deadline(&alloc->host), alloc->deadlines_retry_at);
+    const struct session *first = TAILQ_FIRST(&alloc->host.reservations);
+    while (first && !reservation_is_waiting_to_begin(first))
+        first = TAILQ_NEXT(first, links.reservation);
+    int64_t start = first ? now.boot + (first->period.start - now.wall) : NEVER;
+    return MAX(MIN(host_next_deadline(&alloc->host), start), alloc->deadlines_retry_at);
 }
 
 static int run_pass(struct alloc *alloc, struct moment now, struct refusal *why)
 {
-    struct host_view view = {&alloc->host, .meets_deadlines = deadlines_due(alloc) <= now.boot,
+    struct host_view view = {&alloc->host, .meets_deadlines = deadlines_due(alloc, now) <= now.boot,
                              .cannot_write = alloc->failed_passes >= FAILED_PASSES_MAX ||
                                              alloc->failed_commits >= FAILED_COMMITS_MAX};
     struct calendar *calendar = &alloc->host.calendar;
@@ -86,30 +92,42 @@ static int beat(struct store *store, struct moment now, struct refusal *why)
 {
     store->record.written = now; /* a failed beat is not worth repeating */
     store_begin(store);
+    store_put_accounts(store, now);
     return store_commit(store, now, why);
 }
 
-static int64_t scheduler_due(const struct alloc *alloc)
+static int64_t scheduler_due(const struct alloc *alloc, struct moment now)
 {
-    return MIN(alloc->host.calendar.queue_due, deadlines_due(alloc));
+    return MIN(alloc->host.calendar.queue_due, deadlines_due(alloc, now));
 }
 
 int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why)
 {
     int error = 0;
-    if (scheduler_due(alloc) <= now.boot)
+    if (scheduler_due(alloc, now) <= now.boot)
         error = run_pass(alloc, now, why);
     else if (heartbeat_due(alloc) <= now.boot)
         error = beat(&alloc->store, now, why);
-    if (scheduler_due(alloc) > now.boot)
+    if (scheduler_due(alloc, now) > now.boot)
         alloc->failed_passes = alloc->failed_commits = 0;
     /* The job that failed has told of it. */
     return error == -EINPROGRESS ? 0 : error;
 }
 
-int64_t alloc_next_due(const struct alloc *alloc)
+int64_t alloc_next_due(const struct alloc *alloc, struct moment now)
 {
-    return MIN(scheduler_due(alloc), heartbeat_due(alloc));
+    return MIN(scheduler_due(alloc, now), heartbeat_due(alloc));
+}
+
+const struct forecast *alloc_forecast(struct alloc *alloc, struct moment now)
+{
+    if (now.boot >= alloc->forecast_expires ||
+        alloc->forecast_generation != alloc->host.generation) {
+        forecast_make(&alloc->host, now, &alloc->forecast);
+        alloc->forecast_expires = now.boot + SECOND;
+        alloc->forecast_generation = alloc->host.generation;
+    }
+    return &alloc->forecast;
 }
 
 int64_t alloc_disk_due(const struct alloc *alloc)

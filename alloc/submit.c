@@ -18,16 +18,23 @@ static int submit(struct alloc *alloc, const struct arrival *arrival, struct ref
 {
     struct host *host = &alloc->host;
     struct moment now = arrival->asker->now;
-    struct decisions decisions;
-    int error = decide_after_scans(alloc, &(struct host_view){host, .arrival = arrival}, now,
+    const struct gpu_set clearing = host->calendar.clearing;
+    int error;
+    for (bool is_decided = false; !is_decided;) {
+        struct decisions decisions;
+        error = decide_after_scans(alloc, &(struct host_view){host, .arrival = arrival}, now,
                                    &decisions, why);
-    if (!error && decisions.change_count == 0)
-        error = explain_refusal(host, arrival, why);
-    if (!error) {
-        host->last_key = MAX(host->last_key, arrival->session->key);
-        error = apply(alloc, &decisions, now, why);
+        if (!error && decisions.change_count == 0)
+            error = explain_refusal(host, arrival, why);
+        if (!error) {
+            host->last_key = MAX(host->last_key, arrival->session->key);
+            error = apply(alloc, &decisions, now, why);
+        }
+        is_decided = error || !decisions.makes_room;
+        /* What the filler leaves is this request's. */
+        host->calendar.clearing = is_decided ? host->calendar.clearing : clearing;
+        decisions_done(&decisions);
     }
-    decisions_done(&decisions);
     if (!arrival->session->is_registered)
         session_free(host, arrival->session);
     return error;
@@ -51,8 +58,14 @@ static int prepare_to_wait(struct host *host, struct session *session, const str
     if (!session->owner.groups)
         return -ENOMEM;
     keep_groups(host->config, &asker->who, &session->owner);
-    session->wait_until = request->wait == NEVER ? NEVER : asker->now.boot + request->wait;
-    return session_add_waiter(host, session, &request->demand);
+    struct moment now = asker->now;
+    if (!session->period.start && request->wait != NEVER)
+        session->wait_until = now.boot + request->wait;
+    if (!session->period.start && session->period.until)
+        session->wait_until =
+            MIN(session->wait_until, now.boot + (session->period.until - now.wall));
+    session->waiter = waiter_new(host, session, session, &request->demand);
+    return session->waiter ? 0 : -ENOMEM;
 }
 
 static int start_session(struct alloc *alloc, const struct asker *asker,
@@ -60,15 +73,25 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
                          struct refusal *why)
 {
     struct host *host = &alloc->host;
+    struct period period;
+    int error = admit_new_request(host, asker, request, &period, why);
+    if (error)
+        return error;
     struct session *session = propose(host, asker, request->id, words);
-    if (session)
-        session->owner.admin = asker->who.admin;
-    if (!session || (request->wait && prepare_to_wait(host, session, asker, request) < 0)) {
+    if (!session)
+        return REFUSE_NO_MEMORY(why);
+    session->owner.admin = asker->who.admin;
+    session->period = period;
+    session->priority = request->priority;
+    session->kind = kind_of(&request->demand, request->lease);
+    session->outer = *request->in ? host_session_named(host, request->in) : NULL;
+    if ((request->wait || period.start) && prepare_to_wait(host, session, asker, request) < 0) {
         session_free(host, session);
         return REFUSE_NO_MEMORY(why);
     }
     SET_TEXT(session->job.command, request->command);
-    session->terms.lease = request->lease;
+    session->terms.lease =
+        period.until ? session_lease_wanted(session, asker->now) : request->lease;
     session->terms.process = asker->process;
     session->terms.binding = asker->binding;
     session->enclosure = asker->enclosure;
@@ -104,12 +127,8 @@ int alloc_request(struct alloc *alloc, const struct asker *asker, const struct r
     if (session && request->binds_cgroup && session->enclosure.cgroup != asker->enclosure.cgroup)
         return REFUSE(why, EEXIST, "session %s ends with another cgroup; pick another id",
                       session->id);
-    if (session)
-        return accept_repetition(alloc, session, outcome, why);
-    error = admit_user(host->config, &asker->who, why);
-    if (!error)
-        error = admit_lease(host->config, request->lease, why);
-    return error ? error : start_session(alloc, asker, request, words, outcome, why);
+    return session ? accept_repetition(alloc, session, outcome, why)
+                   : start_session(alloc, asker, request, words, outcome, why);
 }
 
 /* A write to a slot that the session holds already sets its terms, unless it is a repetition. */
@@ -130,7 +149,10 @@ static int claim_again(struct alloc *alloc, const struct arrival *write, struct 
     if (change_take_slot(&change, alloc->host.config, write->asker, request, write->gpu,
                          write->slot) < 0)
         return REFUSE_NO_MEMORY(why);
-    return apply_one(alloc, change, write->asker->now, why);
+    error = admit_renewal(&alloc->host, write->session, &change.next, write->asker->now, why);
+    if (error)
+        free(change.claims_to_free);
+    return error ? error : apply_one(alloc, change, write->asker->now, why);
 }
 
 int alloc_claim_slot(struct alloc *alloc, const struct asker *asker, const struct request *request,
@@ -142,9 +164,13 @@ int alloc_claim_slot(struct alloc *alloc, const struct asker *asker, const struc
     int error = admit_request(host, session, asker, request, why);
     if (error)
         return error;
-    if (session && session->state == SESSION_QUEUED)
-        return REFUSE(why, EEXIST, "session %s is queued; release it first, or pick another id",
-                      session->id);
+    if (session && session_is_pending(session))
+        return REFUSE(why, EEXIST, "session %s is %s; release it first, or pick another id",
+                      session->id, session_state_name(session->state));
+    if (session && session->outer)
+        return REFUSE(why, EEXIST,
+                      "session %s is inside %s, and takes no slot of its own; pick another id",
+                      session->id, session->outer->id);
     if (session && write.gpu->holders[slot] == session)
         return claim_again(alloc, &write, outcome, why);
 

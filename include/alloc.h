@@ -14,6 +14,7 @@ enum { HISTORY_MAX = 1000000 };
 /* How the world outside follows a session */
 
 enum change_kind {
+    CHANGE_RESERVED,
     CHANGE_QUEUED,
     CHANGE_GRANTED,
     CHANGE_SLOTS,
@@ -86,7 +87,7 @@ uint64_t *alloc_receipt(struct alloc *alloc);
  * request before that is over. What cannot be written is tried again a second later.
  * Returns 1 if the piece was part of a larger job. */
 int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why);
-int64_t alloc_next_due(const struct alloc *alloc);
+int64_t alloc_next_due(const struct alloc *alloc, struct moment now);
 
 /* The disk. Whatever waits for it is a job, of which one is under way at a time. */
 
@@ -157,9 +158,31 @@ int alloc_renew(struct alloc *alloc, const struct asker *asker, uint64_t key, in
 /* Binds to asker->process, or to none. */
 int alloc_rebind(struct alloc *alloc, const struct asker *asker, uint64_t key,
                  struct outcome *outcome, struct refusal *why);
+int alloc_set_priority(struct alloc *alloc, const struct asker *asker, uint64_t key,
+                       enum priority priority, struct refusal *why);
 /* -EINVAL if the session's terms were changed again since. */
 int alloc_undo(struct alloc *alloc, const struct outcome *outcome, struct moment now,
                struct refusal *why);
+
+/* The queue's order, and when its waiters are expected to start */
+
+enum { FORECAST_MAX = 1000 };
+
+/* The waiters that come first. The others follow in the order of their arrival. */
+struct forecast {
+    uint64_t serial; /* that each of these waiters has, beside its position and start */
+    size_t count;
+    struct waiter *waiters[FORECAST_MAX];
+};
+
+/* Made anew if need be, in about a millisecond. It lasts until the next change. */
+const struct forecast *alloc_forecast(struct alloc *alloc, struct moment now);
+/* From 1. */
+size_t forecast_position(const struct host *host, const struct forecast *forecast,
+                         const struct waiter *waiter);
+/* On the wall clock: when it was granted, is reserved from, or is expected to start. 0 if unknown.
+ */
+int64_t forecast_start(const struct forecast *forecast, const struct session *session);
 
 /* Jobs */
 

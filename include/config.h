@@ -54,7 +54,8 @@ struct gpu_rule {
 struct quota_rule {
     struct principal user;
     bool is_set;
-    uint64_t gpus; /* billionths, or NO_QUOTA */
+    uint64_t gpus;   /* billionths, or NO_QUOTA */
+    uint64_t weight; /* billionths; 0 if the section has none */
 };
 
 struct ignored_process {
@@ -66,11 +67,13 @@ struct fenced_cgroup {
 };
 
 enum breach { BREACH_KEEP, BREACH_CANCEL };
+enum order { ORDER_FAIR, ORDER_FIFO };
 
 struct config {
     struct principals users, admins;
     unsigned slots;
     int64_t max_lease; /* 0 for none */
+    enum order order;
     int64_t hold_back, grace;
     int64_t idle_limit; /* 0 for none */
     enum breach overrun, over_memory;

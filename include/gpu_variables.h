@@ -16,6 +16,7 @@ enum variable_condition {
     SET_IF_CONTAINED,
     /* The rest are hints, which not every session has, and which the configuration may replace. */
     SET_FOR_SHARES,
+    SET_FOR_CUT_LEASE,  /* which the session did not ask for, and which ends at a reservation */
     SET_AGAINST_VULKAN, /* where that would offer the job a card that it was not granted */
 };
 
@@ -25,6 +26,7 @@ enum variable_value {
     VALUE_GPU_NUMBERS,
     VALUE_GPU_COUNT,
     VALUE_LEAST_MEMORY,
+    VALUE_LEASE_END,
     VALUE_SHARE_FRACTION,
     /* The text and that fraction, as one of a list of options with commas. gpufs-run keeps the
      * caller's others. */
@@ -56,6 +58,7 @@ static const struct gpu_variable {
     {"GPUFS_GPU_COUNT", ANY_VENDOR, SET_ALWAYS, VALUE_GPU_COUNT, NULL},
     {"GPUFS_MEMORY_MIB", ANY_VENDOR, SET_ALWAYS, VALUE_LEAST_MEMORY, NULL},
     {"GPUFS_CONTAINED", ANY_VENDOR, SET_IF_CONTAINED, VALUE_CONSTANT, "1"},
+    {"GPUFS_LEASE_END", ANY_VENDOR, SET_FOR_CUT_LEASE, VALUE_LEASE_END, NULL},
 
     {"ROCR_VISIBLE_DEVICES", VENDOR_AMD, SET_ALWAYS, SELECT_BY_UUID, "-1"},
     {"HIP_VISIBLE_DEVICES", VENDOR_AMD, SET_ALWAYS, SELECT_FROM_ZERO, "-1"},

@@ -38,7 +38,7 @@ static inline size_t heap_sink(struct heap *heap, size_t place, int64_t rank)
     for (size_t child; (child = 2 * place) <= heap->count; place = child) {
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of the count */
         child += child < heap->count && entries[child + 1]->rank < entries[child]->rank;
-        if (entries[child]->rank >= rank)
+        if (entries[child]->rank >= rank) /* NOLINT(clang-analyzer-core.NullDereference) */
             break;
         heap_place(heap, entries[child], place);
     }

@@ -12,6 +12,7 @@
 #include <sys/queue.h>
 
 enum { DRAIN_REASON_SIZE = 256, SESSIONS_MAX = 65536, SESSIONS_PER_USER_MAX = 16384 };
+enum { RESERVATIONS_MAX = 100, RESERVATIONS_PER_USER_MAX = 25, NESTING_MAX = 8 };
 
 /* GPUs */
 
@@ -61,6 +62,7 @@ enum session_state {
     SESSION_ACTIVE,
     SESSION_EXPIRED,
     SESSION_STOPPING,
+    SESSION_RESERVED,
     SESSION_STATE_COUNT
 };
 
@@ -78,6 +80,7 @@ enum end_reason {
     END_OVERRUN,
     END_IDLE,
     END_OVER_MEMORY,
+    END_PREEMPTED,
     END_REASON_COUNT,
 };
 
@@ -117,6 +120,10 @@ struct terms {
     int64_t lease_until; /* boot clock; NEVER without a lease, and until the grant */
     struct process_id process;
     enum binding binding;
+    bool is_cut; /* it asked for no lease, and has one that ends at a reservation */
+    /* While this waiter is there, the lease may not go beyond that time on the boot clock. */
+    uint64_t passed;
+    int64_t passed_until;
     uint32_t revision; /* rises with each change by the owner; not stored */
 };
 
@@ -129,11 +136,51 @@ struct enclosure {
     bool was_moved;    /* its bound process has arrived in its scope */
 };
 
-/* What one user holds. It exists while they have a session. */
+/* The times that start= and until= named, on the wall clock; 0 for none. */
+struct period {
+    int64_t start, until;
+    struct gpu_set gpus; /* that are reserved for it */
+    bool is_maintenance; /* an admin's reservation for themselves */
+};
+
+/* A session's place in the host's lists, which copies of the session must not use. */
+struct links {
+    struct heap_entry due;            /* among the deadlines, if it has one */
+    TAILQ_ENTRY(session) holder;      /* among the holders of its level, once it is granted */
+    TAILQ_ENTRY(session) reservation; /* until a reservation is granted */
+    TAILQ_ENTRY(session) inside;      /* among all that are in its outer session */
+    TAILQ_HEAD(session_list, session) inner, inner_holders;
+};
+
+/* What a user has had of the host. All of it is in cards, and as of `at` on the boot clock. */
+struct past_use {
+    int64_t at;
+    double average; /* that they held, over about the last week */
+    double owed;    /* hours by which they got less than their share, since they began to wait */
+};
+
+enum { HABITS = 12, RUNS_REMEMBERED = 5 };
+
+/* How long a user's last jobs of one kind ran. */
+struct habit {
+    uint16_t kind, count;
+    float seconds[RUNS_REMEMBERED]; /* the latest first */
+};
+
+/* One user. It exists while they have a session, or anything is remembered of them. */
 struct account {
     uid_t uid;
+    LIST_ENTRY(account) link;
     size_t sessions, waiters;
-    uint64_t used; /* billionths of a card */
+    size_t contenders; /* the waiters that compete with other users' */
+    uint64_t used;     /* billionths of a card, without filler */
+    uint64_t filled;   /* the same for filler */
+    double weight;
+
+    struct past_use past, stored;
+    double share_clock;          /* the host's at past.at */
+    struct habit habits[HABITS]; /* the last used first */
+    int64_t distrusted_until;    /* boot clock: a job passed others, and then outlived its lease */
 };
 
 struct session {
@@ -144,6 +191,7 @@ struct session {
     enum session_state state;
     enum end_reason end_reason;  /* set once it is over, also if that could not be written yet */
     enum end_reason stop_reason; /* set once it is cancelled */
+    enum end_reason closing;     /* set if it is over but for the sessions inside it */
     int64_t kill_at;             /* boot clock; NEVER until its job has had SIGTERM */
     struct job_record job;
     char *request;            /* from request_format(); NULL if a slot write made the session */
@@ -155,14 +203,21 @@ struct session {
     uint64_t owed;            /* the commit that must be synced for its grant to last */
     struct terms terms;
     struct enclosure enclosure;
+    struct period period;
+    enum priority priority;
+    uint16_t kind;         /* jobs of one user and kind are expected to run alike */
+    struct session *outer; /* that it takes its slots out of, or NULL */
     size_t claim_count;
     struct claim *claims;  /* by GPU, then slot */
-    struct waiter *waiter; /* while it is queued */
+    struct waiter *waiter; /* until it is granted; in the queue only while it is queued */
     void *attachment;      /* for the allocator's caller */
-    struct heap_entry due; /* among the host's deadlines, if it has one */
+    struct links links;
 };
 
 /* The queue */
+
+/* Each tier is served before the next. */
+enum tier { TIER_RESERVED, TIER_HIGH, TIER_NORMAL, TIER_FILLER, TIER_INSIDE };
 
 /* What is known of a demand until hardware, rules or a drain change. */
 struct plan {
@@ -172,6 +227,8 @@ struct plan {
     uint64_t least_cost;        /* towards a quota */
 };
 
+enum held_up { HELD_UP_BY_NOTHING, HELD_UP_BY_OWN, HELD_UP_BY_RESERVATION, HELD_UP_BY_FILLER };
+
 /* Where a cohort stands, as the scheduler last decided. Neither this nor a hold is stored, so a
  * restart resets them. */
 struct standing {
@@ -179,6 +236,12 @@ struct standing {
     bool is_impossible;
     uint64_t budget;       /* what was left of the quota when `wanted` was found */
     struct gpu_set wanted; /* the GPUs that could serve it, and that the budget pays for */
+
+    enum held_up held_up; /* of its first member */
+
+    /* How often the jobs in the way of the waiter `promised` have been replaced by jobs that passed
+     * it, and the host's serial at the last of these turnovers. */
+    uint64_t promised, turnovers, serial_at_turnover;
 
     /* A spell is a time in which `wanted` is not empty. Every member begins a hold with it. */
     uint64_t spell;
@@ -196,12 +259,16 @@ struct cohort {
     struct account *account;
     struct demand demand;
     struct identity who;
-    size_t references; /* its members, and one that is only proposed */
-    TAILQ_HEAD(, waiter) members;
+    enum tier tier;
+    uint16_t kind;
+    struct session *scope; /* its members' outer session; a reservation has a cohort to itself */
+    int64_t last_grant;    /* wall clock: of one of its members, since the daemon started */
+    size_t references;     /* its members, and one that is only proposed */
+    TAILQ_HEAD(member_list, waiter) members;
     struct standing standing;
 };
 
-/* See hold_back in docs/scheduling.md. */
+/* See hold_back in docs/queue.md. */
 struct hold {
     uint64_t spell; /* in a later spell of its cohort, only `lapses` still counts */
     uint64_t lapses;
@@ -215,21 +282,34 @@ struct waiter {
     struct session *session;
     struct cohort *cohort;
     struct hold hold;
+
+    /* Its place in the forecast with this serial, if that reached it. */
+    uint64_t forecast;
+    unsigned position;
+    int64_t expected_start; /* wall clock; 0 if unknown */
 };
 
 /* The calendar. Its times are on the boot clock. */
 
-/* GPUs that are held back for a waiter. No later request gets a slot of them while it is there. */
+/* GPUs that are held back for a waiter. A request that comes after it gets a slot of them only by
+ * passing it, which `order = fifo` never allows. */
 struct booking {
     uint64_t session;
     struct gpu_set gpus;
     int64_t until;     /* when the hold lapses; the queue is due by then */
     bool is_postponed; /* the waiter fits, but its grant could not be written */
+    uint64_t turnovers;
+
+    /* Within one pass: when the waiter will fit, going by each of these; 0 if it cannot tell. */
+    bool has_times;
+    int64_t by_leases, by_guesses;
 };
 
 struct calendar {
-    struct gpu_set booked; /* the GPUs of all bookings */
-    struct gpu_set wanted; /* the GPUs that some waiter could use */
+    struct gpu_set booked;   /* the GPUs of all bookings */
+    struct gpu_set wanted;   /* the GPUs that some waiter could use */
+    struct gpu_set clearing; /* those on which filler is making room for a waiter */
+    bool is_ranked; /* the normal waiters go by rank, and not in the order of their arrival */
     /* When the scheduler must next go through the queue. It may be early, never late. */
     int64_t queue_due;
     size_t count;
@@ -256,7 +336,18 @@ struct host {
     uint64_t last_key;
     size_t session_count, waiter_count, cohort_count;
     void *by_key, *by_id, *accounts, *by_demand; /* tsearch() trees; the last is of cohorts */
-    TAILQ_HEAD(, waiter) queue;
+    TAILQ_HEAD(waiter_list, waiter) queue;       /* oldest first */
+    struct session_list holders;      /* except those inside another session; by their grant */
+    struct session_list reservations; /* by their start */
+    size_t filler_count, reservation_count;
+
+    LIST_HEAD(, account) account_list;
+    double contending_weight; /* of the accounts with contenders */
+    size_t contending_accounts;
+    /* The card hours that a contending user of weight 1 was entitled to, up to a boot clock time.
+     */
+    double share_clock;
+    int64_t share_clock_at;
     TAILQ_HEAD(, cohort) cohorts;
     struct heap deadlines;
     struct calendar calendar;
@@ -282,14 +373,6 @@ static inline bool gpu_has_failed(const struct gpu *gpu)
 static inline bool gpu_has_fault(const struct gpu *gpu)
 {
     return *gpu->condition.health.cause != '\0';
-}
-
-/* The holder, if this is the first of all its slots. So going through the slots meets each once. */
-static inline const struct session *gpu_first_slot_holder(const struct gpu *gpu, unsigned slot)
-{
-    const struct session *holder = gpu->holders[slot];
-    return holder && holder->claims->gpu == gpu->number && holder->claims->slot == slot ? holder
-                                                                                        : NULL;
 }
 
 /* Every GPU but the masked ones that nobody holds. */
@@ -321,11 +404,37 @@ bool host_has_longer_id(const struct host *host, const char *id);
 struct session *host_session_after(const struct host *host, uint64_t key);
 
 /* Oldest first. */
-#define FOR_EACH_SESSION(session, host)                                                            \
-    for (struct session *session = host_session_after(host, 0); (session);                         \
-         (session) = host_session_after(host, (session)->key))
+#define FOR_EACH_SESSION(name, host)                                                               \
+    for (struct session *name = host_session_after(host, 0); (name);                               \
+         (name) = host_session_after(host, (name)->key))
 
-/* In the order in which they will be served. */
+/* The holders of one level: those inside `outer`, or the others if that is NULL. */
+static inline struct session *host_first_holder(const struct host *host,
+                                                const struct session *outer)
+{
+    return TAILQ_FIRST(outer ? &outer->links.inner_holders : &host->holders);
+}
+
+#define FOR_EACH_HOLDER_IN(name, host, outer)                                                      \
+    for (struct session *name = host_first_holder(host, outer); (name);                            \
+         (name) = TAILQ_NEXT(name, links.holder))
+
+/* The holder after this one, at any depth within `outer`, or on the host if that is NULL. */
+struct session *session_next_within(const struct session *outer, const struct session *holder);
+
+#define FOR_EACH_HOLDER(name, host)                                                                \
+    for (struct session *name = host_first_holder(host, NULL); (name);                             \
+         (name) = session_next_within(NULL, name))
+
+#define FOR_EACH_RESERVATION(name, host)                                                           \
+    for (struct session *name = TAILQ_FIRST(&(host)->reservations); (name);                        \
+         (name) = TAILQ_NEXT(name, links.reservation))
+
+#define FOR_EACH_COHORT(name, host)                                                                \
+    for (struct cohort *name = TAILQ_FIRST(&(host)->cohorts); (name);                              \
+         (name) = TAILQ_NEXT(name, link))
+
+/* Oldest first. */
 #define FOR_EACH_WAITER(name, host)                                                                \
     for (const struct waiter *name = TAILQ_FIRST(&(host)->queue); (name);                          \
          (name) = TAILQ_NEXT(name, link))
@@ -336,12 +445,53 @@ static inline bool session_has_job(const struct session *session)
     return session->terms.process.pid != 0;
 }
 
+/* Whether it has yet to be granted, and so has no slots. */
+static inline bool session_is_pending(const struct session *session)
+{
+    return session->state == SESSION_QUEUED || session->state == SESSION_RESERVED;
+}
+
+static inline bool reservation_is_waiting_to_begin(const struct session *session)
+{
+    return session->state == SESSION_RESERVED && !session->end_reason && !session->closing;
+}
+
+static inline bool session_is_filler(const struct session *session)
+{
+    return session->priority == PRIORITY_LOW;
+}
+
+/* Whether `session` is `outer`, or lies inside it. Accepts NULL for the former. */
+static inline bool session_is_within(const struct session *session, const struct session *outer)
+{
+    while (session && session != outer)
+        session = session->outer;
+    return session != NULL;
+}
+
+/* The holder of its slots as the host sees them. */
+static inline const struct session *session_outermost(const struct session *session)
+{
+    while (session && session->outer)
+        session = session->outer;
+    return session;
+}
+
 struct gpu_set session_gpus(const struct session *session);
 /* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */
 int64_t session_held_since(const struct session *session);
 /* NEVER without a lease. That of a queued session has not begun. */
 int64_t session_lease_left(const struct session *session, struct moment now);
+/* On the wall clock, to the nearest second. For a holder with a lease. */
+int64_t session_lease_end(const struct session *session, struct moment now);
 const char *session_state_name(enum session_state state);
 const char *end_reason_name(enum end_reason reason);
-/* Words that follow "waits for". */
-const char *waiter_waits_for(const struct host *host, const struct waiter *waiter);
+/* END_REASON_COUNT if there is no such name. */
+enum end_reason end_reason_named(const char *name);
+
+enum { WAITS_FOR_SIZE = DRAIN_REASON_SIZE + 64 };
+
+/* Words that follow "waits for". They are a constant, or else `text`, which may then have an
+ * admin's bytes: escape them. */
+const char *waiter_waits_for(const struct host *host, const struct waiter *waiter,
+                             char text[WAITS_FOR_SIZE]);

@@ -12,8 +12,9 @@ enum {
     USER_NAME_SIZE = 128,
     COMMAND_SIZE = 96,
     SLOTS_MAX = 256,
-    REQUEST_TEXT_SIZE = 1400,
+    REQUEST_TEXT_SIZE = 1640,
     QUANTITY_TEXT_SIZE = 32,
+    TYPED_TIME_SIZE = 40,
     PID_SELF = -1,
 };
 
@@ -22,6 +23,7 @@ enum {
 
 enum request_kind { REQUEST_WHOLE, REQUEST_SHARE, REQUEST_SLOTS };
 enum slot_policy { POLICY_PACK, POLICY_SPREAD, POLICY_FILL };
+enum priority { PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_LOW }; /* the database stores these */
 
 /* With CONTAIN_AUTO, the configuration decides. */
 enum contain_wish { CONTAIN_NOT, CONTAIN_AUTO, CONTAIN_ALWAYS };
@@ -48,6 +50,10 @@ struct request {
     bool pid_is_ancestor; /* of the writer, and then it may be any user's */
     bool binds_cgroup;    /* that of the writer; `pid` is then PID_SELF */
     enum contain_wish contain;
+    /* As typed, so that a repetition of start=+2h is the same request. Empty if not given. */
+    char start[TYPED_TIME_SIZE], until[TYPED_TIME_SIZE];
+    enum priority priority;
+    char in[SESSION_ID_SIZE]; /* the session to take the slots out of, or empty */
     char user[USER_NAME_SIZE];
     char command[COMMAND_SIZE]; /* a user's bytes; no part of request_format() */
     bool must_be_new;
@@ -58,6 +64,8 @@ struct request {
  * the line had a valid one. */
 int request_parse(char *line, struct request *request, struct refusal *why);
 int request_parse_slot(char *line, struct request *request, struct refusal *why);
+/* For what request_format() gave. The request gets a made-up id. */
+int request_parse_stored(const char *text, struct request *request);
 
 /* The demand, lease, pid number and wait as words. Requests that mean the same give the same text,
  * and request_parse() reads it back after an id. */
@@ -85,6 +93,8 @@ int parse_count(const char *name, const char *text, uint64_t least, uint64_t mos
 int parse_billionths(const char *name, const char *text, uint64_t *billionths, struct refusal *why);
 int parse_size(const char *name, const char *text, uint64_t *bytes, struct refusal *why);
 int parse_duration(const char *name, const char *text, int64_t *duration, struct refusal *why);
+int parse_priority(const char *text, enum priority *priority, struct refusal *why);
+const char *priority_name(enum priority priority);
 int parse_pid(const char *text, pid_t *pid, struct refusal *why);
 
 /* These return `text`. A duration is exact, as "1h30m"; a size is rounded for people, as "64G". */

@@ -7,10 +7,31 @@ struct change change_of(struct session *session, enum change_kind kind)
     return (struct change){kind, session, .next = *session};
 }
 
+/* The slots must stay held for the sessions inside, so one that has any only closes. */
 struct change change_to_end(struct session *session, enum end_reason reason)
 {
     struct change change = change_of(session, CHANGE_ENDED);
-    change.next.end_reason = reason;
+    struct session *next = &change.next;
+    next->end_reason = reason;
+    if (TAILQ_EMPTY(&session->links.inner))
+        return change;
+    change.kind = reason == END_RELEASED ? CHANGE_TERMS : CHANGE_EXPIRED;
+    next->end_reason = END_NONE;
+    next->closing = reason;
+    next->state = session->state == SESSION_ACTIVE ? SESSION_EXPIRED : session->state;
+    if (session->state != SESSION_STOPPING || reason == END_REBOOT)
+        next->terms.process = (struct process_id){0};
+    return change;
+}
+
+struct change change_to_stop(struct session *session, enum end_reason reason)
+{
+    if (!session_has_job(session) && TAILQ_EMPTY(&session->links.inner))
+        return change_to_end(session, reason);
+    struct change change = change_of(session, CHANGE_STOPPING);
+    change.next.state = SESSION_STOPPING;
+    change.next.stop_reason = reason;
+    change.next.closing = session_has_job(session) ? session->closing : reason;
     return change;
 }
 
@@ -44,7 +65,21 @@ void change_grant(struct change *change, const struct config *config, struct mom
     next->granted = now.wall;
     next->wait_until = NEVER;
     next->waiter = NULL;
-    rules_start_lease(config, &next->terms, next->terms.lease, now.boot);
+    rules_start_lease(config, &next->terms, session_lease_wanted(next, now), now.boot);
+}
+
+void change_limit_lease(struct change *change, const struct lease_limits *limits, struct moment now)
+{
+    struct terms *terms = &change->next.terms;
+    if (limits->cut_at < terms->lease_until) {
+        terms->lease = limits->cut_at - now.boot;
+        terms->lease_until = limits->cut_at;
+        terms->is_cut = true;
+    }
+    if (limits->passed && terms->lease) {
+        terms->passed = limits->passed;
+        terms->passed_until = MAX(limits->passed_until, terms->lease_until);
+    }
 }
 
 int change_take_slot(struct change *change, const struct config *config, const struct asker *asker,
@@ -66,7 +101,7 @@ int change_take_slot(struct change *change, const struct config *config, const s
     struct claim *claim = session_claim(next, gpu->number, slot);
     if (!claim) {
         claim = &next->claims[next->claim_count++];
-        *claim = gpu_make_claim(gpu, slot, asker->now);
+        *claim = gpu_make_claim(gpu, slot, next, asker->now);
     }
     claim->asked_lease = request->lease;
     claim->asked_pid = asker->process.pid;

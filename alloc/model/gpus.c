@@ -48,12 +48,24 @@ static bool is_tagged_for(const struct origin *origin, const struct session *ses
            origin->tag == job_tag(session->id);
 }
 
+/* The holder, or the session inside it on this GPU, that the tag is of. */
+static const struct session *tagged_within(const struct gpu *gpu, const struct session *holder,
+                                           const struct origin *origin)
+{
+    for (const struct session *session = holder; session;
+         session = session_next_within(holder, session))
+        if (is_tagged_for(origin, session) && gpu_set_has(session_gpus(session), gpu->number))
+            return session;
+    return NULL;
+}
+
 const struct session *gpu_process_session(const struct gpu *gpu, const struct gpu_process *process)
 {
     for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
         const struct session *holder = gpu->holders[slot];
-        if (holder && (process->origin.tag ? is_tagged_for(&process->origin, holder)
-                                           : holder->owner.uid == process->uid))
+        if (holder && process->origin.tag)
+            holder = tagged_within(gpu, holder, &process->origin);
+        if (holder && (process->origin.tag || holder->owner.uid == process->uid))
             return holder;
     }
     return NULL;
@@ -200,21 +212,15 @@ uint32_t gpu_slot_weight(const struct gpu *gpu)
                       gpu->slot_count);
 }
 
-struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment now)
+struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, const struct session *session,
+                            struct moment now)
 {
+    bool is_free = session->outer || session->period.is_maintenance;
     return (struct claim){.gpu = (uint16_t)gpu->number,
                           .slot = (uint16_t)slot,
                           .slot_count = (uint16_t)gpu->slot_count,
-                          .weight = gpu_slot_weight(gpu),
+                          .weight = is_free ? 0 : gpu_slot_weight(gpu),
                           .since = now.boot};
-}
-
-/* Under a quota, what a user holds decides what their waiters may have. */
-static void charge(struct host *host, struct account *account, int64_t weight)
-{
-    account->used += (uint64_t)weight;
-    if (account->waiters > 0 && host->config && rules_quota(host->config, account->uid) != NO_QUOTA)
-        host->calendar.queue_due = 0;
 }
 
 void gpu_occupy(struct host *host, struct session *session, const struct claim *claim)
@@ -225,7 +231,6 @@ void gpu_occupy(struct host *host, struct session *session, const struct claim *
     gpu->holders[claim->slot] = session;
     gpu->serials[claim->slot] = ++host->last_serial;
     refresh_use(host, gpu);
-    charge(host, session->account, claim->weight);
 }
 
 void gpu_vacate(struct host *host, struct session *session, const struct claim *claim)
@@ -234,7 +239,6 @@ void gpu_vacate(struct host *host, struct session *session, const struct claim *
     gpu->holders[claim->slot] = NULL;
     gpu->used--;
     refresh_use(host, gpu);
-    charge(host, session->account, -(int64_t)claim->weight);
     tell_waiters_of(host, gpu);
     if (gpu->used == 0 && (!gpu_is_present(gpu) || gpu->slot_count != gpu->configured_slots))
         gpus_refresh(host);

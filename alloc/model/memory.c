@@ -39,7 +39,7 @@ static struct tally tally_of(const struct host *host, struct gpu *gpu)
     uint64_t used[SLOTS_MAX] = {0}, part[SLOTS_MAX] = {0}; /* by a holder's first slot */
     for (size_t i = 0; i < gpu->seen.count; i++) {
         const struct gpu_process *process = &gpu->seen.processes[i];
-        const struct session *holder = gpu_process_session(gpu, process);
+        const struct session *holder = session_outermost(gpu_process_session(gpu, process));
         if (process->memory == UNKNOWN_MEMORY)
             continue;
         tally.listed += process->memory;

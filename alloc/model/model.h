@@ -19,6 +19,7 @@ void gpus_refresh(struct host *host);
 /* Takes the list. */
 void gpu_take_scan(struct host *host, struct gpu *gpu, struct process_list list,
                    const struct condition *condition);
+/* For a session that is inside no other. */
 void gpu_occupy(struct host *host, struct session *session, const struct claim *claim);
 void gpu_vacate(struct host *host, struct session *session, const struct claim *claim);
 /* Those that have a free slot. */
@@ -26,8 +27,9 @@ struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among);
 
 /* What one slot counts towards a quota, in billionths of a card. */
 uint32_t gpu_slot_weight(const struct gpu *gpu);
-/* A claim of this slot from now on. */
-struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, struct moment now);
+/* A claim of this slot from now on. It has no weight if the session pays nothing for it. */
+struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, const struct session *session,
+                            struct moment now);
 bool host_ignores(const struct host *host, const struct gpu_process *process);
 /* Whether it is made for computing, unlike a display card or the usual integrated graphics. */
 bool is_accelerator(const struct device *device);
@@ -54,6 +56,11 @@ void session_free(struct host *host, struct session *session);
 int session_register(struct host *host, struct session *session);
 void session_unregister(struct host *host, struct session *session);
 
+/* Brings the host's lists, slots and accounts in step with a session that was `former` until now.
+ * One that `ends` is left in none of them. */
+void session_take_effect(struct host *host, const struct session *former, struct session *session,
+                         bool ends);
+
 /* Has it come up when its wait or its lease ends, or at once if it is over. */
 void session_note_deadline(struct host *host, struct session *session);
 /* From now on it gets nothing more, and the scheduler ends it as soon as that can be written. */
@@ -65,14 +72,76 @@ int64_t host_next_deadline(const struct host *host);
 
 /* NULL if the session does not hold that slot. */
 struct claim *session_claim(const struct session *session, unsigned gpu, unsigned slot);
+/* The session directly inside that has this slot, or NULL. */
+const struct session *session_inner_holder(const struct session *outer, unsigned gpu,
+                                           unsigned slot);
 void session_sort_claims(struct session *session);
-/* NULL for a user without sessions. */
+/* Billionths of a card. */
+uint64_t session_weight(const struct session *session);
+/* The lease that it would get if it were granted now; 0 for none. */
+int64_t session_lease_wanted(const struct session *session, struct moment now);
+
+/* accounts.c */
+
+/* NULL for a user of whom nothing is known. */
 struct account *account_find(const struct host *host, uid_t uid);
+/* Makes it if need be. NULL when out of memory. */
+struct account *account_get(struct host *host, uid_t uid);
+/* Frees it, unless it has a session or something to remember. */
+void account_put(struct host *host, struct account *account);
+void accounts_free(struct host *host);
+
+/* How many cards are in service. A partition counts as its part. */
+double host_cards(const struct host *host);
+/* Its past use as of that time on the boot clock. */
+struct past_use account_past(const struct host *host, const struct account *account, int64_t now);
+/* To be called before anything about the account changes. */
+void account_settle(struct host *host, struct account *account, int64_t now);
+void account_add_contenders(struct host *host, struct account *account, int count);
+/* After the configuration has changed. */
+void accounts_reweigh(struct host *host, int64_t now);
+/* An average of `held` cards since then, that was `average` before. */
+double average_after(double average, double held, int64_t duration);
+
+/* guess.c */
+
+uint16_t kind_of(const struct demand *demand, int64_t lease);
+void account_note_run(struct account *account, uint16_t kind, int64_t duration);
+/* Whether a session that ended so tells how long its kind runs. */
+bool is_whole_run(enum end_reason reason);
+
+/* How long it is expected to run. */
+struct guess {
+    int64_t duration;
+    enum { GUESS_FROM_NOTHING, GUESS_FROM_LEASE, GUESS_FROM_RUNS } source;
+};
+
+struct guess session_guess(const struct session *session, struct moment now);
+/* Boot clock: when a holder is expected to be gone. */
+int64_t holder_expected_end(const struct session *holder, struct guess guess, struct moment now);
+
+/* rank.c */
+
+/* What a user's rank follows from. */
+struct claimant {
+    double held, weight;
+    struct past_use past;
+};
+
+struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now);
+/* For how long a waiter has been the first of its cohort, as of that time on the wall clock. */
+int64_t time_in_front(const struct session *session, int64_t now);
+/* Lower goes first. `idle` is how many cards are idle now. */
+double rank_for(const struct claimant *user, int64_t guess, double cards, double idle,
+                int64_t in_front);
 
 /* queue.c */
 
-/* Gives it a waiter that is not in the queue yet. Its owner must be set. Returns 0 or -ENOMEM. */
-int session_add_waiter(struct host *host, struct session *session, const struct demand *demand);
+enum tier session_tier(const struct session *session);
+/* A waiter that is not in the queue yet, for `session` as it is in `next`, which may be the same.
+ * NULL when out of memory. */
+struct waiter *waiter_new(struct host *host, struct session *session, const struct session *next,
+                          const struct demand *demand);
 /* For one that is not in the queue. Accepts NULL. */
 void waiter_free(struct host *host, struct waiter *waiter);
 
@@ -88,6 +157,7 @@ void calendar_copy(struct calendar *to, const struct calendar *from);
 
 /* The user's quota, and what is left of it beside `used`: billionths of a card, or NO_QUOTA. */
 uint64_t rules_quota(const struct config *config, uid_t uid);
+double rules_weight(const struct config *config, uid_t uid);
 uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used);
 
 /* Starts a lease of that length, cut to max_lease. 0 asks for none, and gets max_lease if set. */

@@ -1,4 +1,4 @@
-/* The queue: its waiters, their cohorts, and what each waits for. */
+/* The queue: its waiters and their cohorts. */
 #include "model.h"
 
 #include <search.h>
@@ -9,6 +9,10 @@ static int compare_cohorts(const void *a, const void *b)
     const struct identity *one = &first->who, *other = &second->who;
     if (one->uid != other->uid)
         return COMPARE(one->uid, other->uid);
+    if (first->tier != second->tier || first->kind != second->kind)
+        return COMPARE(first->tier << 16 | first->kind, second->tier << 16 | second->kind);
+    if (first->scope != second->scope)
+        return COMPARE((uintptr_t)first->scope, (uintptr_t)second->scope);
     if (one->admin != other->admin)
         return COMPARE(one->admin, other->admin);
     if (one->group_count != other->group_count)
@@ -20,7 +24,16 @@ static int compare_cohorts(const void *a, const void *b)
     return memcmp(&first->demand, &second->demand, sizeof(first->demand));
 }
 
-static struct cohort *cohort_get(struct host *host, const struct session *session,
+enum tier session_tier(const struct session *session)
+{
+    if (session->outer || session->period.start)
+        return session->outer ? TIER_INSIDE : TIER_RESERVED;
+    if (session->priority == PRIORITY_NORMAL)
+        return TIER_NORMAL;
+    return session->priority == PRIORITY_HIGH ? TIER_HIGH : TIER_FILLER;
+}
+
+static struct cohort *cohort_get(struct host *host, struct session *session, enum tier tier,
                                  const struct demand *demand)
 {
     const struct identity *who = &session->owner;
@@ -28,6 +41,9 @@ static struct cohort *cohort_get(struct host *host, const struct session *sessio
     if (!cohort)
         return NULL;
     cohort->account = session->account;
+    cohort->tier = tier;
+    cohort->kind = session->kind;
+    cohort->scope = tier == TIER_RESERVED ? session : session->outer;
     memcpy(&cohort->demand, demand, sizeof(*demand));
     cohort->who = *who;
     cohort->who.groups = (gid_t *)(cohort + 1);
@@ -40,18 +56,18 @@ static struct cohort *cohort_get(struct host *host, const struct session *sessio
     return found ? *found : NULL;
 }
 
-int session_add_waiter(struct host *host, struct session *session, const struct demand *demand)
+struct waiter *waiter_new(struct host *host, struct session *session, const struct session *next,
+                          const struct demand *demand)
 {
     struct waiter *waiter = malloc(sizeof(*waiter));
-    struct cohort *cohort = waiter ? cohort_get(host, session, demand) : NULL;
+    struct cohort *cohort = waiter ? cohort_get(host, session, session_tier(next), demand) : NULL;
     if (!cohort) {
         free(waiter);
-        return -ENOMEM;
+        return NULL;
     }
     cohort->references++;
     *waiter = (struct waiter){.session = session, .cohort = cohort};
-    session->waiter = waiter;
-    return 0;
+    return waiter;
 }
 
 void waiter_free(struct host *host, struct waiter *waiter)
@@ -70,8 +86,23 @@ void queue_join(struct host *host, struct waiter *waiter)
         TAILQ_INSERT_TAIL(&host->cohorts, cohort, link);
         host->cohort_count++;
     }
-    TAILQ_INSERT_TAIL(&cohort->members, waiter, cohort_link);
-    TAILQ_INSERT_TAIL(&host->queue, waiter, link);
+    /* Both lists are by age. Only a new priority or a reservation's start puts one in between. */
+    struct waiter *later = NULL, *later_member = NULL;
+    for (struct waiter *other = TAILQ_LAST(&host->queue, waiter_list);
+         other && other->session->key > waiter->session->key;
+         other = TAILQ_PREV(other, waiter_list, link)) {
+        later = other;
+        later_member = other->cohort == cohort ? other : later_member;
+    }
+    if (later)
+        TAILQ_INSERT_BEFORE(later, waiter, link);
+    else
+        TAILQ_INSERT_TAIL(&host->queue, waiter, link);
+    if (later_member)
+        TAILQ_INSERT_BEFORE(later_member, waiter, cohort_link);
+    else
+        TAILQ_INSERT_TAIL(&cohort->members, waiter, cohort_link);
+    account_add_contenders(host, cohort->account, cohort->tier == TIER_NORMAL);
     cohort->account->waiters++;
     host->waiter_count++;
 }
@@ -83,9 +114,20 @@ void queue_forget_bookings_of(struct host *host, const struct session *session)
             host->calendar.queue_due = 0;
 }
 
+/* Outside the order of arrival, the first of a cohort can hold others up without a booking. */
+static bool may_hold_others_up(const struct host *host, const struct waiter *waiter)
+{
+    return !gpu_set_empty(host->calendar.clearing) ||
+           (waiter == TAILQ_FIRST(&waiter->cohort->members) &&
+            (host->calendar.is_ranked || waiter->cohort->tier != TIER_NORMAL));
+}
+
 void queue_leave(struct host *host, struct waiter *waiter)
 {
     struct cohort *cohort = waiter->cohort;
+    if (host->waiter_count > 1 && may_hold_others_up(host, waiter))
+        host->calendar.queue_due = 0;
+    account_add_contenders(host, cohort->account, -(cohort->tier == TIER_NORMAL));
     TAILQ_REMOVE(&host->queue, waiter, link);
     TAILQ_REMOVE(&cohort->members, waiter, cohort_link);
     if (TAILQ_EMPTY(&cohort->members)) {
@@ -100,60 +142,4 @@ void queue_leave(struct host *host, struct waiter *waiter)
 void calendar_copy(struct calendar *to, const struct calendar *from)
 {
     memcpy(to, from, offsetof(struct calendar, bookings) + from->count * sizeof(struct booking));
-}
-
-static const char *cause_beyond_gpus(const struct host *host, const struct plan *plan)
-{
-    struct gpu_set suspended = gpu_set_and(plan->possible, host->suspended);
-    if (!gpu_set_empty(plan->serviceable))
-        return "room in its user's quota";
-    FOR_EACH_GPU(number, suspended)
-        if (host->gpus[number]->drained)
-            return "a drained GPU to be resumed";
-    FOR_EACH_GPU(number, suspended)
-        if (gpu_has_failed(host->gpus[number]))
-            return "a failed GPU to recover";
-    if (!gpu_set_empty(gpu_set_minus(suspended, host->offered)))
-        return "a missing GPU to come back";
-    return gpu_set_empty(suspended) ? "a GPU to empty and take its new slot count"
-                                    : "the holder of a missing GPU on the same card to end";
-}
-
-static bool may_lack_memory(const struct host *host, const struct demand *demand,
-                            struct gpu_set gpus)
-{
-    FOR_EACH_GPU(number, gpu_set_minus(gpu_set_and(gpus, host->cluttered), host->busy))
-        if (host->gpus[number]->lost_memory)
-            return demand->memory || demand->kind != REQUEST_WHOLE;
-    return false;
-}
-
-const char *waiter_waits_for(const struct host *host, const struct waiter *waiter)
-{
-    const struct standing *standing = &waiter->cohort->standing;
-    struct gpu_set unbooked = standing->wanted;
-    if (standing->plan.generation != host->generation)
-        return "GPUs to come free";
-    if (gpu_set_empty(standing->wanted))
-        return cause_beyond_gpus(host, &standing->plan);
-    /* Nearly all waiters are behind every booking, and a report asks for each of them. */
-    size_t count = host->calendar.count;
-    bool is_behind_all =
-        count > 0 && host->calendar.bookings[count - 1].session < waiter->session->key;
-    if (is_behind_all)
-        unbooked = gpu_set_minus(unbooked, host->calendar.booked);
-    for (size_t i = 0; !is_behind_all && i < count; i++) {
-        const struct booking *booking = &host->calendar.bookings[i];
-        if (booking->session == waiter->session->key && booking->is_postponed)
-            return "the daemon to be able to record its grant";
-        if (booking->session < waiter->session->key)
-            unbooked = gpu_set_minus(unbooked, booking->gpus);
-    }
-    if (gpu_set_empty(unbooked))
-        return "GPUs, behind an earlier waiter";
-    if (may_lack_memory(host, &waiter->cohort->demand, unbooked))
-        return "GPUs, or memory that is in use on them, to come free";
-    return waiter->hold.spell == standing->spell && waiter->hold.has_lapsed
-               ? "running sessions to end; others may pass meanwhile"
-               : "GPUs to come free";
 }

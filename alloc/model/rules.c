@@ -73,6 +73,19 @@ uint64_t rules_quota(const struct config *config, uid_t uid)
     return quota;
 }
 
+double rules_weight(const struct config *config, uid_t uid)
+{
+    uint64_t weight = WHOLE_GPU;
+    for (size_t i = 0; i < config->quota_count; i++) {
+        const struct quota_rule *rule = &config->quotas[i];
+        if (rule->weight && rule->user.kind == PRINCIPAL_EVERYONE)
+            weight = rule->weight;
+        else if (rule->weight && rule->user.id == uid)
+            return (double)rule->weight / WHOLE_GPU;
+    }
+    return (double)weight / WHOLE_GPU;
+}
+
 uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used)
 {
     uint64_t quota = rules_quota(config, uid);
@@ -84,6 +97,7 @@ void rules_start_lease(const struct config *config, struct terms *terms, int64_t
 {
     int64_t limit = config->max_lease;
     terms->lease = limit && (lease == 0 || lease > limit) ? limit : lease;
+    terms->is_cut = false;
     terms->lease_until = terms->lease ? from + terms->lease : NEVER;
 }
 

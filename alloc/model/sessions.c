@@ -1,4 +1,4 @@
-/* Sessions: finding them, their users' accounts, and their deadlines. */
+/* Sessions: finding them, and their deadlines. */
 #include "model.h"
 
 #include <search.h>
@@ -7,28 +7,6 @@
 static void *element(void *found)
 {
     return found ? *(void **)found : NULL;
-}
-
-static int compare_accounts(const void *a, const void *b)
-{
-    return COMPARE(((const struct account *)a)->uid, ((const struct account *)b)->uid);
-}
-
-struct account *account_find(const struct host *host, uid_t uid)
-{
-    return element(tfind(&(struct account){.uid = uid}, &host->accounts, compare_accounts));
-}
-
-static struct account *account_get(struct host *host, uid_t uid)
-{
-    struct account *account = account_find(host, uid);
-    if (account || !(account = calloc(1, sizeof(*account))))
-        return account;
-    account->uid = uid;
-    if (tsearch(account, &host->accounts, compare_accounts))
-        return account;
-    free(account);
-    return NULL;
 }
 
 struct session *session_new(struct host *host, const char *id, uid_t uid, const char *request)
@@ -40,6 +18,8 @@ struct session *session_new(struct host *host, const char *id, uid_t uid, const 
     session->owner.uid = uid;
     session->wait_until = session->terms.lease_until = session->kill_at = NEVER;
     session->job = (struct job_record)UNKNOWN_JOB;
+    TAILQ_INIT(&session->links.inner);
+    TAILQ_INIT(&session->links.inner_holders);
     session->request = request ? strdup(request) : NULL;
     session->account = account_get(host, uid);
     if (session->account)
@@ -55,10 +35,8 @@ void session_free(struct host *host, struct session *session)
     if (!session)
         return;
     waiter_free(host, session->waiter);
-    if (session->account && --session->account->sessions == 0) {
-        tdelete(session->account, &host->accounts, compare_accounts);
-        free(session->account);
-    }
+    if (session->account && --session->account->sessions == 0)
+        account_put(host, session->account);
     free(session->claims);
     free(session->request);
     free(session->owner.groups);
@@ -94,7 +72,7 @@ void session_unregister(struct host *host, struct session *session)
 {
     tdelete(session, &host->by_key, compare_keys);
     tdelete(session->id, &host->by_id, compare_ids);
-    heap_remove(&host->deadlines, &session->due);
+    heap_remove(&host->deadlines, &session->links.due);
     host->session_count--;
 }
 
@@ -145,6 +123,14 @@ struct session *host_session_after(const struct host *host, uint64_t key)
     return (struct session *)found;
 }
 
+struct session *session_next_within(const struct session *outer, const struct session *holder)
+{
+    struct session *next = TAILQ_FIRST(&holder->links.inner_holders);
+    for (; !next && holder != outer; holder = holder->outer)
+        next = TAILQ_NEXT(holder, links.holder);
+    return next;
+}
+
 static int compare_claims(const void *a, const void *b)
 {
     const struct claim *first = a, *second = b;
@@ -157,6 +143,14 @@ struct claim *session_claim(const struct session *session, unsigned gpu, unsigne
     if (session->claim_count == 0)
         return NULL;
     return bsearch(&sought, session->claims, session->claim_count, sizeof(sought), compare_claims);
+}
+
+const struct session *session_inner_holder(const struct session *outer, unsigned gpu, unsigned slot)
+{
+    const struct session *inner = TAILQ_FIRST(&outer->links.inner_holders);
+    while (inner && !session_claim(inner, gpu, slot))
+        inner = TAILQ_NEXT(inner, links.holder);
+    return inner;
 }
 
 void session_sort_claims(struct session *session)
@@ -172,6 +166,14 @@ struct gpu_set session_gpus(const struct session *session)
     return gpus;
 }
 
+uint64_t session_weight(const struct session *session)
+{
+    uint64_t weight = 0;
+    for (size_t i = 0; i < session->claim_count; i++)
+        weight += session->claims[i].weight;
+    return weight;
+}
+
 int64_t session_held_since(const struct session *session)
 {
     int64_t since = session->claim_count > 0 ? NEVER : 0;
@@ -182,14 +184,17 @@ int64_t session_held_since(const struct session *session)
 
 static int64_t deadline_of(const struct host *host, const struct session *session)
 {
-    if (session->end_reason)
+    if (session->end_reason || (session->closing && TAILQ_EMPTY(&session->links.inner)))
         return 0;
+    if (session->closing && session_is_pending(session))
+        return NEVER;
     if (session->state == SESSION_STOPPING)
         return NEVER;
     if (session->stop_reason)
         return 0;
     if (session->state == SESSION_EXPIRED)
-        return host->config && host->config->overrun == BREACH_CANCEL ? 0 : NEVER;
+        return host->config && host->config->overrun == BREACH_CANCEL ? session->terms.lease_until
+                                                                      : NEVER;
     return MIN(session->wait_until, session->terms.lease_until);
 }
 
@@ -197,15 +202,16 @@ void session_note_deadline(struct host *host, struct session *session)
 {
     int64_t deadline = deadline_of(host, session);
     if (deadline == NEVER)
-        heap_remove(&host->deadlines, &session->due);
+        heap_remove(&host->deadlines, &session->links.due);
     else
-        heap_set(&host->deadlines, &session->due, deadline);
+        heap_set(&host->deadlines, &session->links.due, deadline);
 }
 
 void session_mark_cancelled(struct host *host, struct session *session, enum end_reason reason)
 {
+    bool has_inner = !TAILQ_EMPTY(&session->links.inner);
     session->stop_reason = reason;
-    if (session->state == SESSION_QUEUED || !session_has_job(session))
+    if (session_is_pending(session) || (!session_has_job(session) && !has_inner))
         session_mark_over(host, session, reason);
     else
         session_note_deadline(host, session);
@@ -228,9 +234,21 @@ int64_t session_lease_left(const struct session *session, struct moment now)
 {
     if (session->terms.lease == 0)
         return NEVER;
-    if (session->state == SESSION_QUEUED)
-        return session->terms.lease;
+    if (session_is_pending(session))
+        return session_lease_wanted(session, now);
     return MAX(session->terms.lease_until - now.boot, 0);
+}
+
+int64_t session_lease_end(const struct session *session, struct moment now)
+{
+    return (now.wall + (session->terms.lease_until - now.boot) + SECOND / 2) / SECOND * SECOND;
+}
+
+int64_t session_lease_wanted(const struct session *session, struct moment now)
+{
+    const struct period *period = &session->period;
+    return period->until ? MAX(period->until - MAX(now.wall, period->start), 1)
+                         : session->terms.lease;
 }
 
 /* The database stores both kinds of name, so they never change. */
@@ -238,14 +256,22 @@ int64_t session_lease_left(const struct session *session, struct moment now)
 const char *session_state_name(enum session_state state)
 {
     static const char *const names[SESSION_STATE_COUNT] = {"queued", "active", "expired",
-                                                           "stopping"};
+                                                           "stopping", "reserved"};
     return names[state];
 }
 
 const char *end_reason_name(enum end_reason reason)
 {
     static const char *const names[END_REASON_COUNT] = {
-        "none",   "released", "exited",    "lease",   "wait-limit", "unsatisfiable",
-        "reboot", "undone",   "cancelled", "overrun", "idle",       "over-memory"};
+        "none",   "released",  "exited",  "lease", "wait-limit",  "unsatisfiable", "reboot",
+        "undone", "cancelled", "overrun", "idle",  "over-memory", "preempted"};
     return names[reason];
+}
+
+enum end_reason end_reason_named(const char *name)
+{
+    enum end_reason reason = END_NONE;
+    while (reason < END_REASON_COUNT && strcmp(name, end_reason_name(reason)) != 0)
+        reason++;
+    return reason;
 }

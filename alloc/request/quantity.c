@@ -165,6 +165,21 @@ int parse_pid(const char *text, pid_t *pid, struct refusal *why)
     return 0;
 }
 
+const char *priority_name(enum priority priority)
+{
+    static const char *const names[] = {"normal", "high", "low"};
+    return names[priority];
+}
+
+int parse_priority(const char *text, enum priority *priority, struct refusal *why)
+{
+    for (*priority = PRIORITY_NORMAL; *priority <= PRIORITY_LOW; ++*priority)
+        if (strcasecmp(text, priority_name(*priority)) == 0)
+            return 0;
+    *priority = PRIORITY_NORMAL;
+    return REFUSE(why, EINVAL, "priority is high, normal or low, not '%.40s'", text);
+}
+
 const char *format_count(uint64_t count, char text[QUANTITY_TEXT_SIZE])
 {
     (void)snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64, count);

@@ -138,6 +138,28 @@ static int parse_lease(char *value, struct request *request, struct refusal *why
     return error;
 }
 
+static int parse_start(char *value, struct request *request, struct refusal *why)
+{
+    return parse_name("start", value, request->start, sizeof(request->start), why);
+}
+
+static int parse_until(char *value, struct request *request, struct refusal *why)
+{
+    return parse_name("until", value, request->until, sizeof(request->until), why);
+}
+
+static int parse_priority_word(char *value, struct request *request, struct refusal *why)
+{
+    return parse_priority(value, &request->priority, why);
+}
+
+static int parse_in(char *value, struct request *request, struct refusal *why)
+{
+    SET_TEXT(request->in, value);
+    return strchr(value, '=') ? REFUSE(why, EINVAL, "in takes a session id, not '%.40s'", value)
+                              : session_id_check(value, why);
+}
+
 static int parse_pid_word(char *value, struct request *request, struct refusal *why)
 {
     return parse_pid(value, &request->pid, why);
@@ -211,14 +233,15 @@ static int parse_command(char *value, struct request *request, struct refusal *w
 /* How request_format() prints a member of struct request, and the value that it leaves out. */
 enum value_type {
     AS_NOTHING,
-    AS_TEXT,   /* char[]; empty */
-    AS_NUMBER, /* int; below 0 */
-    AS_PID,    /* pid_t; 0 and PID_SELF */
-    AS_SIZE,   /* uint64_t; 0 */
-    AS_TIME,   /* int64_t; 0. NEVER is the word alone */
-    AS_POLICY, /* enum slot_policy; POLICY_PACK */
-    AS_VENDOR, /* int; below 0 */
-    AS_GPUS,   /* struct gpu_set; empty */
+    AS_TEXT,     /* char[]; empty */
+    AS_NUMBER,   /* int; below 0 */
+    AS_PID,      /* pid_t; 0 and PID_SELF */
+    AS_SIZE,     /* uint64_t; 0 */
+    AS_TIME,     /* int64_t; 0. NEVER is the word alone */
+    AS_POLICY,   /* enum slot_policy; POLICY_PACK */
+    AS_PRIORITY, /* enum priority; PRIORITY_NORMAL */
+    AS_VENDOR,   /* int; below 0 */
+    AS_GPUS,     /* struct gpu_set; empty */
 };
 
 #define PRINTED(type, member) type, offsetof(struct request, member)
@@ -244,6 +267,10 @@ static const struct word {
     {"numa", "0", WORD_FOR_CONTAINER, parse_numa, PRINTED(AS_NUMBER, demand.numa)},
     {"on", "1,3", WORD_FOR_CONTAINER, parse_on, PRINTED(AS_GPUS, demand.on)},
     {"lease", "90m", WORD_FOR_CONTAINER | WORD_FOR_SLOT, parse_lease, PRINTED(AS_TIME, lease)},
+    {"start", "09:00", 0, parse_start, PRINTED(AS_TEXT, start)},
+    {"until", "17:30", WORD_FOR_CONTAINER, parse_until, PRINTED(AS_TEXT, until)},
+    {"priority", "low", 0, parse_priority_word, PRINTED(AS_PRIORITY, priority)},
+    {"in", "ID", 0, parse_in, PRINTED(AS_TEXT, in)},
     {"pid", "self", WORD_BINDS_PROCESS | WORD_FOR_SLOT, parse_pid_word, PRINTED(AS_PID, pid)},
     {"ancestor", "$PPID", WORD_BINDS_PROCESS, parse_ancestor, NOT_PRINTED},
     {"command", "python%20train.py", WORD_BINDS_PROCESS, parse_command, NOT_PRINTED},
@@ -331,6 +358,8 @@ static const char *format_value(enum value_type type, const void *member, char t
         return *quantity ? format_duration(*quantity, text) : "";
     case AS_POLICY:
         return *number != POLICY_PACK ? policy_names[*number] : "";
+    case AS_PRIORITY:
+        return *number != PRIORITY_NORMAL ? priority_name((enum priority) * number) : "";
     case AS_VENDOR:
         return *number >= 0 ? vendor_name((enum vendor) * number) : "";
     case AS_GPUS:
@@ -404,6 +433,31 @@ static bool both_seen(const bool *seen, const char *one, const char *other)
     return seen[find_word(one) - words] && seen[find_word(other) - words];
 }
 
+/* People write a blank between a day and its time, which would make two words of them. */
+static void join_day_and_time(char *text)
+{
+    if (!text || (!request_word_is(text, "start") && !request_word_is(text, "until")))
+        return;
+    char *end = text + strcspn(text, BLANKS), *next = end + strspn(end, BLANKS);
+    if (isdigit((unsigned char)*next) && end[-1] != '=') {
+        *end = 'T';
+        memmove(end + 1, next, strlen(next) + 1);
+    }
+}
+
+static int check_times(const struct request *request, struct refusal *why)
+{
+    if (request->lease && *request->until)
+        return REFUSE(why, EINVAL, "give lease= or until=, not both");
+    if (*request->start && !request->lease && !*request->until)
+        return REFUSE(why, EINVAL, "a reservation needs an end: add lease= or until=");
+    if (*request->start && (*request->in || request->priority))
+        return REFUSE(why, EINVAL, "a reservation takes neither in= nor priority=");
+    if (*request->in && request->priority)
+        return REFUSE(why, EINVAL, "inside a session, requests have no priority");
+    return 0;
+}
+
 static int parse_words(const char *id, char *rest, bool for_slot, struct request *request,
                        struct refusal *why)
 {
@@ -412,9 +466,12 @@ static int parse_words(const char *id, char *rest, bool for_slot, struct request
         return error;
     SET_TEXT(request->id, id);
     bool seen[COUNT_OF(words)] = {false};
-    for (char *word; (word = strsep(&rest, BLANKS));)
+    while (rest) {
+        join_day_and_time(rest);
+        char *word = strsep(&rest, BLANKS);
         if (*word && (error = parse_word(word, for_slot, seen, request, why)))
             return error;
+    }
     if (both_seen(seen, "gpus", "slots"))
         return REFUSE(why, EINVAL, "ask for gpus= or for slots=, not both");
     if (both_seen(seen, "pid", "ancestor"))
@@ -426,7 +483,7 @@ static int parse_words(const char *id, char *rest, bool for_slot, struct request
     if (request->demand.kind == REQUEST_WHOLE && request->demand.policy != POLICY_PACK)
         return REFUSE(why, EINVAL,
                       "policy places slots=N or a share; whole GPUs go by their links");
-    return 0;
+    return check_times(request, why);
 }
 
 static const struct request default_request = {.demand = {.amount = 1, .vendor = -1, .numa = -1}};
@@ -436,6 +493,14 @@ int request_parse(char *line, struct request *request, struct refusal *why)
     *request = default_request;
     const char *id = strsep(&line, BLANKS);
     return parse_words(id, line, false, request, why);
+}
+
+int request_parse_stored(const char *text, struct request *request)
+{
+    char line[REQUEST_TEXT_SIZE + sizeof("id ")];
+    struct refusal unused;
+    (void)snprintf(line, sizeof(line), "id %s", text);
+    return request_parse(line, request, &unused);
 }
 
 int request_parse_slot(char *line, struct request *request, struct refusal *why)

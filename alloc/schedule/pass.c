@@ -13,6 +13,7 @@ void pass_start(struct pass *pass, const struct host_view *view, struct moment n
     *pass = (struct pass){
         .host = host,
         .cannot_write = view->cannot_write,
+        .is_arrival = view->arrival != NULL,
         .now = now,
         .decisions = decisions,
         .calendar = decisions->calendar,
@@ -22,11 +23,20 @@ void pass_start(struct pass *pass, const struct host_view *view, struct moment n
     FOR_EACH_GPU(number, gpu_set_minus(host->offered, host->busy))
         if (pass->free.slots[number] > 0)
             gpu_set_add(&pass->open, number);
+    for (size_t i = 0; i < pass->calendar->count; i++)
+        pass->calendar->bookings[i].has_times = false;
+}
+
+void pass_done(struct pass *pass)
+{
+    free(pass->spenders);
+    free(pass->coming_free);
 }
 
 bool pass_is_full(const struct pass *pass)
 {
-    return pass->decisions->change_count >= CHANGES_PER_PASS || pass->reviews >= REVIEWS_PER_PASS;
+    return pass->decisions->change_count >= CHANGES_PER_PASS || pass->reviews >= REVIEWS_PER_PASS ||
+           (pass->looks_ahead && pass->has_granted);
 }
 
 int pass_decide(struct pass *pass, struct change change)
@@ -47,19 +57,45 @@ static struct spending *spending_of(const struct pass *pass, const struct accoun
     return NULL;
 }
 
-uint64_t pass_budget(const struct pass *pass, const struct account *account)
+uint64_t pass_budget(const struct pass *pass, const struct session *session)
 {
+    const struct account *account = session->account;
     const struct spending *spent = spending_of(pass, account);
+    /* A reservation has been measured against the quota when it was made. */
+    if (session->outer || session->period.start || session_is_filler(session))
+        return NO_QUOTA;
     return rules_budget(pass->host->config, account->uid,
                         account->used + (spent ? spent->cost : 0));
 }
 
-bool pass_fits(const struct pass *pass, const struct demand *demand, struct gpu_set gpus,
-               uint64_t budget, struct slot_map *chosen)
+bool pass_must_postpone(const struct pass *pass, const struct session *session)
 {
-    gpus = gpu_set_minus(gpu_set_and(gpus, pass->open), pass->calendar->booked);
-    return !gpu_set_empty(gpus) &&
-           fit_choose(pass->host, demand, gpus, &pass->free, budget, chosen);
+    int64_t retry_at = pass->cannot_write ? pass->now.boot + RETRY_PAUSE : session->retry_at;
+    if (retry_at > pass->now.boot)
+        pass->calendar->queue_due = MIN(pass->calendar->queue_due, retry_at);
+    return retry_at > pass->now.boot;
+}
+
+bool pass_has_changed(const struct pass *pass, const struct session *session)
+{
+    for (size_t i = 0; i < pass->decisions->change_count; i++)
+        if (pass->decisions->changes[i].session == session)
+            return true;
+    return false;
+}
+
+int pass_stop(struct pass *pass, struct session *holder, enum end_reason reason)
+{
+    if (pass_has_changed(pass, holder) || pass_must_postpone(pass, holder))
+        return 0;
+    return pass_decide(pass, change_to_stop(holder, reason));
+}
+
+void pass_book(struct pass *pass, struct booking booking)
+{
+    struct calendar *calendar = pass->calendar;
+    calendar->booked = gpu_set_or(calendar->booked, booking.gpus);
+    calendar->bookings[calendar->count++] = booking;
 }
 
 /* Takes the lowest slots of the GPU that are free and that this pass has not given away. */
@@ -69,30 +105,65 @@ static void claim_slots(struct pass *pass, const struct gpu *gpu, unsigned count
     unsigned given_away = gpu->slot_count - gpu->used - pass->free.slots[gpu->number];
     for (unsigned slot = 0, free_seen = 0; free_seen < given_away + count; slot++)
         if (!gpu->holders[slot] && free_seen++ >= given_away)
-            next->claims[next->claim_count++] = gpu_make_claim(gpu, slot, pass->now);
+            next->claims[next->claim_count++] = gpu_make_claim(gpu, slot, next, pass->now);
     pass->last_serial += count;
     pass->free.slots[gpu->number] -= count;
     if (pass->free.slots[gpu->number] == 0)
         gpu_set_remove(&pass->open, gpu->number);
-    gpu_set_add(&pass->decisions->gpus_to_scan, gpu->number);
 }
 
-int pass_grant(struct pass *pass, struct session *session, const struct slot_map *chosen)
+static void claim_slots_inside(const struct pass *pass, const struct gpu *gpu, unsigned count,
+                               struct session *next)
+{
+    for (unsigned slot = 0; count > 0; slot++) {
+        if (session_claim(next->outer, gpu->number, slot) &&
+            !session_inner_holder(next->outer, gpu->number, slot)) {
+            next->claims[next->claim_count++] = gpu_make_claim(gpu, slot, next, pass->now);
+            count--;
+        }
+    }
+}
+
+int pass_grant(struct pass *pass, struct session *session, const struct offer *offer)
 {
     struct spending *spent = spending_of(pass, session->account);
     struct change change = change_of(session, CHANGE_GRANTED);
+    struct gpu_set gpus = slot_map_gpus(&offer->chosen, pass->host->offered);
     size_t count = 0;
-    FOR_EACH_GPU(number, pass->open)
-        count += chosen->slots[number];
+    FOR_EACH_GPU(number, gpus)
+        count += offer->chosen.slots[number];
     if ((!spent && !(spent = APPEND(pass->spenders, pass->spender_count))) ||
         change_copy_claims(&change, count) < 0)
         return -ENOMEM;
-    FOR_EACH_GPU(number, pass->open)
-        if (chosen->slots[number] > 0)
-            claim_slots(pass, pass->host->gpus[number], chosen->slots[number], &change.next);
+    FOR_EACH_GPU(number, gpus) {
+        const struct gpu *gpu = pass->host->gpus[number];
+        if (session->outer)
+            claim_slots_inside(pass, gpu, offer->chosen.slots[number], &change.next);
+        else
+            claim_slots(pass, gpu, offer->chosen.slots[number], &change.next);
+    }
+    pass->decisions->gpus_to_scan = gpu_set_or(pass->decisions->gpus_to_scan, gpus);
+    pass->has_granted = true;
     spent->account = session->account;
-    for (size_t i = 0; i < count; i++)
-        spent->cost += change.next.claims[i].weight;
+    spent->cost += session_weight(&change.next);
     change_grant(&change, pass->host->config, pass->now);
+    change_limit_lease(&change, &offer->limits, pass->now);
     return pass_decide(pass, change);
+}
+
+double pass_rank(const struct pass *pass, const struct session *session, const struct plan *plan)
+{
+    const struct host *host = pass->host;
+    if (host->config->order == ORDER_FIFO || session->period.start || session->outer ||
+        session->priority == PRIORITY_HIGH)
+        return 0;
+    if (session_is_filler(session))
+        return (double)session->account->filled / session->account->weight;
+    double idle = 0;
+    FOR_EACH_GPU(number, gpu_set_minus(pass->open, host->suspended))
+        idle += (double)pass->free.slots[number] * gpu_slot_weight(host->gpus[number]) / WHOLE_GPU;
+    struct claimant user = claimant_of(host, session->account, pass->now.boot);
+    return rank_for(&user, session_guess(session, pass->now).duration,
+                    (double)plan->least_cost / WHOLE_GPU, idle,
+                    time_in_front(session, pass->now.wall));
 }

@@ -7,21 +7,35 @@
 /* Nothing takes the slots from under a running job, so its session only expires or is stopping. */
 static struct change change_at_deadline(const struct config *config, struct session *session)
 {
-    if (session->end_reason)
-        return change_to_end(session, session->end_reason);
-    if (session->state == SESSION_QUEUED)
+    bool has_inner = !TAILQ_EMPTY(&session->links.inner);
+    if (session->end_reason || (session->closing && !has_inner))
+        return change_to_end(session, session->end_reason ? session->end_reason : session->closing);
+    if (session_is_pending(session))
         return change_to_end(session, END_WAIT_LIMIT);
+    if (session->stop_reason ||
+        (config->overrun == BREACH_CANCEL && (has_inner || session_has_job(session))))
+        return change_to_stop(session, session->stop_reason ? session->stop_reason : END_OVERRUN);
     if (!session_has_job(session))
         return change_to_end(session, END_LEASE);
-    if (session->stop_reason || config->overrun == BREACH_CANCEL) {
-        struct change change = change_of(session, CHANGE_STOPPING);
-        change.next.state = SESSION_STOPPING;
-        change.next.stop_reason = session->stop_reason ? session->stop_reason : END_OVERRUN;
-        return change;
-    }
     struct change change = change_of(session, CHANGE_EXPIRED);
     change.next.state = SESSION_EXPIRED;
     return change;
+}
+
+/* A reservation that begins joins the queue, first in line, and waits there until its end. */
+static int begin_reservations(struct pass *pass)
+{
+    FOR_EACH_RESERVATION(session, pass->host)
+    {
+        if (!reservation_is_waiting_to_begin(session) || session->period.start > pass->now.wall)
+            continue;
+        struct change change = change_of(session, CHANGE_QUEUED);
+        change.next.state = SESSION_QUEUED;
+        change.next.wait_until = boot_time_of(session->period.until, pass->now);
+        if (pass_decide(pass, change) < 0)
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 static int compare_by_age(const void *a, const void *b)
@@ -36,7 +50,8 @@ static int meet_deadlines(struct pass *pass)
     struct decisions *decisions = pass->decisions;
     for (size_t place = 1; place > 0 && !pass_is_full(pass);) {
         if (place <= deadlines->count && deadlines->entries[place]->rank <= pass->now.boot) {
-            struct session *session = OWNER_OF(deadlines->entries[place], struct session, due);
+            struct session *session =
+                OWNER_OF(deadlines->entries[place], struct session, links.due);
             if (pass_decide(pass, change_at_deadline(pass->host->config, session)) < 0)
                 return -ENOMEM;
             place *= 2;
@@ -48,26 +63,46 @@ static int meet_deadlines(struct pass *pass)
     }
     if (decisions->change_count > 1)
         qsort(decisions->changes, decisions->change_count, sizeof(struct change), compare_by_age);
-    return 0;
+    return begin_reservations(pass);
 }
 
 /* Arrivals. The calendar already holds what the waiters before them have booked. */
+
+/* Also keeps it from the GPUs on which filler is making room for a waiter. */
+static int place_bid(struct pass *pass, struct bid *bid, const struct plan *plan)
+{
+    const struct calendar *calendar = pass->calendar;
+    bid->budget = pass_budget(pass, bid->session);
+    bid->gpus = bid->session->outer ? bid->gpus : gpu_set_minus(bid->gpus, calendar->clearing);
+    bool could_start = bid->session->outer || !gpu_set_empty(gpu_set_and(bid->gpus, pass->open)) ||
+                       (pass->host->filler_count > 0 && !bid->session->waiter);
+    return pass->host->waiter_count > 0 && could_start ? look_at_own_line(pass, bid, plan) : 0;
+}
 
 static int serve_request(struct pass *pass, const struct arrival *arrival)
 {
     const struct host *host = pass->host;
     const struct demand *demand = &arrival->request->demand;
     struct session *session = arrival->session;
-    struct plan plan = fit_plan(host, demand, &arrival->asker->who);
-    struct slot_map chosen;
+    struct plan plan = session->outer ? fit_plan_inside(host, demand, session->outer)
+                                      : fit_plan(host, demand, &arrival->asker->who);
     /* A foreign process may have left since the last scan, or memory have come free. */
     struct gpu_set in_use = gpu_set_or(host->busy, host->cluttered);
     pass->decisions->gpus_to_scan =
         gpu_set_minus(gpu_set_and(plan.serviceable, in_use), pass->calendar->booked);
     /* Whatever the plan's cost says: that is an estimate, which a real choice can beat. */
-    if (pass_fits(pass, demand, plan.serviceable, pass_budget(pass, session->account), &chosen))
-        return pass_grant(pass, session, &chosen);
-    return session->waiter ? join_queue(pass, session, &plan) : 0;
+    struct bid bid = {session, demand, .gpus = plan.serviceable};
+    struct offer offer;
+    int result = place_bid(pass, &bid, &plan);
+    if (result == 0)
+        result = find_offer_now(pass, &bid, &offer);
+    if (result != 0)
+        return result < 0 ? result : pass_grant(pass, session, &offer);
+    if (session->waiter)
+        return join_queue(pass, session);
+    result = make_room(pass, &bid, true);
+    pass->decisions->makes_room = result > 0;
+    return MIN(result, 0);
 }
 
 enum obstacle gpu_obstacle(const struct host *host, const struct gpu *gpu,
@@ -82,22 +117,57 @@ enum obstacle gpu_obstacle(const struct host *host, const struct gpu *gpu,
             return OBSTACLE_NONE;
     if (gpu_set_has(host->busy, gpu->number))
         return OBSTACLE_BUSY;
-    return gpu_set_has(host->calendar.booked, gpu->number) ? OBSTACLE_BOOKED : OBSTACLE_NONE;
+    return gpu_set_has(gpu_set_or(host->calendar.booked, host->calendar.clearing), gpu->number)
+               ? OBSTACLE_BOOKED
+               : OBSTACLE_NONE;
+}
+
+/* Whether the session, as it is to be, may have its slots for as long as its lease. One that has
+ * asked for no lease is given the longest that it may have. */
+static bool fit_before_reservations(const struct pass *pass, struct change *change, bool has_asked)
+{
+    struct lease_limits limits = {.cut_at = NEVER};
+    const struct session *first =
+        reserved_conflict(pass->host, change->session, &change->next, pass->now);
+    if (first && (has_asked || first->period.start <= pass->now.wall))
+        return false;
+    limits.cut_at = first ? boot_time_of(first->period.start, pass->now) : NEVER;
+    change_limit_lease(change, &limits, pass->now);
+    return true;
 }
 
 static int serve_slot_write(struct pass *pass, const struct arrival *arrival)
 {
+    const struct host *host = pass->host;
     const struct gpu *gpu = arrival->gpu;
-    struct change change = change_of(arrival->session, CHANGE_SLOTS);
-    if (gpu->holders[arrival->slot])
+    struct session *session = arrival->session, *holder = gpu->holders[arrival->slot];
+    struct change change = change_of(session, CHANGE_SLOTS);
+    pass->decisions->gpus_to_scan = holder ? (struct gpu_set){0} : gpu_set_of(gpu->number);
+    if (gpu_obstacle(host, gpu, &session->owner) != OBSTACLE_NONE ||
+        gpu_slot_weight(gpu) >
+            (session_is_filler(session)
+                 ? NO_QUOTA
+                 : rules_budget(host->config, session->owner.uid, session->account->used)))
         return 0;
-    pass->decisions->gpus_to_scan = gpu_set_of(gpu->number);
-    if (gpu_obstacle(pass->host, gpu, &arrival->session->owner) != OBSTACLE_NONE ||
-        gpu_slot_weight(gpu) > pass_budget(pass, arrival->session->account))
-        return 0;
-    int error = change_take_slot(&change, pass->host->config, arrival->asker, arrival->request, gpu,
+    if (holder) {
+        pass->decisions->makes_room = session_is_filler(holder) && !session_is_filler(session) &&
+                                      !session_has_job(holder) && TAILQ_EMPTY(&holder->links.inner);
+        return pass->decisions->makes_room ? pass_stop(pass, holder, END_PREEMPTED) : 0;
+    }
+    int error = change_take_slot(&change, host->config, arrival->asker, arrival->request, gpu,
                                  arrival->slot);
-    return error ? error : pass_decide(pass, change);
+    bool has_asked = arrival->request->lease || (session->terms.lease && !session->terms.is_cut);
+    if (!error && fit_before_reservations(pass, &change, has_asked))
+        return pass_decide(pass, change);
+    free(change.claims_to_free);
+    return error;
+}
+
+static int serve_arrival(struct pass *pass, const struct arrival *arrival)
+{
+    if (arrival->gpu)
+        return serve_slot_write(pass, arrival);
+    return (arrival->session->period.start ? serve_reservation : serve_request)(pass, arrival);
 }
 
 int schedule(const struct host_view *view, struct moment now, struct decisions *decisions)
@@ -111,11 +181,11 @@ int schedule(const struct host_view *view, struct moment now, struct decisions *
     pass_start(&pass, view, now, decisions);
     int error;
     if (view->arrival)
-        error = (view->arrival->gpu ? serve_slot_write : serve_request)(&pass, view->arrival);
+        error = serve_arrival(&pass, view->arrival);
     else
         error = view->meets_deadlines ? meet_deadlines(&pass) : serve_queue(&pass);
     decisions->is_partial = pass_is_full(&pass);
-    free(pass.spenders);
+    pass_done(&pass);
     return error;
 }
 

@@ -43,6 +43,7 @@ struct decisions {
     struct new_hold *holds;
     struct calendar *calendar; /* NULL to keep the one there is */
 
+    bool makes_room; /* for an arrival, which is to be decided anew once they are applied */
     bool is_partial; /* the pass has left some of its work to the next */
 
     /* The GPUs whose processes could alter these decisions, if a fresh scan shows others. */
@@ -54,6 +55,11 @@ struct decisions {
  * Returns 0 or -ENOMEM. Either way, the caller ends with decisions_done(). */
 int schedule(const struct host_view *view, struct moment now, struct decisions *decisions);
 void decisions_done(struct decisions *decisions);
+
+/* The GPUs that a proposed reservation would get if it began at that time on the boot clock. Empty
+ * if it does not fit. */
+struct gpu_set reservation_gpus(const struct host *host, const struct session *session,
+                                int64_t from, bool with_quota, struct moment now);
 
 /* What keeps a GPU's free slots from a new request. */
 enum obstacle { OBSTACLE_NONE, OBSTACLE_SUSPENDED, OBSTACLE_BUSY, OBSTACLE_BOOKED };

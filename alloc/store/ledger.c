@@ -80,8 +80,8 @@ static double split_by_month(const struct claim *claim, uid_t uid, struct moment
                              int (*take)(void *context, void *use), void *context)
 {
     double total = 0;
-    for (int64_t from = MAX(now.wall - (now.boot - claim->since), 0), end; from < now.wall;
-         from = end) {
+    for (int64_t from = MAX(now.wall - (now.boot - claim->since), 0), end;
+         from < now.wall && claim->weight > 0; from = end) {
         struct monthly_use use = {.month = month_of(from, &end), .uid = uid};
         use.gpu_seconds = (double)(MIN(end, now.wall) - from) / SECOND * claim->weight / WHOLE_GPU;
         take(context, &use);

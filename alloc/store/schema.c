@@ -1,7 +1,7 @@
 /* The database's format, as the steps that led to it. rows.c and ledger.c list today's columns. */
 #include "database.h"
 
-/* Times are microseconds: `wait_until`, `lease_until`, `kill_at`, `since` and `boot_time` on the
+/* Times are microseconds: those that end in `_until`, `kill_at`, `since` and `boot_time` on the
  * boot clock of host.boot_id, the others since 1970. The largest integer stands for never. */
 const char *const schema_steps[] = {
     "CREATE TABLE host ("
@@ -78,7 +78,6 @@ const char *const schema_steps[] = {
     /* Version 1 had one deadline for the wait and the lease, and no column for the state. Its index
      * of ids goes too: each index costs every commit a page, and loading checks the ids anyway. */
     "PRAGMA defer_foreign_keys = ON;"
-    "CREATE INDEX claims_by_session ON claims (session);"
     "CREATE TABLE former AS SELECT *, key IN (SELECT session FROM claims) AS holds FROM sessions;"
     "DROP TABLE sessions;"
     "CREATE TABLE sessions ("
@@ -97,6 +96,16 @@ const char *const schema_steps[] = {
     "  pid_start INTEGER NOT NULL,"
     "  state TEXT NOT NULL,"
     "  wait_until INTEGER NOT NULL,"
+    "  priority INTEGER NOT NULL,"
+    "  start INTEGER NOT NULL,"
+    "  until INTEGER NOT NULL,"
+    "  reserved_gpus TEXT NOT NULL,"
+    "  maintenance INTEGER NOT NULL,"
+    "  lease_is_cut INTEGER NOT NULL,"
+    "  passed INTEGER NOT NULL,"
+    "  passed_until INTEGER NOT NULL,"
+    "  inside INTEGER NOT NULL,"
+    "  closing TEXT NOT NULL,"
     "  binding INTEGER NOT NULL,"
     "  stop_reason TEXT NOT NULL,"
     "  kill_at INTEGER NOT NULL,"
@@ -111,11 +120,38 @@ const char *const schema_steps[] = {
     "  gpu_seconds, lease, iif(holds, deadline, 9223372036854775807), pid, pid_start,"
     "  CASE WHEN NOT holds THEN 'queued'"
     "    WHEN pid AND deadline <= (SELECT boot_time FROM host) THEN 'expired' ELSE 'active' END,"
-    "  iif(holds, 9223372036854775807, deadline),"
+    "  iif(holds, 9223372036854775807, deadline), 0, 0, 0, '', 0, 0, 0, 0, 0, 'none',"
     /* It did not tell a launcher from a job, but gpufs-run's own ids are those of jobs. */
     "  iif(id GLOB 'run-*', 0, 2), 'none', 9223372036854775807, '', -1,"
     "  0, 0, 0, 0 FROM former;"
     "DROP TABLE former;"
+    /* The key forbids two holders of one slot at each level: `inside` is the outer session, or 0.
+     */
+    "CREATE TABLE former AS SELECT * FROM claims;"
+    "DROP TABLE claims;"
+    "CREATE TABLE claims ("
+    "  gpu INTEGER NOT NULL REFERENCES gpus,"
+    "  slot INTEGER NOT NULL CHECK (slot >= 0 AND slot < slot_count),"
+    "  inside INTEGER NOT NULL DEFAULT 0,"
+    "  session INTEGER NOT NULL REFERENCES sessions,"
+    "  slot_count INTEGER NOT NULL CHECK (slot_count <= 256),"
+    "  weight INTEGER NOT NULL,"
+    "  since INTEGER NOT NULL,"
+    "  asked_lease INTEGER NOT NULL,"
+    "  asked_pid INTEGER NOT NULL,"
+    "  PRIMARY KEY (gpu, slot, inside)"
+    ") WITHOUT ROWID;"
+    "INSERT INTO claims SELECT gpu, slot, 0, session, slot_count, weight, since, asked_lease,"
+    "  asked_pid FROM former;"
+    "DROP TABLE former;"
+    "CREATE INDEX claims_by_session ON claims (session);"
+    "CREATE TABLE accounts ("
+    "  uid INTEGER PRIMARY KEY,"
+    "  since INTEGER NOT NULL,"
+    "  average REAL NOT NULL,"
+    "  owed REAL NOT NULL,"
+    "  distrusted_until INTEGER NOT NULL"
+    ");"
     /* For the rows of the history of which any of this is known. */
     "CREATE TABLE past_jobs ("
     "  number INTEGER PRIMARY KEY REFERENCES history ON DELETE CASCADE,"

@@ -68,11 +68,13 @@ void disk_work(struct store *store);
 int disk_finish(struct store *store, struct moment now, struct refusal *why);
 int disk_run(struct store *store, struct moment now, struct refusal *why);
 
-/* rows.c */
+/* load.c */
 
 /* Fills an empty host. Returns 0, -ENOMEM, -EIO, or -EPROTO for rows that contradict each other.
  * After a failure the host is fit only for freeing. */
 int store_load(struct store *store);
+
+/* rows.c */
 
 /* The writers below run between these two. */
 void store_begin(struct store *store);
@@ -87,6 +89,15 @@ void store_put_gpu(struct store *store, const struct gpu *gpu);
 void store_delete_gpu(struct store *store, unsigned number);
 /* Moves the times on the boot clock, in the database and in memory. */
 void store_shift_boot_clock(struct store *store, int64_t shift);
+
+/* accounts.c */
+
+/* Before a change to what the user holds. It writes nothing for a job of a moment. */
+void store_keep_account(struct store *store, struct account *account, struct moment now);
+void store_put_accounts(struct store *store, struct moment now);
+void store_shift_accounts(struct store *store, int64_t shift);
+/* After the sessions. Returns as store_load(). */
+int store_load_accounts(struct store *store);
 
 /* ledger.c: the record of past use */
 

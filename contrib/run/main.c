@@ -40,7 +40,9 @@ static const char *fresh_id(const char *name, char id[SESSION_ID_SIZE])
 static void announce_wait(const char *id)
 {
     char reason[CLIENT_SENTENCE_SIZE];
-    int position = isatty(STDERR_FILENO) ? client_find_waiter(id, reason) : 0;
+    int position = isatty(STDERR_FILENO) ? client_find_waiter(id, reason) : -1;
+    if (position == 0)
+        report("%s %s", id, reason);
     if (position > 0)
         report("%s is number %d in the queue: %s", id, position, reason);
 }
@@ -64,7 +66,8 @@ static int leave_outer_session(const char *outer, bool nested)
     if (!nested)
         return FAIL(EDEADLK,
                     "already inside session %s, and waiting for more GPUs while holding some can "
-                    "deadlock: run the command directly, or pass --nested",
+                    "deadlock: run the command directly, take a part with in=$GPUFS_SESSION, or "
+                    "pass --nested",
                     outer);
     AUTO_FREE char *env = NULL;
     (void)client_read_session(outer, "env", &env);
@@ -72,11 +75,19 @@ static int leave_outer_session(const char *outer, bool nested)
     return 0;
 }
 
+static bool has_word(const char *words, const char *name)
+{
+    for (; *words; words += strcspn(words, BLANKS), words += strspn(words, BLANKS))
+        if (request_word_is(words, name))
+            return true;
+    return false;
+}
+
 /* Returns 0 and the session's env, or reports why not and returns an exit status. */
 static int acquire(const struct options *options, struct client_request *request, char **env)
 {
     const char *outer = getenv("GPUFS_SESSION");
-    if (outer && leave_outer_session(outer, options->nested) < 0)
+    if (outer && leave_outer_session(outer, options->nested || has_word(request->words, "in")) < 0)
         return EXIT_OWN_FAILURE;
     char sentence[CLIENT_SENTENCE_SIZE];
     request->reconnect_seconds = options->reconnect_seconds;
@@ -98,7 +109,9 @@ static int start(const struct options *options, const char *id, const char *node
 {
     if ((options->isolate ? isolate(nodes) : nodes_check(nodes, id)) < 0 || enter_session(env) < 0)
         return EXIT_OWN_FAILURE;
-    const char *gpus = getenv("GPUFS_GPUS");
+    const char *gpus = getenv("GPUFS_GPUS"), *lease_end = getenv("GPUFS_LEASE_END");
+    if (lease_end)
+        report("the lease of %s ends at %s, when a reservation of its GPUs begins", id, lease_end);
     if (options->pin && gpus)
         pin(gpus);
     detach_leave_terminal(id);

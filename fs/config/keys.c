@@ -36,6 +36,8 @@ static const struct choice on_or_off[] = {
 static const struct choice keep_or_cancel[] = {
     {"keep", BREACH_KEEP}, {"cancel", BREACH_CANCEL}, {0}};
 
+static const struct choice fair_or_fifo[] = {{"fair", ORDER_FAIR}, {"fifo", ORDER_FIFO}, {0}};
+
 static bool is_unlimited(const char *value)
 {
     return strcasecmp(value, "none") == 0 || strcasecmp(value, "unlimited") == 0;
@@ -196,6 +198,15 @@ static int take_quota(const struct assignment *a)
     return is_unlimited(a->value) ? 0 : parse_billionths(a->name, a->value, &rule->gpus, a->why);
 }
 
+static int take_weight(const struct assignment *a)
+{
+    uint64_t *weight = a->member;
+    int error = parse_billionths(a->name, a->value, weight, a->why);
+    if (!error && (*weight < WHOLE_GPU / 1000 || *weight > 1000 * WHOLE_GPU))
+        return REFUSE(a->why, EINVAL, "weight is from 0.001 to 1000, not '%.40s'", a->value);
+    return error;
+}
+
 #define HOST(member) .section = SECTION_HOST, .offset = offsetof(struct config, member)
 #define GPU(member) .section = SECTION_GPU, .offset = offsetof(struct gpu_rule, member)
 #define USER(member) .section = SECTION_USER, .offset = offsetof(struct quota_rule, member)
@@ -214,6 +225,7 @@ static const struct key {
     {"slots", HOST(slots), take_slots, "1"},
     {"divide_compute", HOST(divide_compute), take_switch, "false"},
     {"max_lease", HOST(max_lease), take_time_limit, "none"},
+    {"order", HOST(order), take_choice, "fair", .choices = fair_or_fifo},
     {"hold_back", HOST(hold_back), take_time, "30m"},
     {"grace", HOST(grace), take_time, "30s"},
     {"overrun", HOST(overrun), take_choice, "keep", .choices = keep_or_cancel},
@@ -238,6 +250,7 @@ static const struct key {
     {"hsa_override", GPU(hsa_override), take_gfx_version},
     {"env", GPU(variables), take_env, .is_list = true},
     {"gpus", USER(gpus), take_quota},
+    {"weight", USER(weight), take_weight},
 };
 
 /* A key as the file gave it, in the section with that index. */

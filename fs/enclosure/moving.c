@@ -276,7 +276,7 @@ int enclosure_await(struct enclosures *enclosures, const struct session *session
         return 0;
     if (!cell && !(cell = cell_new(job, process)))
         return REFUSE_NO_MEMORY(why);
-    if (session->state == SESSION_QUEUED)
+    if (session_is_pending(session))
         return 0;
     if (cell->state == CELL_WAITING)
         begin(cell, session);

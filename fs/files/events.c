@@ -74,16 +74,16 @@ static struct event *add(struct events *events, const char *what, const char *de
 void events_add_session(struct events *events, const struct session *session, enum change_kind kind)
 {
     static const char *const names[] = {
-        [CHANGE_QUEUED] = "queued",     [CHANGE_GRANTED] = "granted", [CHANGE_SLOTS] = "resized",
-        [CHANGE_TERMS] = "updated",     [CHANGE_EXPIRED] = "expired", [CHANGE_ENDED] = "ended",
-        [CHANGE_STOPPING] = "stopping",
+        [CHANGE_QUEUED] = "queued",     [CHANGE_GRANTED] = "granted",   [CHANGE_SLOTS] = "resized",
+        [CHANGE_TERMS] = "updated",     [CHANGE_EXPIRED] = "expired",   [CHANGE_ENDED] = "ended",
+        [CHANGE_STOPPING] = "stopping", [CHANGE_RESERVED] = "reserved",
     };
     if (LIST_EMPTY(&events->readers) || kind == CHANGE_NOTE)
         return;
     enum end_reason reason = kind == CHANGE_STOPPING ? session->stop_reason : END_NONE;
     reason = kind == CHANGE_ENDED ? session->end_reason : reason;
     struct event *event = add(events, names[kind], reason ? end_reason_name(reason) : NULL);
-    event->gpus = session_gpus(session);
+    event->gpus = kind == CHANGE_RESERVED ? session->period.gpus : session_gpus(session);
     event->uid = session->owner.uid;
     SET_TEXT(event->session, session->id);
 }

@@ -26,6 +26,7 @@ enum report_kind {
     REPORT_METRICS,
     REPORT_USAGE,
     REPORT_HISTORY,
+    REPORT_CALENDAR,
 };
 show_fn show_readme, show_report;
 draft_fn draft_report;
@@ -69,9 +70,10 @@ write_fn write_cancel;
 
 /* session.c */
 show_fn show_session_state, show_session_owner, show_session_gpus, show_session_slots,
-    show_session_command, show_session_lease, show_session_pid, show_session_queue;
+    show_session_command, show_session_lease, show_session_pid, show_session_queue,
+    show_session_start, show_session_priority;
 ready_fn has_owner_name;
-write_fn write_lease, write_pid;
+write_fn write_lease, write_pid, write_priority;
 
 /* waiting.c: reads that wait for a grant */
 show_fn show_wait;

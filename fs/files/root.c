@@ -26,6 +26,9 @@ int show_readme(const struct view *view, FILE *out)
                 "  contain                         with pid=: that process can open no other GPU\n"
                 "  command=python%20train.py       what runs, for history\n"
                 "  wait or wait=10m                queue, then: cat sessions/ID/wait\n"
+                "  start=09:00 with lease= or until=17:30     reserve; see calendar\n"
+                "  in=ID                           take the GPUs out of a session of yours\n"
+                "  priority=low                    filler: no quota, but stopped for others\n"
                 "  new                             fail if the session exists\n"
                 "  user=NAME                       for admins: on that user's behalf\n"
                 "\n"
@@ -48,6 +51,7 @@ static const struct report {
     [REPORT_STATUS] = {COPY_ALL, .print = report_status},
     [REPORT_STATUS_JSON] = {COPY_ALL, .print = report_status_json},
     [REPORT_METRICS] = {COPY_ALL, .print = report_metrics},
+    [REPORT_CALENDAR] = {COPY_CALENDAR, .print = report_calendar},
     [REPORT_USAGE] = {COPY_NOTHING, .print = report_usage},
     [REPORT_HISTORY] = {COPY_NOTHING, .print_piece = report_history},
 };
@@ -100,8 +104,9 @@ int show_report(const struct view *view, FILE *out)
 {
     const struct report *report = &reports[view->variant];
     const struct host *host = files_of(view)->host;
-    if ((report->scope == COPY_ALL ? host->session_count : host->waiter_count) >
-        SHORT_REPORT_SESSIONS)
+    size_t waiters = report->scope == COPY_CALENDAR ? 0 : host->waiter_count;
+    size_t others = report->scope == COPY_WAITERS ? 0 : host->session_count - host->waiter_count;
+    if (waiters + others > SHORT_REPORT_SESSIONS)
         return -EFBIG;
     struct snapshot snapshot;
     int error = snapshot_take(&snapshot, files_of(view)->monitor, report->scope);

@@ -22,30 +22,45 @@ int show_session_owner(const struct view *view, FILE *out)
     return 0;
 }
 
-/* Counted from whichever end is nearer. A newcomer, who is the one to ask, is last. */
-static size_t position_of(const struct host *host, const struct waiter *waiter)
-{
-    const struct waiter *ahead = TAILQ_FIRST(&host->queue), *behind = waiter;
-    for (size_t steps = 0;; steps++) {
-        if (ahead == waiter)
-            return steps + 1;
-        ahead = TAILQ_NEXT(ahead, link);
-        behind = TAILQ_NEXT(behind, link);
-        if (!behind)
-            return host->waiter_count - steps;
-    }
-}
-
 int show_session_queue(const struct view *view, FILE *out)
 {
-    const struct host *host = files_of(view)->host;
+    const struct files *files = files_of(view);
     const struct session *session = node_session(&view->node);
+    struct moment now = moment_now();
+    char cause[WAITS_FOR_SIZE];
     if (!session->waiter)
         return 0;
-    struct session_copy copy =
-        session_copy_of(host, session, (unsigned)position_of(host, session->waiter), moment_now());
-    report_waiter(&copy, user_name(copy.uid), out);
+    const struct forecast *forecast = alloc_forecast(files->alloc, now);
+    struct session_copy copy = session_copy_of(files->host, forecast, session, now, cause);
+    if (session->state == SESSION_QUEUED)
+        copy.position = (unsigned)forecast_position(files->host, forecast, session->waiter);
+    report_waiter(&copy, user_name(copy.uid), now, out);
     return 0;
+}
+
+int show_session_start(const struct view *view, FILE *out)
+{
+    char time[TIME_TEXT_SIZE];
+    int64_t start = forecast_start(alloc_forecast(files_of(view)->alloc, moment_now()),
+                                   node_session(&view->node));
+    (void)fprintf(out, "%s\n", start ? format_time(start, time) : "unknown");
+    return 0;
+}
+
+int show_session_priority(const struct view *view, FILE *out)
+{
+    (void)fprintf(out, "%s\n", priority_name(node_session(&view->node)->priority));
+    return 0;
+}
+
+int write_priority(struct command *command, char *line, struct refusal *why)
+{
+    const struct files *files = command->context;
+    struct asker asker = asker_of(command);
+    enum priority priority;
+    int error = parse_priority(line, &priority, why);
+    return error ? error
+                 : alloc_set_priority(files->alloc, &asker, command->node.subject, priority, why);
 }
 
 int show_session_gpus(const struct view *view, FILE *out)

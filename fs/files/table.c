@@ -89,6 +89,9 @@ static const struct file table[] = {
     {SESSION, "command", .show = show_session_command},
     {GPU, "cpus", .show = show_cpus},
     {SESSION, "cpus", .show = show_cpus},
+    {SESSION, "start", .show = show_session_start},
+    {SESSION, "priority", show_session_priority, write_priority},
+    {ROOT, "calendar", REPORT(CALENDAR)},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");

@@ -1,5 +1,6 @@
 /* Reads that wait for a session's grant: of its `wait`, and of the descriptor that asked for it. */
 #include "fs/session/tracker.h"
+#include "fs/util/text.h"
 #include "handlers.h"
 
 void await_session(struct handle *handle, const struct session *session)
@@ -25,7 +26,7 @@ void resume_wait(void *context, struct handle *handle)
 
 bool is_granted(struct files *files, const struct session *session)
 {
-    if (session->state == SESSION_QUEUED)
+    if (session_is_pending(session))
         return false;
     files->awaits_sync |= session->owed > files->host->synced;
     return session->owed <= files->host->synced;
@@ -36,14 +37,9 @@ void files_note_sync(struct files *files)
     if (!files->awaits_sync)
         return;
     files->awaits_sync = false;
-    FOR_EACH_GPU(number, files->host->known) {
-        const struct gpu *gpu = files->host->gpus[number];
-        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-            const struct session *holder = gpu_first_slot_holder(gpu, slot);
-            if (holder && is_granted(files, holder))
-                listeners_wake(&tracker_of(holder)->listeners);
-        }
-    }
+    FOR_EACH_HOLDER(holder, files->host)
+    if (is_granted(files, holder))
+        listeners_wake(&tracker_of(holder)->listeners);
 }
 
 void files_note_arrival(void *files, const struct session *session, const struct refusal *failure)
@@ -93,6 +89,8 @@ static int report_end(struct files *files, const struct session *session)
         error = REFUSE(&why, ENODEV,
                        "the GPUs or the rules changed, and this host can no longer give %.200s",
                        session->request);
+    else if (session->outer && session->outer->closing)
+        refusal_set(&why, "session %s, which it was waiting in, is over", session->outer->id);
     else if (session->end_reason == END_CANCELLED && !LIST_EMPTY(&tracker_of(session)->listeners))
         refusal_set(&why, "the session was cancelled while it was waiting");
     else if (session->end_reason != END_RELEASED || LIST_EMPTY(&tracker_of(session)->listeners))
@@ -101,8 +99,19 @@ static int report_end(struct files *files, const struct session *session)
     return error;
 }
 
+static void tell_of_cut_lease(struct files *files, const struct session *session)
+{
+    struct refusal notice;
+    char time[TIME_TEXT_SIZE];
+    refusal_set(&notice, "granted, but with a lease that ends at %s, when a reservation begins",
+                format_time(session_lease_end(session, moment_now()), time));
+    errors_add(files, session->owner.uid, NULL, session->id, &notice);
+}
+
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
 {
+    if (kind == CHANGE_GRANTED && session->terms.is_cut)
+        tell_of_cut_lease(files, session);
     if (kind == CHANGE_GRANTED && is_granted(files, session))
         listeners_wake(&tracker_of(session)->listeners);
     if (kind == CHANGE_ENDED)

@@ -5,7 +5,7 @@ int access_init(struct access *access, const struct host *host, const struct ses
                 const struct gpu *gpu, struct refusal *why)
 {
     *access = (struct access){.host = host, .session = session};
-    if (session && session->state == SESSION_QUEUED)
+    if (session && session_is_pending(session))
         return REFUSE(why, ENODATA, "the session is still queued; first: cat sessions/%s/wait",
                       session->id);
     if (session)

@@ -1,4 +1,5 @@
 /* The variables of a job: each row of gpu_variables.h, then those from the configuration. */
+#include "fs/util/text.h"
 #include "grant.h"
 
 #include "gpu_variables.h"
@@ -144,6 +145,8 @@ static const char *plain_value(const struct printer *printer, const struct gpu_v
         return format_count(gpu_set_count(access->gpus), text);
     case VALUE_LEAST_MEMORY:
         return printer->least_memory ? format_count(printer->least_memory / MIB, text) : "unknown";
+    case VALUE_LEASE_END:
+        return format_time(session_lease_end(access->session, moment_now()), text);
     case VALUE_SHARE_FRACTION: /* to four decimals */
     case VALUE_SHARE_AS_OPTION:
         format_billionths(share - share % (WHOLE_GPU / 10000),
@@ -320,6 +323,8 @@ static bool is_set(const struct printer *printer, const struct gpu_variable *var
     if (variable->condition == SET_FOR_SHARES)
         return printer->least_share < WHOLE_GPU &&
                !first_site_variable(printer->access, variable->name);
+    if (variable->condition == SET_FOR_CUT_LEASE)
+        return printer->access->session && printer->access->session->terms.is_cut;
     if (variable->condition == SET_AGAINST_VULKAN)
         return must_avoid_vulkan(printer);
     if (variable->condition == SET_WITHOUT_NVIDIA && printer->vendors[VENDOR_NVIDIA].is_on_host)

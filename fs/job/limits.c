@@ -11,15 +11,17 @@ static void cancel(const struct monitor *monitor, const struct session *session,
                        moment_now(), &unused);
 }
 
-/* Its owner's own waiters may lack nothing but the quota that it uses up. */
+/* Its owner's own waiters may lack nothing but the quota that it uses up. Filler and the sessions
+ * inside another have no claim to its GPUs. */
 static bool is_wanted(const struct host *host, const struct session *session)
 {
-    for (const struct cohort *cohort = TAILQ_FIRST(&host->cohorts); cohort;
-         cohort = TAILQ_NEXT(cohort, link)) {
+    FOR_EACH_COHORT(cohort, host)
+    {
         const struct standing *standing = &cohort->standing;
         struct gpu_set wanted =
             cohort->account == session->account ? standing->plan.serviceable : standing->wanted;
-        if (!gpu_set_empty(gpu_set_and(wanted, session_gpus(session))))
+        if (cohort->tier <= TIER_NORMAL && standing->held_up != HELD_UP_BY_RESERVATION &&
+            !gpu_set_empty(gpu_set_and(wanted, session_gpus(session))))
             return true;
     }
     return false;
@@ -28,7 +30,7 @@ static bool is_wanted(const struct host *host, const struct session *session)
 static bool is_too_idle(const struct host *host, const struct session *session)
 {
     const struct tracker *tracker = tracker_of(session);
-    return host->config->idle_limit && tracker->idle_since &&
+    return host->config->idle_limit && !session->period.is_maintenance && tracker->idle_since &&
            tracker->sampled_at - tracker->idle_since >= host->config->idle_limit &&
            is_wanted(host, session);
 }
@@ -44,14 +46,10 @@ static bool is_over_memory(const struct host *host, const struct session *sessio
  */
 static bool is_making_room(const struct host *host, int64_t now)
 {
-    FOR_EACH_GPU(number, gpu_set_and(host->calendar.wanted, host->known)) {
-        const struct gpu *gpu = host->gpus[number];
-        for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-            const struct session *holder = gpu->holders[slot];
-            if (holder && holder->stop_reason && holder->kill_at > now - SECOND)
-                return true;
-        }
-    }
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+    if (holder->stop_reason && holder->kill_at > now - SECOND &&
+        !gpu_set_empty(gpu_set_and(session_gpus(holder), host->calendar.wanted)))
+        return true;
     return host->calendar.queue_due <= now;
 }
 
@@ -62,14 +60,10 @@ static void cancel_longest_idle(const struct monitor *monitor)
 {
     const struct host *host = monitor->host;
     const struct session *longest = NULL;
-    FOR_EACH_GPU(number, gpu_set_and(host->calendar.wanted, host->known)) {
-        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++) {
-            const struct session *holder = host->gpus[number]->holders[slot];
-            if (holder && !holder->stop_reason && is_too_idle(host, holder) &&
-                (!longest || tracker_of(holder)->idle_since < tracker_of(longest)->idle_since))
-                longest = holder;
-        }
-    }
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+    if (!holder->stop_reason && is_too_idle(host, holder) &&
+        (!longest || tracker_of(holder)->idle_since < tracker_of(longest)->idle_since))
+        longest = holder;
     if (longest && !is_making_room(host, moment_now().boot))
         cancel(monitor, longest, END_IDLE);
 }
@@ -77,13 +71,10 @@ static void cancel_longest_idle(const struct monitor *monitor)
 void limits_apply(const struct monitor *monitor, struct gpu_set gpus)
 {
     const struct host *host = monitor->host;
-    FOR_EACH_GPU(number, gpus) {
-        for (unsigned slot = 0; slot < host->gpus[number]->slot_count; slot++) {
-            const struct session *holder = host->gpus[number]->holders[slot];
-            if (holder && !holder->stop_reason && is_over_memory(host, holder))
-                cancel(monitor, holder, END_OVER_MEMORY);
-        }
-    }
+    FOR_EACH_HOLDER(holder, host)
+    if (!holder->stop_reason && is_over_memory(host, holder) &&
+        !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+        cancel(monitor, holder, END_OVER_MEMORY);
     if (host->config->idle_limit)
         cancel_longest_idle(monitor);
 }

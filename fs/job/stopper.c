@@ -52,6 +52,7 @@ static void tell_terminal(const struct session *session, dev_t terminal, int64_t
     static const char *const causes[END_REASON_COUNT] = {
         [END_OVERRUN] = "its lease has run out",
         [END_IDLE] = "its GPUs have been idle for too long, and others wait for them",
+        [END_PREEMPTED] = "it is filler, and somebody wants its GPUs",
         [END_OVER_MEMORY] = "it uses more than its share of the GPU's memory",
     };
     char path[32], time[QUANTITY_TEXT_SIZE];
@@ -231,16 +232,22 @@ static void let_go(struct stopping_job *job)
     free(job);
 }
 
+/* One without a job is only waiting for the sessions inside it. */
+static bool begins_to_stop(const struct session *before, const struct session *after)
+{
+    return after->state == SESSION_STOPPING && before->state != SESSION_STOPPING &&
+           session_has_job(after);
+}
+
 static int prepare(void *stopper, const struct session *before, struct session *after,
                    struct refusal *why)
 {
-    bool begins = after->state == SESSION_STOPPING && before->state != SESSION_STOPPING;
-    return begins && take_up(stopper, after) < 0 ? REFUSE_NO_MEMORY(why) : 0;
+    return begins_to_stop(before, after) && take_up(stopper, after) < 0 ? REFUSE_NO_MEMORY(why) : 0;
 }
 
 static void abandon(void *stopper, const struct session *before, const struct session *after)
 {
-    if (after->state == SESSION_STOPPING && before->state != SESSION_STOPPING)
+    if (begins_to_stop(before, after))
         let_go(job_of(stopper, after->key));
 }
 
@@ -271,7 +278,7 @@ int stopper_start(struct stopper *stopper)
     int error = sd_event_add_time(stopper->runner->loop, &stopper->timer, CLOCK_BOOTTIME, 0,
                                   MILLISECOND, start_scan, stopper);
     FOR_EACH_SESSION(session, host_of(stopper))
-        if (error >= 0 && session->state == SESSION_STOPPING)
+        if (error >= 0 && session->state == SESSION_STOPPING && session_has_job(session))
             error = take_up(stopper, session);
     return MIN(error, 0);
 }

@@ -33,10 +33,14 @@ void runner_catch_up_soon(struct runner *runner)
     sd_event_source_set_enabled(runner->soon, SD_EVENT_ONESHOT);
 }
 
-static void plan_next_turn(struct runner *runner, int64_t now)
+static void plan_next_turn(struct runner *runner, struct moment moment)
 {
+    int64_t now = moment.boot;
     int64_t disk_due = alloc_disk_due(runner->alloc);
-    int64_t due = alloc_awaits_disk(runner->alloc) ? NEVER : alloc_next_due(runner->alloc);
+    int64_t due = alloc_awaits_disk(runner->alloc) ? NEVER : alloc_next_due(runner->alloc, moment);
+    /* Reservations follow the wall clock, which may be set at any time. */
+    if (alloc_host(runner->alloc)->reservation_count > 0)
+        due = MIN(due, now + SECOND);
     due = MIN(due, runner->resume_due);
     if (due <= now) {
         sd_event_source_set_enabled(runner->idle, SD_EVENT_ONESHOT);
@@ -58,7 +62,7 @@ int runner_catch_up(struct runner *runner)
     struct moment now = moment_now();
     int64_t end = now.boot + SLICE;
     int rest = 0, result = 0;
-    for (unsigned passes = 0; alloc_next_due(runner->alloc) <= now.boot; passes++) {
+    for (unsigned passes = 0; alloc_next_due(runner->alloc, now) <= now.boot; passes++) {
         struct refusal why;
         if (alloc_awaits_disk(runner->alloc))
             rest = -EINPROGRESS;
@@ -73,14 +77,14 @@ int runner_catch_up(struct runner *runner)
         now = moment_now();
     }
     runner->after(runner->context);
-    plan_next_turn(runner, now.boot);
+    plan_next_turn(runner, now);
     return rest;
 }
 
 void runner_resume_at(struct runner *runner, int64_t time)
 {
     runner->resume_due = MIN(runner->resume_due, time);
-    plan_next_turn(runner, moment_now().boot);
+    plan_next_turn(runner, moment_now());
 }
 
 /* The disk */
@@ -89,7 +93,7 @@ static int on_removal(sd_event_source *source, const struct inotify_event *event
 {
     struct runner *runner = context;
     alloc_check_files(runner->alloc, moment_now());
-    plan_next_turn(runner, moment_now().boot);
+    plan_next_turn(runner, moment_now());
     return 0;
 }
 
@@ -165,7 +169,7 @@ static int take_turn(sd_event_source *source, void *context)
     /* Last, so that one sync serves all that this turn has written. */
     sd_event_source_set_enabled(runner->soon, SD_EVENT_OFF);
     run_disk_jobs(runner);
-    plan_next_turn(runner, moment_now().boot);
+    plan_next_turn(runner, moment_now());
     return 0;
 }
 

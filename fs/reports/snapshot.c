@@ -32,15 +32,21 @@ static const char *copy_text(struct snapshot *snapshot, const char *text)
     return copy ? memcpy(copy, text, size) : NULL;
 }
 
-struct session_copy session_copy_of(const struct host *host, const struct session *session,
-                                    unsigned position, struct moment now)
+struct session_copy session_copy_of(const struct host *host, const struct forecast *forecast,
+                                    const struct session *session, struct moment now,
+                                    char cause[WAITS_FOR_SIZE])
 {
-    static const struct held nothing = {{NAN, NAN, NAN, 0}, {NAN, NAN, NAN, 0}, .count = 0};
+    static const struct held nothing = {.utilization = {NAN, NAN, NAN, 0},
+                                        .memory = {NAN, NAN, NAN, 0}};
     return (struct session_copy){
         .key = session->key,
         .id = session->id,
         .request = session->request ? session->request : "",
-        .waits_for = session->waiter ? waiter_waits_for(host, session->waiter) : "",
+        .waits_for =
+            session->state == SESSION_QUEUED ? waiter_waits_for(host, session->waiter, cause) : "",
+        .outer = session->outer ? session->outer->id : "",
+        .start = forecast_start(forecast, session),
+        .priority = session->priority,
         .created = session->created,
         .granted = session->granted,
         .lease_left = session_lease_left(session, now),
@@ -48,7 +54,6 @@ struct session_copy session_copy_of(const struct host *host, const struct sessio
         .pid = session->terms.process.pid,
         .state = session->state,
         .has_outlived_kill = session->kill_at < now.boot - 2 * SECOND,
-        .position = position,
         .held = &nothing,
     };
 }
@@ -60,33 +65,51 @@ static const struct held *copy_held(struct snapshot *snapshot, const struct sess
         take_memory(snapshot, sizeof(*held) + session->claim_count * sizeof(*held->slots));
     if (!held)
         return NULL;
-    *held = (struct held){use->utilization, use->memory, .count = session->claim_count};
+    bool has_lease = session->terms.lease_until != NEVER;
+    *held =
+        (struct held){session->period, has_lease ? session_lease_end(session, snapshot->now) : 0,
+                      use->utilization, use->memory, .count = session->claim_count};
     for (size_t i = 0; i < session->claim_count; i++)
         held->slots[i] = (struct gpu_slot){session->claims[i].gpu, session->claims[i].slot};
     return held;
 }
 
 static bool add_session(struct snapshot *snapshot, const struct host *host,
-                        const struct session *session, unsigned position)
+                        const struct forecast *forecast, const struct session *session)
 {
+    char cause[WAITS_FOR_SIZE];
     struct session_copy *copy = &snapshot->sessions[snapshot->session_count++];
-    *copy = session_copy_of(host, session, position, snapshot->now);
+    *copy = session_copy_of(host, forecast, session, snapshot->now, cause);
+    copy->position = session->state == SESSION_QUEUED ? (unsigned)++snapshot->waiter_count : 0;
     copy->id = copy_text(snapshot, copy->id);
     copy->request = copy_text(snapshot, copy->request);
-    if (session->claim_count > 0)
+    copy->outer = session->outer ? copy_text(snapshot, copy->outer) : "";
+    copy->waits_for = copy->waits_for == cause ? copy_text(snapshot, cause) : copy->waits_for;
+    if (session->claim_count > 0 || session->period.start)
         copy->held = copy_held(snapshot, session);
-    return copy->id && copy->request && copy->held;
+    return copy->id && copy->request && copy->outer && copy->waits_for && copy->held;
 }
 
-/* Each session comes with its first slot, which is quicker than going through them by key. */
-static bool add_holders(struct snapshot *snapshot, const struct host *host, const struct gpu *gpu)
+static bool add_sessions(struct snapshot *snapshot, const struct monitor *monitor,
+                         enum snapshot_scope scope)
 {
-    for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-        const struct session *holder = gpu_first_slot_holder(gpu, slot);
-        if (holder && !add_session(snapshot, host, holder, 0))
-            return false;
-    }
-    return true;
+    const struct host *host = monitor->host;
+    const struct forecast *forecast = alloc_forecast(monitor->runner->alloc, snapshot->now);
+    bool is_whole = true;
+    for (size_t i = 0; scope != COPY_CALENDAR && i < forecast->count; i++)
+        is_whole = is_whole && add_session(snapshot, host, forecast, forecast->waiters[i]->session);
+    if (scope != COPY_CALENDAR)
+        FOR_EACH_WAITER(waiter, host)
+            if (waiter->forecast != forecast->serial)
+                is_whole = is_whole && add_session(snapshot, host, forecast, waiter->session);
+    if (scope == COPY_WAITERS)
+        return is_whole;
+    FOR_EACH_HOLDER(holder, host)
+    is_whole = is_whole && add_session(snapshot, host, forecast, holder);
+    FOR_EACH_RESERVATION(reservation, host)
+    if (reservation->state == SESSION_RESERVED || scope == COPY_CALENDAR)
+        is_whole = is_whole && add_session(snapshot, host, forecast, reservation);
+    return is_whole;
 }
 
 static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, const struct gpu *gpu)
@@ -116,7 +139,7 @@ static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, co
         copy->processes[i].is_foreign = host_is_foreign(monitor->host, gpu, process);
         SET_TEXT(copy->processes[i].session, session ? session->id : "");
     }
-    return copy->processes && add_holders(snapshot, monitor->host, gpu);
+    return copy->processes;
 }
 
 int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
@@ -136,9 +159,8 @@ int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
     snapshot->sessions = take_memory(snapshot, host->session_count * sizeof(struct session_copy));
     if (!snapshot->gpus || !snapshot->sessions)
         return -ENOMEM;
-    FOR_EACH_WAITER(waiter, host)
-        if (!add_session(snapshot, host, waiter->session, (unsigned)++snapshot->waiter_count))
-            return -ENOMEM;
+    if (!add_sessions(snapshot, monitor, scope))
+        return -ENOMEM;
     FOR_EACH_GPU(number, gpus)
         if (!add_gpu(snapshot, monitor, host->gpus[number]))
             return -ENOMEM;
@@ -168,7 +190,8 @@ int snapshot_link(struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->session_count; i++) {
         const struct session_copy *session = snapshot->by_age[i] = &snapshot->sessions[i];
         const struct held *held = session->held;
-        for (const struct gpu_slot *at = held->slots; at < held->slots + held->count; at++)
+        for (const struct gpu_slot *at = held->slots;
+             at < held->slots + held->count && !*session->outer; at++)
             holders_of[at->gpu][at->slot] = session;
     }
     qsort(snapshot->by_age, snapshot->session_count, sizeof(void *), compare_ages);
@@ -186,13 +209,12 @@ void snapshot_done(struct snapshot *snapshot)
 
 const char *session_copy_request(const struct session_copy *session, char text[REQUEST_TEXT_SIZE])
 {
-    char line[REQUEST_TEXT_SIZE + sizeof("id ")];
     struct request request;
-    struct refusal unused;
-    (void)snprintf(line, sizeof(line), "id %s", session->request);
-    if (session->state != SESSION_QUEUED || request_parse(line, &request, &unused) < 0)
+    if (session->state != SESSION_QUEUED || request_parse_stored(session->request, &request) < 0)
         return session->request;
-    request.lease = session->lease_left == NEVER ? 0 : session->lease_left;
+    if (!*request.start && !*request.until)
+        request.lease = session->lease_left == NEVER ? 0 : session->lease_left;
+    request.priority = session->priority;
     request.pid = session->pid;
     request_format(&request, text);
     return text;

@@ -13,8 +13,11 @@ struct session_copy {
     uint64_t key;
     const char *id;
     const char *request;   /* as it was asked, or empty; see session_copy_request() */
-    const char *waits_for; /* a constant; empty unless it is queued */
+    const char *waits_for; /* empty unless it is queued; it may have an admin's bytes */
+    const char *outer;     /* the id of the session that it is inside, or empty */
     int64_t created, granted;
+    int64_t start; /* as forecast_start() gives it */
+    enum priority priority;
     int64_t lease_left; /* NEVER without a lease */
     uid_t uid;
     pid_t pid;
@@ -24,8 +27,11 @@ struct session_copy {
     const struct held *held;
 };
 
-/* What only a session with slots has. For a waiter it is empty and unknown. */
+/* What only a session with slots has, or with a reservation. For a waiter it is empty and unknown.
+ */
 struct held {
+    struct period period;
+    int64_t lease_end; /* wall clock; 0 without a lease */
     struct series utilization, memory;
     size_t count;
     struct gpu_slot slots[];
@@ -53,8 +59,7 @@ struct gpu_copy {
     struct process_copy *processes;
 };
 
-/* Each has what the one before it has. */
-enum snapshot_scope { COPY_NOTHING, COPY_WAITERS, COPY_ALL };
+enum snapshot_scope { COPY_NOTHING, COPY_WAITERS, COPY_CALENDAR, COPY_ALL };
 
 struct snapshot {
     struct moment now;
@@ -81,9 +86,10 @@ int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
 int snapshot_link(struct snapshot *snapshot);
 void snapshot_done(struct snapshot *snapshot);
 
-/* It borrows the session's texts, and has nothing of its slots. */
-struct session_copy session_copy_of(const struct host *host, const struct session *session,
-                                    unsigned position, struct moment now);
+/* It borrows the session's texts and `cause`, and has nothing of its slots, nor its position. */
+struct session_copy session_copy_of(const struct host *host, const struct forecast *forecast,
+                                    const struct session *session, struct moment now,
+                                    char cause[WAITS_FOR_SIZE]);
 /* A waiter's request has its lease and its process as they are now. The result may be `text`. */
 const char *session_copy_request(const struct session_copy *session, char text[REQUEST_TEXT_SIZE]);
 struct gpu_set session_copy_gpus(const struct session_copy *session);

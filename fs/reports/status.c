@@ -6,7 +6,7 @@
 #include <math.h>
 #include <time.h>
 
-enum { WIDTH = 100, MODEL_WIDTH = 26, GPU_LIST_WIDTH = 16 };
+enum { WIDTH = 100, MODEL_WIDTH = 26, GPU_LIST_WIDTH = 16, LISTED_WAITERS = 5, LISTED_USERS = 24 };
 
 static void print_since(const struct snapshot *snapshot, int64_t wall, bool is_brief, FILE *rows)
 {
@@ -98,17 +98,22 @@ static void print_gpus(struct snapshot *snapshot, FILE *rows)
     }
 }
 
+static const char *format_gpus(struct gpu_set gpus, char text[GPU_LIST_SIZE])
+{
+    if (strlen(gpu_set_format(gpus, ',', text)) > GPU_LIST_WIDTH)
+        (void)snprintf(text, GPU_LIST_SIZE, "(%u GPUs)", gpu_set_count(gpus));
+    return text;
+}
+
 static void print_sessions(struct snapshot *snapshot, FILE *rows)
 {
     const char *heading = "\nUSER\tGPUS\tSINCE\tLEASE\tSESSION\n";
     for (size_t i = 0; i < snapshot->session_count; i++) {
         const struct session_copy *session = snapshot->by_age[i];
-        if (session->state == SESSION_QUEUED)
+        if (!session->granted)
             continue;
         char gpus[GPU_LIST_SIZE];
-        struct gpu_set held = session_copy_gpus(session);
-        if (strlen(gpu_set_format(held, ',', gpus)) > GPU_LIST_WIDTH)
-            (void)snprintf(gpus, sizeof(gpus), "(%u GPUs)", gpu_set_count(held));
+        format_gpus(session_copy_gpus(session), gpus);
         (void)fprintf(rows, "%s%s\t%s\t", heading, name_in(&snapshot->names, session->uid), gpus);
         print_since(snapshot, session->granted, false, rows);
         int64_t lease = session->lease_left;
@@ -123,10 +128,29 @@ static void print_sessions(struct snapshot *snapshot, FILE *rows)
     }
 }
 
+static void print_reservations(struct snapshot *snapshot, FILE *rows)
+{
+    const char *heading = "\nRESERVED FOR\tGPUS\tFROM\tUNTIL\tSESSION\n";
+    for (size_t i = 0; i < snapshot->session_count; i++) {
+        const struct session_copy *session = &snapshot->sessions[i];
+        const struct period *period = &session->held->period;
+        char gpus[GPU_LIST_SIZE], from[TIME_TEXT_SIZE], until[TIME_TEXT_SIZE];
+        if (session->state != SESSION_RESERVED)
+            continue;
+        (void)fprintf(rows, "%s%s\t%s\t%s\t%s\t%s\n", heading,
+                      name_in(&snapshot->names, session->uid), format_gpus(period->gpus, gpus),
+                      format_start(period->start, snapshot->now, from),
+                      format_start(period->until, snapshot->now, until), session->id);
+        heading = "";
+    }
+}
+
+/* Only a short queue, since `queue` has them all. */
 static void print_waiters(struct snapshot *snapshot, FILE *rows)
 {
     char request[REQUEST_TEXT_SIZE];
-    for (size_t i = 0; i < snapshot->waiter_count; i++) {
+    for (size_t i = 0; i < snapshot->waiter_count && snapshot->waiter_count <= LISTED_WAITERS;
+         i++) {
         const struct session_copy *session = &snapshot->sessions[i];
         if (i == 0)
             (void)fputs("\nQUEUE\tUSER\tSINCE\tSESSION AND REQUEST\n", rows);
@@ -134,6 +158,35 @@ static void print_waiters(struct snapshot *snapshot, FILE *rows)
         print_since(snapshot, session->created, false, rows);
         (void)fprintf(rows, "%s %s\n", session->id, session_copy_request(session, request));
     }
+}
+
+static void print_waiting_users(struct snapshot *snapshot, FILE *rows)
+{
+    struct {
+        const struct session_copy *first;
+        size_t count;
+    } users[LISTED_USERS];
+    size_t count = 0, others = 0;
+    for (const struct session_copy *waiter = snapshot->sessions;
+         waiter < snapshot->sessions + snapshot->waiter_count; waiter++) {
+        size_t at = 0;
+        while (at < count && users[at].first->uid != waiter->uid)
+            at++;
+        if (at == count && count < LISTED_USERS)
+            users[count++] = (typeof(*users)){waiter, 0};
+        ++*(at < count ? &users[at].count : &others);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct session_copy *first = users[i].first;
+        char start[TIME_TEXT_SIZE], cause[4 * WAITS_FOR_SIZE];
+        (void)fprintf(rows, "%s%s\t%zu\t%u\t%s\t%s\n",
+                      i ? "" : "\nWAITING\tJOBS\tNEXT\tSTART\tWAITS FOR\n",
+                      name_in(&snapshot->names, first->uid), users[i].count, first->position,
+                      first->start ? format_start(first->start, snapshot->now, start) : "unknown",
+                      ESCAPED(first->waits_for, cause));
+    }
+    if (others)
+        (void)fprintf(rows, "others\t%zu\t-\t-\tsee queue\n", others);
 }
 
 static int print_table(struct snapshot *snapshot, void (*print_rows)(struct snapshot *, FILE *),
@@ -233,5 +286,9 @@ int report_status(struct snapshot *snapshot, FILE *out)
     /* This one is not cut, since an id is of use only as a whole. */
     if (!error)
         error = print_table(snapshot, print_sessions, SIZE_MAX, out);
+    if (!error)
+        error = print_table(snapshot, print_reservations, WIDTH, out);
+    if (!error)
+        error = print_table(snapshot, print_waiting_users, WIDTH, out);
     return error ? error : print_table(snapshot, print_waiters, WIDTH, out);
 }

@@ -82,6 +82,17 @@ static json_t *series_of(const struct series *series)
                      json_figure(round(series->average)), "peak", json_figure(series->peak));
 }
 
+static json_t *reservation_of(const struct period *period)
+{
+    if (!period->start)
+        return json_null();
+    json_t *gpus = json_array();
+    FOR_EACH_GPU(number, period->gpus)
+        gpus = json_append(gpus, json_integer(number));
+    return json_pack("{so so so}", "from", time_of(period->start), "until", time_of(period->until),
+                     "gpus", gpus);
+}
+
 static json_t *session_object(struct name_list *names, const struct session_copy *session)
 {
     json_t *gpus = json_array(), *slots = json_array();
@@ -93,7 +104,7 @@ static json_t *session_object(struct name_list *names, const struct session_copy
     int64_t lease = session->lease_left;
     char request[REQUEST_TEXT_SIZE];
     /* clang-format off */
-    return json_pack("{ss so sI ss so so so so so so so so so s{so so}}",
+    return json_pack("{ss so sI ss so so so so so so so so so so ss so so s{so so}}",
         "id", session->id,
         "user", json_text(name_in(names, session->uid)),
         "uid", (json_int_t)session->uid,
@@ -107,6 +118,10 @@ static json_t *session_object(struct name_list *names, const struct session_copy
         "pid", known_if(session->pid > 0, session->pid),
         "queue_position", known_if(session->position > 0, session->position),
         "waits_for", json_text(session->waits_for),
+        "start", time_of(session->start),
+        "priority", priority_name(session->priority),
+        "in", json_text(session->outer),
+        "reservation", reservation_of(&held->period),
         "stats",
             reading_keys[READING_UTILIZATION], series_of(&held->utilization),
             reading_keys[READING_MEMORY_USED], series_of(&held->memory));

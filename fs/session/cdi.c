@@ -6,7 +6,7 @@
 
 #define LOOK_PAUSE (2 * SECOND)
 
-enum { FILES_PER_PASS = 64, POSITIONS = GPU_MAX * SLOTS_MAX };
+enum { FILES_PER_PASS = 64 };
 
 static void note_failure(struct cdi *cdi, const struct refusal *why)
 {
@@ -56,19 +56,16 @@ struct effect cdi_effect(struct cdi *cdi)
     return *cdi->files.folder ? (struct effect){cdi, prepare, abandon, follow} : (struct effect){0};
 }
 
-/* Steps through the sessions that hold GPUs, each at its first slot. NULL after the last. */
-static const struct session *next_holder(const struct host *host, unsigned *position)
+/* Steps through the holders by key, since they may come and go between two steps. NULL after the
+ * last. */
+static const struct session *next_holder(const struct host *host, uint64_t *position)
 {
-    while (*position < POSITIONS) {
-        unsigned number = *position / SLOTS_MAX, slot = *position % SLOTS_MAX;
-        const struct gpu *gpu = host->gpus[number];
-        const struct session *holder = gpu ? gpu->holders[slot] : NULL;
-        *position += gpu ? 1 : SLOTS_MAX - slot;
-        if (holder && holder->claims[0].gpu == number && holder->claims[0].slot == slot)
-            return holder;
-    }
-    *position = 0;
-    return NULL;
+    const struct session *next = NULL;
+    FOR_EACH_HOLDER(holder, host)
+    if (holder->key > *position && (!next || holder->key < next->key))
+        next = holder;
+    *position = next ? next->key : 0;
+    return next;
 }
 
 /* Begins a sweep or goes on with it, for as long as one pass of the loop may take. */

@@ -12,7 +12,7 @@ struct cdi {
     sd_event_source *timer;
     uint64_t folder_stamp, toolkit_stamp; /* at the last look */
     unsigned sweeps_due;
-    unsigned position; /* of the sweep under way, among all slots; 0 between sweeps */
+    uint64_t position; /* of the sweep under way: the key of its last session, or 0 */
     bool may_have_leftovers;
     bool sweep_has_failed, last_sweep_failed; /* to log a lasting failure once */
 };

@@ -157,7 +157,7 @@ static bool is_leftover(const struct host *host, const char *name)
     char id[NAME_MAX + 1];
     (void)snprintf(id, sizeof(id), "%.*s", (int)(length - frame), name + strlen(PREFIX));
     const struct session *session = host_session_named(host, id);
-    return !session || session->state == SESSION_QUEUED;
+    return !session || session_is_pending(session);
 }
 
 int cdi_files_clear_leftovers(const struct cdi_files *files, struct refusal *why)

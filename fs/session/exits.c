@@ -160,7 +160,7 @@ static void record_status(const struct watched_process *process, uint64_t key)
 {
     struct alloc *alloc = process->exits->runner->alloc;
     const struct session *session = host_session(alloc_host(alloc), key);
-    if (session && session->state != SESSION_QUEUED && session->terms.binding == BOUND_TO_JOB &&
+    if (session && !session_is_pending(session) && session->terms.binding == BOUND_TO_JOB &&
         process_id_equal(process->id, session->terms.process))
         alloc_job_record(alloc, key)->exit_status =
             process_exit_status(process->id, process->pidfd);

@@ -7,7 +7,7 @@ static int watch_process(struct exits *exits, const struct session *session,
                          struct exit_watch **watch, struct refusal *why)
 {
     struct process_id process = session->terms.process;
-    bool holds = session->state != SESSION_QUEUED;
+    bool holds = !session_is_pending(session);
     int error = process.pid ? exit_watch_new(exits, process, session->key, holds, watch) : 0;
     if (error == -ESRCH)
         return REFUSE(why, ESRCH, "process %d has exited; name one that is running", process.pid);
@@ -34,7 +34,7 @@ static void tracker_free(struct tracker *tracker)
 
 static bool leaves_queue(const struct session *before, const struct session *after)
 {
-    return before && before->state == SESSION_QUEUED && after->state != SESSION_QUEUED;
+    return before && session_is_pending(before) && !session_is_pending(after);
 }
 
 static bool needs_new_watch(const struct session *before, const struct session *after)

@@ -21,7 +21,7 @@ static double memory_on(const struct gpu *gpu, const struct session *session)
     double bytes = gpu->seen.is_known ? 0 : NAN;
     for (size_t i = 0; i < gpu->seen.count; i++) {
         const struct gpu_process *process = &gpu->seen.processes[i];
-        if (gpu_process_session(gpu, process) == session)
+        if (session_is_within(gpu_process_session(gpu, process), session))
             bytes += process->memory == UNKNOWN_MEMORY ? NAN : (double)process->memory;
     }
     return bytes;
@@ -74,22 +74,9 @@ static void sample(const struct monitor *monitor, const struct session *session)
     record->memory_peak_bytes = tracker->memory.peak;
 }
 
-/* So that a session with several slots is sampled once. */
-static bool is_first_claim_among(const struct session *session, struct gpu_set gpus, unsigned gpu,
-                                 unsigned slot)
-{
-    const struct claim *claim = session->claims;
-    while (!gpu_set_has(gpus, claim->gpu))
-        claim++;
-    return claim->gpu == gpu && claim->slot == slot;
-}
-
 void trackers_sample(const struct monitor *monitor, struct gpu_set gpus)
 {
-    FOR_EACH_GPU(number, gpus) {
-        const struct gpu *gpu = monitor->host->gpus[number];
-        for (unsigned slot = 0; slot < gpu->slot_count; slot++)
-            if (gpu->holders[slot] && is_first_claim_among(gpu->holders[slot], gpus, number, slot))
-                sample(monitor, gpu->holders[slot]);
-    }
+    FOR_EACH_HOLDER(holder, monitor->host)
+    if (!gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+        sample(monitor, holder);
 }

@@ -5,11 +5,14 @@ static uint64_t tag_by_descent(const struct gpu *gpu, const struct origin *origi
     const struct session *nearest = NULL;
     size_t least = COUNT_OF(origin->lineage);
     for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-        const struct session *holder = gpu->holders[slot];
-        size_t distance = holder ? session_distance_to(holder, origin) : least;
-        if (distance < least) {
-            least = distance;
-            nearest = holder;
+        const struct session *outer = gpu->holders[slot];
+        for (const struct session *holder = outer; holder;
+             holder = session_next_within(outer, holder)) {
+            size_t distance = session_distance_to(holder, origin);
+            if (distance < least) {
+                least = distance;
+                nearest = holder;
+            }
         }
     }
     return nearest ? job_tag(nearest->id) : 0;

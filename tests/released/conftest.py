@@ -43,9 +43,15 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for item in items if not names_of(item) & listed]
 
 
+# They assert the released order of the queue in full, which is no longer the default.
+IN_ORDER_OF_ARRIVAL = {"test_kills.py", "test_handover_replay.py", "test_upgrade_and_backup.py"}
+
+
 @pytest.fixture
-def gpufs(gpufs):
+def gpufs(gpufs, request):
     """The tests that kill the daemon in a sync must trace the thread that makes it."""
+    if request.node.path.name in IN_ORDER_OF_ARRIVAL:
+        gpufs.config.write_text("[gpufs]\norder = fifo\n")
     plain_spawn = gpufs.spawn
 
     def spawn(program, *arguments, **options):

@@ -6,6 +6,7 @@ import math
 import os
 from dataclasses import dataclass, field
 
+IN_ORDER = "[gpufs]\norder = fifo\n"  # the model lets no lease pass
 SLOTS = 6
 SESSIONS_MAX = 8
 DAY = 86400

@@ -122,7 +122,7 @@ def test_waiters_outlast_the_reload_of_the_driver(gpufs, show, on_host, folder, 
     for carry_on in (gpufs.reload, gpufs.restart):
         carry_on()
         assert gpu_states(gpufs) == {0: "missing", 1: "missing"}
-        assert waits_for(gpufs, "pair") == "a drained GPU to be resumed"
+        assert waits_for(gpufs, "pair") == "a drained GPU to be resumed (GPU 0: upgrade)"
         assert trial(gpufs, "on=1 wait") == trial(gpufs, "slots=2 wait") == "queued"
         assert (trial(gpufs, "gpus=1"), trial(gpufs, "gpus=3 wait")) == ("EBUSY", "ENODEV")
     on_host(host)

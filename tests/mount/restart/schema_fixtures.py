@@ -75,7 +75,7 @@ def write_all(mount, path, *lines):
 
 
 def use_everything(mount):
-    mount.start(*HOST)
+    mount.start(*HOST, config="[gpufs]\norder = fifo\n")
     write_all(mount, "allocate", "past gpus=2 user=user2", "gave-up gpus=6 wait user=user2")
     mount.stop()
     command = mount.command(*HOST)

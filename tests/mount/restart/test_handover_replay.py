@@ -11,7 +11,7 @@ from random import Random
 import pytest
 
 from asking import ask, granted, waiters
-from gpu_model import SLOTS, Model, Writer, observe
+from gpu_model import IN_ORDER, SLOTS, Model, Writer, observe
 from harness import PATIENCE, eventually, outcome, parse_env
 from keeper import NEEDS_RESEND, RESTART
 
@@ -118,7 +118,7 @@ def write_until(done, mount, writer):
 def test_no_caller_notices_kills_at_random(keeper, tmp_path):
     keeper.mount.state = tmp_path / "state.db"  # on a disk, so that many kills fall into a sync
     random, done = Random(1), threading.Event()
-    mount = keeper.start("--simulate", 4, "--slots", SLOTS)
+    mount = keeper.start("--simulate", 4, "--slots", SLOTS, config=IN_ORDER)
     writers = [Writer(gpu, Random(random.random())) for gpu in range(4)]
     running = [keeper.callers.submit(write_until, done, mount, writer) for writer in writers]
     try:

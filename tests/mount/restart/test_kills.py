@@ -16,7 +16,7 @@ from random import Random
 
 import pytest
 
-from gpu_model import SLOTS, Model, Writer, observe
+from gpu_model import IN_ORDER, SLOTS, Model, Writer, observe
 from harness import outcome
 
 KILLS = int(os.environ.get("GPUFS_KILLS", 40))
@@ -91,7 +91,7 @@ def kill_among(clients, pool, mount, pause):
 def test_every_acknowledged_write_survives_and_nothing_else(gpufs, tmp_path, seed, kills):
     random = Random(seed)
     gpufs.state = tmp_path / "state.db"  # on a disk, so that many kills fall into a sync
-    mount = gpufs.start("--simulate", CLIENTS, "--slots", SLOTS)
+    mount = gpufs.start("--simulate", CLIENTS, "--slots", SLOTS, config=IN_ORDER)
     clients = [Client(mount, gpu, Random(random.random())) for gpu in range(CLIENTS)]
     counts = collections.Counter(kills=kills)
     for client in clients:  # so that there is something to lose, however early the kills come

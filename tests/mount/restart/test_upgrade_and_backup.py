@@ -15,6 +15,12 @@ pytestmark = pytest.mark.root
 VERSIONS = sorted(int(path.stem) for path in FOLDER.glob("*.sql"))
 
 
+@pytest.fixture(autouse=True)
+def in_the_order_of_arrival(gpufs):
+    """The pinned views have the positions of that order."""
+    gpufs.config.write_text("[gpufs]\norder = fifo\n")
+
+
 def tables(path):
     with connect(path) as database:
         return database.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()

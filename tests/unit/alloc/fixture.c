@@ -106,7 +106,7 @@ void fixture_catch_up(struct fixture *fixture)
     for (int turns = 0;; turns++) {
         int error;
         assert_true(turns < 10000); /* the daemon would spin */
-        if (alloc_next_due(alloc) <= fixture->now.boot && !alloc_awaits_disk(alloc))
+        if (alloc_next_due(alloc, fixture->now) <= fixture->now.boot && !alloc_awaits_disk(alloc))
             error = alloc_run(alloc, fixture->now, &unused);
         else if (alloc_disk_due(alloc) <= fixture->now.boot)
             error = fixture_run_disk_job(fixture);
@@ -291,11 +291,11 @@ void fixture_jump(struct fixture *fixture, int64_t duration)
 void fixture_pass(struct fixture *fixture, int64_t duration)
 {
     for (int64_t end = fixture->now.boot + duration; fixture->now.boot < end;)
-        fixture_jump(
-            fixture,
-            MAX(MIN(MIN(alloc_next_due(fixture->alloc), alloc_disk_due(fixture->alloc)), end) -
-                    fixture->now.boot,
-                1));
+        fixture_jump(fixture, MAX(MIN(MIN(alloc_next_due(fixture->alloc, fixture->now),
+                                          alloc_disk_due(fixture->alloc)),
+                                      end) -
+                                      fixture->now.boot,
+                                  1));
 }
 
 struct asker fixture_asker(const struct fixture *fixture, uid_t uid, pid_t pid)
@@ -403,6 +403,23 @@ int rebind(struct fixture *fixture, uid_t uid, const char *id, pid_t pid)
                               &fixture->outcome, &fixture->why));
 }
 
+int set_priority(struct fixture *fixture, uid_t uid, const char *id, enum priority priority)
+{
+    struct asker asker = fixture_asker(fixture, uid, 0);
+    return WRITE(fixture, false,
+                 alloc_set_priority(fixture->alloc, &asker, session_named(fixture, id)->key,
+                                    priority, &fixture->why));
+}
+
+void run_past_job(struct fixture *fixture, uid_t uid, const char *words, int64_t duration)
+{
+    char line[128];
+    (void)snprintf(line, sizeof(line), "past %s", words);
+    assert_ok(ask(fixture, uid, line));
+    fixture_pass(fixture, duration);
+    assert_ok(release(fixture, uid, "past"));
+}
+
 int undo_last(struct fixture *fixture)
 {
     return WRITE(fixture, false,
@@ -453,11 +470,31 @@ const char *describe(struct fixture *fixture, const char *id)
     char gpus[GPU_LIST_SIZE];
     if (!session && !reason)
         return "gone";
-    if (session && session->state == SESSION_QUEUED && session->claim_count == 0)
-        return "queued";
+    if (session && session_is_pending(session) && session->claim_count == 0)
+        return session_state_name(session->state);
     (void)snprintf(fixture->description, sizeof(fixture->description), "%s %s",
                    session ? session_state_name(session->state) : "ended",
                    session ? gpu_set_format(session_gpus(session), ',', gpus)
                            : end_reason_name(reason));
     return fixture->description;
+}
+
+const char *cause_of(struct fixture *fixture, const char *id)
+{
+    return waiter_waits_for(alloc_host(fixture->alloc), session_named(fixture, id)->waiter,
+                            fixture->description);
+}
+
+int64_t expected_wait(struct fixture *fixture, const char *id)
+{
+    int64_t start =
+        forecast_start(alloc_forecast(fixture->alloc, fixture->now), session_named(fixture, id));
+    return start ? start - fixture->now.wall : NEVER;
+}
+
+size_t position_of(struct fixture *fixture, const char *id)
+{
+    return forecast_position(alloc_host(fixture->alloc),
+                             alloc_forecast(fixture->alloc, fixture->now),
+                             session_named(fixture, id)->waiter);
 }

@@ -13,6 +13,9 @@ enum { FIXTURE_GPUS_MAX = 16, FIXTURE_ENDS_KEPT = 64 };
 /* ADMIN is the only admin. Each user is in the group of the same number. */
 enum { ADMIN = 0, ALICE = 1001, BOB = 1002, CAROL = 1003 };
 
+/* The start of a configuration. */
+#define FIFO "[gpufs]\norder = fifo\n"
+
 struct fixture {
     struct alloc *alloc;
     struct moment now;
@@ -106,6 +109,9 @@ int release(struct fixture *fixture, uid_t uid, const char *id);
 int cancel(struct fixture *fixture, uid_t uid, const char *pattern);
 int renew(struct fixture *fixture, uid_t uid, const char *id, int64_t lease);
 int rebind(struct fixture *fixture, uid_t uid, const char *id, pid_t pid);
+int set_priority(struct fixture *fixture, uid_t uid, const char *id, enum priority priority);
+/* A job of that user which runs for so long, and so leaves a run time and some use. */
+void run_past_job(struct fixture *fixture, uid_t uid, const char *words, int64_t duration);
 int undo_last(struct fixture *fixture);
 /* A NULL reason resumes. */
 int drain(struct fixture *fixture, unsigned gpu, const char *reason);
@@ -119,7 +125,13 @@ const struct session *session_named(const struct fixture *fixture, const char *i
 /* "queued", "active 0,1" or "expired 2" with its GPUs, "ended lease" with the reason, or "gone" if
  * no hook told of its end. Good until the next call. */
 const char *describe(struct fixture *fixture, const char *id);
+/* What a waiter waits for. Good as long as a description. */
+const char *cause_of(struct fixture *fixture, const char *id);
+/* From now, or NEVER if it is unknown. */
+int64_t expected_wait(struct fixture *fixture, const char *id);
+size_t position_of(struct fixture *fixture, const char *id);
 
+#define assert_said(fixture, words) assert_non_null(strstr((fixture)->why.sentence, words))
 #define assert_ok(result) assert_int_equal(result, 0)
 #define assert_refused(result, error) assert_int_equal(-(result), error)
 #define assert_session(fixture, id, description)                                                   \

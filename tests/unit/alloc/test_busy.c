@@ -22,7 +22,7 @@ static void see_none(struct fixture *host, unsigned gpu)
 /* A foreign_process is on GPU 0, and the waiter `wide` wants GPUs 0 and 1. */
 static struct fixture *start_with_a_blocked_waiter(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     see_process(host, 0, ALICE, GIB);
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
     assert_session(host, "wide", "queued");

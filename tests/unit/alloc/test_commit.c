@@ -60,7 +60,7 @@ static void a_waiter_whose_grant_is_refused_keeps_its_turn(void **state)
     host->prepare_error = -ENOSPC;
     assert_ok(release(host, ALICE, "running"));
     assert_refused(host->run_error, ENOSPC);
-    assert_int_equal(alloc_next_due(host->alloc), host->now.boot + SECOND);
+    assert_int_equal(alloc_next_due(host->alloc, host->now), host->now.boot + SECOND);
     host->prepare_error = 0;
     assert_refused(ask(host, CAROL, "newcomer"), EBUSY);
     fixture_pass(host, SECOND);

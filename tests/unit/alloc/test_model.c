@@ -299,7 +299,7 @@ static void step_configure(struct model *model)
     ref->hold_back = up_to_minutes(model, 10);
     ref->max_lease = one_in(model, 4) ? up_to_minutes(model, 90) : 0;
     ref->masked = one_in(model, 3) ? 1U << model->gpu : 0;
-    say(model, "[gpufs]\nhold_back=%" PRId64 "m\n", ref->hold_back / MINUTE);
+    say(model, FIFO "hold_back=%" PRId64 "m\n", ref->hold_back / MINUTE);
     if (ref->max_lease)
         say(model, "max_lease=%" PRId64 "m\n", ref->max_lease / MINUTE);
     for (unsigned gpu = 0; gpu < REF_GPUS; gpu++) {

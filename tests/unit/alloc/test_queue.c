@@ -26,7 +26,7 @@ static void assert_holds_for(struct fixture *host, unsigned gpu, int64_t duratio
 
 static void waiters_are_served_in_order_also_after_a_crash(void **state)
 {
-    struct fixture *host = fixture_start(state, 1, "");
+    struct fixture *host = fixture_start(state, 1, FIFO);
     assert_ok(ask(host, ALICE, "running"));
     assert_ok(ask(host, CAROL, "z-first wait"));
     assert_ok(ask(host, BOB, "a-second wait"));
@@ -41,7 +41,7 @@ static void waiters_are_served_in_order_also_after_a_crash(void **state)
 
 static void small_requests_do_not_overtake_a_wide_one(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     assert_ok(ask(host, ALICE, "running on=0"));
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
     assert_refused(ask(host, CAROL, "small"), EBUSY);
@@ -54,7 +54,7 @@ static void small_requests_do_not_overtake_a_wide_one(void **state)
 
 static void requests_for_other_gpus_pass(void **state)
 {
-    struct fixture *host = fixture_start(state, 3, "");
+    struct fixture *host = fixture_start(state, 3, FIFO);
     assert_ok(ask(host, ALICE, "running on=0"));
     assert_ok(ask(host, BOB, "wide gpus=2 on=0,1 wait"));
     assert_ok(ask(host, CAROL, "small"));
@@ -63,7 +63,7 @@ static void requests_for_other_gpus_pass(void **state)
 
 static void a_cancelled_waiter_lets_go_at_once(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     assert_ok(ask(host, ALICE, "running on=0"));
     assert_ok(ask(host, BOB, "wide gpus=2 wait pid=7"));
     assert_ok(ask(host, CAROL, "small wait"));
@@ -74,7 +74,7 @@ static void a_cancelled_waiter_lets_go_at_once(void **state)
 
 static void a_waiter_that_held_back_in_vain_yields_but_keeps_its_place(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     assert_ok(ask(host, ALICE, "running on=0"));
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
     assert_ok(ask(host, CAROL, "passing wait"));
@@ -89,7 +89,7 @@ static void a_waiter_that_held_back_in_vain_yields_but_keeps_its_place(void **st
 
 static void each_turn_of_holding_back_is_twice_as_long(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "[gpufs]\nhold_back = 1m");
+    struct fixture *host = fixture_start(state, 2, FIFO "hold_back = 1m");
     const char *const blockers[] = {"on-0", "on-1"};
     assert_ok(write_to_slot(host, ALICE, 0, 0, blockers[0]));
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
@@ -105,7 +105,7 @@ static void each_turn_of_holding_back_is_twice_as_long(void **state)
 
 static void a_waiter_holds_again_once_it_fits_beside_those_it_yielded_to(void **state)
 {
-    struct fixture *host = fixture_start(state, 4, "");
+    struct fixture *host = fixture_start(state, 4, FIFO);
     assert_ok(ask(host, ALICE, "endless on=0"));
     assert_ok(ask(host, ALICE, "first on=1"));
     assert_ok(ask(host, ALICE, "second on=2"));
@@ -122,12 +122,11 @@ static void a_waiter_holds_again_once_it_fits_beside_those_it_yielded_to(void **
 
 static void a_waiter_for_a_drained_gpu_holds_nothing_back(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     assert_ok(drain(host, 0, "fan"));
     assert_ok(ask(host, BOB, "wide gpus=2 wait"));
     fixture_restart(host, SECOND);
-    assert_non_null(strstr(
-        waiter_waits_for(alloc_host(host->alloc), session_named(host, "wide")->waiter), "drained"));
+    assert_non_null(strstr(cause_of(host, "wide"), "drained"));
     assert_false(is_held_back(host, 1));
     assert_ok(drain(host, 0, NULL));
     assert_session(host, "wide", "active 0,1");
@@ -135,7 +134,7 @@ static void a_waiter_for_a_drained_gpu_holds_nothing_back(void **state)
 
 static void a_wait_ends_at_its_limit_but_not_once_granted(void **state)
 {
-    struct fixture *host = fixture_start(state, 1, "");
+    struct fixture *host = fixture_start(state, 1, FIFO);
     assert_ok(ask(host, ALICE, "running lease=15m"));
     assert_ok(ask(host, BOB, "impatient wait=10m"));
     assert_ok(ask(host, BOB, "patient wait=20m"));
@@ -149,7 +148,7 @@ static void a_wait_ends_at_its_limit_but_not_once_granted(void **state)
 
 static void nobody_waits_for_what_the_host_can_never_give(void **state)
 {
-    struct fixture *host = fixture_start(state, 2, "");
+    struct fixture *host = fixture_start(state, 2, FIFO);
     assert_refused(ask(host, BOB, "wide gpus=3 wait"), ENODEV);
     assert_refused(ask(host, BOB, "wide memory=65G wait"), ENODEV);
     assert_ok(ask(host, ALICE, "running on=0"));
@@ -160,7 +159,7 @@ static void nobody_waits_for_what_the_host_can_never_give(void **state)
 
 static void a_waiter_is_judged_by_its_groups_after_a_restart(void **state)
 {
-    struct fixture *host = fixture_start(state, 1, "[gpufs]\nusers = @1001 @1002");
+    struct fixture *host = fixture_start(state, 1, FIFO "users = @1001 @1002");
     assert_ok(ask(host, ALICE, "running"));
     assert_ok(ask(host, BOB, "waiter wait"));
     fixture_restart(host, SECOND);

@@ -48,8 +48,7 @@ static void a_waiter_for_quota_holds_nothing_back(void **state)
     struct fixture *host = fixture_start(state, 2, "[user *]\ngpus = 1");
     assert_ok(ask(host, ALICE, "first on=0"));
     assert_ok(ask(host, ALICE, "second on=1 wait"));
-    assert_non_null(strstr(
-        waiter_waits_for(alloc_host(host->alloc), session_named(host, "second")->waiter), "quota"));
+    assert_non_null(strstr(cause_of(host, "second"), "quota"));
     assert_ok(ask(host, BOB, "passing"));
     assert_ok(release(host, BOB, "passing"));
     assert_ok(release(host, ALICE, "first"));
@@ -58,7 +57,7 @@ static void a_waiter_for_quota_holds_nothing_back(void **state)
 
 static void a_waiter_lets_go_when_its_user_spends_the_quota_elsewhere(void **state)
 {
-    struct fixture *host = fixture_start(state, 3, "[user *]\ngpus = 2");
+    struct fixture *host = fixture_start(state, 3, FIFO "[user *]\ngpus = 2");
     assert_ok(ask(host, BOB, "running on=0"));
     assert_ok(ask(host, ALICE, "wide gpus=2 on=0,1 wait"));
     assert_ok(ask(host, CAROL, "small on=1 wait"));
@@ -109,13 +108,15 @@ static void a_lower_quota_ends_waiters_but_no_holder(void **state)
 /* Far faster than asking for each. Alice gets all that she may, the next users the rest. */
 static void copy_the_waiter_up_to(struct fixture *host, unsigned sessions)
 {
-    char sql[512];
+    char sql[1024];
     (void)snprintf(
         sql, sizeof(sql),
         "WITH RECURSIVE copies(n) AS (SELECT 3 UNION ALL SELECT n + 1 FROM copies LIMIT %u)"
         " INSERT INTO sessions SELECT n, printf('copy-%%05d', n), uid + (n - 1) / %d,"
         " by_admin, gids, request, created, granted, gpu_seconds, lease, lease_until, pid,"
-        " pid_start, state, wait_until, binding, stop_reason, kill_at, command, exit_status,"
+        " pid_start, state, wait_until, priority, start, until, reserved_gpus, maintenance,"
+        " lease_is_cut, passed, passed_until, inside, closing, binding, stop_reason, kill_at, "
+        "command, exit_status,"
         " cgroup, owns_cgroup, contained, moved"
         " FROM copies, sessions WHERE key = 2;"
         " UPDATE host SET last_key = %u",

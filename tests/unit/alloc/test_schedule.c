@@ -11,7 +11,7 @@ static void release_quietly(struct fixture *host, const char *id)
 
 static struct fixture *three_waiters_behind_a_job(void **state)
 {
-    struct fixture *host = fixture_start(state, 3, "[gpufs]\nslots = 2");
+    struct fixture *host = fixture_start(state, 3, FIFO "slots = 2");
     assert_ok(ask(host, ALICE, "running gpus=3"));
     assert_ok(ask(host, BOB, "half gpus=0.5 wait"));
     assert_ok(ask(host, CAROL, "other-half gpus=0.5 wait"));
@@ -86,8 +86,7 @@ static void a_batch_that_cannot_be_written_is_dropped_whole(void **state)
     assert_refused(host->run_error, EIO);
     assert_int_equal(host->abandons, 2);
     assert_gpu_state(host, 0, "free");
-    assert_non_null(strstr(
-        waiter_waits_for(alloc_host(host->alloc), session_named(host, "half")->waiter), "record"));
+    assert_non_null(strstr(cause_of(host, "half"), "record"));
     allow_commits(host);
     assert_refused(ask(host, ALICE, "newcomer"), EBUSY);
     fixture_pass(host, SECOND);

@@ -13,7 +13,7 @@ struct trial {
     unsigned hold_back, longest_job, jobs;
 };
 
-/* The longest wait of the first waiter, by docs/scheduling.md. Nothing starts on its GPUs during a
+/* The longest wait of the first waiter, by docs/queue.md. Nothing starts on its GPUs during a
  * hold, so the jobs in its way at a lapse were running when the hold began. `longest_job` after
  * that they have ended, and the next hold begins. The first hold to last that long succeeds. */
 static unsigned longest_wait(const struct trial *trial)
@@ -47,8 +47,7 @@ static unsigned run_trial(struct trial *trial)
 {
     struct fixture *host = trial->host;
     char line[64];
-    (void)snprintf(line, sizeof(line), "[gpufs]\nslots = %u\nhold_back = %um", SLOTS,
-                   trial->hold_back);
+    (void)snprintf(line, sizeof(line), FIFO "slots = %u\nhold_back = %um", SLOTS, trial->hold_back);
     fixture_configure(host, line);
     /* The wide job can do without this job's GPU, so it must not wait for its end. */
     bool has_endless_job = random_below(&trial->random, 2);

@@ -25,6 +25,42 @@ struct slot_map free_slots_ignoring_grants_after(const struct host *host, struct
     return free;
 }
 
+void slot_map_add(struct slot_map *map, const struct session *holder, int sign)
+{
+    for (size_t i = 0; i < holder->claim_count; i++)
+        map->slots[holder->claims[i].gpu] += sign;
+}
+
+struct gpu_set slot_map_gpus(const struct slot_map *map, struct gpu_set gpus)
+{
+    FOR_EACH_GPU(number, gpus)
+        if (map->slots[number] == 0)
+            gpu_set_remove(&gpus, number);
+    return gpus;
+}
+
+struct slot_map slots_of(const struct host *host, const struct session *session)
+{
+    struct slot_map map = {0};
+    slot_map_add(&map, session, 1);
+    if (session->waiter)
+        FOR_EACH_GPU(number, gpu_set_and(session->period.gpus, host->known))
+            map.slots[number] =
+                fit_most_slots(&session->waiter->cohort->demand, host->gpus[number]);
+    return map;
+}
+
+struct slot_map free_slots_inside(const struct host *host, const struct session *outer)
+{
+    if (!outer)
+        return free_slots(host);
+    struct slot_map free = {0};
+    slot_map_add(&free, outer, 1);
+    FOR_EACH_HOLDER_IN(inner, host, outer)
+    slot_map_add(&free, inner, -1);
+    return free;
+}
+
 static void keep_letters_and_digits(const char *text, char *kept)
 {
     for (; *text; text++)
@@ -80,6 +116,12 @@ uint64_t fit_least_slots(const struct demand *demand, const struct gpu *gpu)
     return must_serve_alone(demand, &gpu->device) ? MAX(least, demand->amount) : least;
 }
 
+unsigned fit_most_slots(const struct demand *demand, const struct gpu *gpu)
+{
+    uint64_t most = demand->kind == REQUEST_SLOTS ? demand->amount : fit_least_slots(demand, gpu);
+    return (unsigned)MIN(most, gpu->slot_count);
+}
+
 static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
 {
     const struct device *device = &gpu->device;
@@ -94,9 +136,7 @@ static bool passes_filters(const struct demand *demand, const struct gpu *gpu)
 
 static bool has_the_memory(const struct demand *demand, const struct gpu *gpu)
 {
-    uint64_t most_slots = demand->kind == REQUEST_SLOTS ? MIN(demand->amount, gpu->slot_count)
-                                                        : fit_least_slots(demand, gpu);
-    return slots_for_memory(demand, gpu) <= most_slots;
+    return slots_for_memory(demand, gpu) <= fit_most_slots(demand, gpu);
 }
 
 /* Small integrated graphics can borrow more memory than a card has. That is not what memory= asks
@@ -310,5 +350,22 @@ struct plan fit_plan(const struct host *host, const struct demand *demand,
     plan.serviceable = fit_usable(host, demand, gpu_set_minus(plan.possible, host->suspended),
                                   EMPTY_HOST, NO_QUOTA);
     plan.least_cost = least_cost(host, demand, plan.possible);
+    return plan;
+}
+
+/* The outer session has its GPUs already, so the rules on who may use them no longer apply. */
+struct plan fit_plan_inside(const struct host *host, const struct demand *demand,
+                            const struct session *outer)
+{
+    struct slot_map slots = slots_of(host, outer);
+    struct demand named = *demand;
+    struct plan plan = {.generation = host->generation};
+    named.on = slot_map_gpus(&slots, gpu_set_empty(demand->on) ? host->known : demand->on);
+    if (gpu_set_empty(named.on))
+        return plan;
+    struct gpu_set matching = fit_matching(host, &named, &(struct identity){.admin = true});
+    plan.possible = fit_usable(host, demand, matching, &slots, NO_QUOTA);
+    plan.serviceable =
+        fit_usable(host, demand, gpu_set_minus(plan.possible, host->suspended), &slots, NO_QUOTA);
     return plan;
 }

@@ -1,0 +1,51 @@
+/* Looking ahead: when the holders will be gone, and what the reservations leave. These only read
+ * the host. Their times are on the boot clock. */
+#pragma once
+
+#include "fit.h"
+
+/* ahead.c */
+
+enum basis { BY_LEASES, BY_GUESSES };
+
+struct outlook {
+    int64_t start; /* NEVER if that basis cannot tell */
+    /* The GPUs that it will take then. Without a start, all that it could take; and none if even
+     * the end of every holder would not do. */
+    struct gpu_set gpus;
+};
+
+/* When a waiter will fit among `gpus`, if nothing else starts there. Returns 0 or -ENOMEM. */
+int outlook_of(const struct host *host, const struct cohort *cohort, struct gpu_set gpus,
+               enum basis basis, struct moment now, struct outlook *outlook);
+
+/* reserved.c */
+
+static inline int64_t boot_time_of(int64_t wall, struct moment now)
+{
+    return now.boot + (wall - now.wall);
+}
+
+/* The slots and the quota that one session may have. */
+struct allowance {
+    struct slot_map slots;
+    uint64_t budget;
+};
+
+/* The GPUs that are reserved at some time from now on, except by this session. */
+struct gpu_set reserved_gpus(const struct host *host, const struct session *session);
+
+/* Reduces the allowance to what the reservations leave to the session from now until `end`.
+ * Returns the first reservation that reduces it, or NULL. */
+const struct session *reserved_limit(const struct host *host, const struct session *session,
+                                     int64_t end, struct moment now, struct allowance *allowance);
+/* The first reservation that a holder would be in the way of if it were as `next`, or NULL. */
+const struct session *reserved_conflict(const struct host *host, const struct session *session,
+                                        const struct session *next, struct moment now);
+
+/* What leases and other reservations leave to a new reservation in that time. */
+struct allowance reserved_allowance(const struct host *host, const struct session *session,
+                                    int64_t from, int64_t end, struct moment now);
+
+/* The first end of a lease or a reservation after that time, or NEVER. */
+int64_t reserved_next_end(const struct host *host, int64_t after, struct moment now);

@@ -1,0 +1,97 @@
+/* What each waiter waits for, in words. */
+#include "model.h"
+
+static const char *cause_of_drain(const struct gpu *gpu, char text[WAITS_FOR_SIZE])
+{
+    if (!*gpu->drain_reason)
+        return "a drained GPU to be resumed";
+    (void)snprintf(text, WAITS_FOR_SIZE, "a drained GPU to be resumed (GPU %u: %s)", gpu->number,
+                   gpu->drain_reason);
+    return text;
+}
+
+static const char *cause_beyond_gpus(const struct host *host, const struct plan *plan,
+                                     char text[WAITS_FOR_SIZE])
+{
+    struct gpu_set suspended = gpu_set_and(plan->possible, host->suspended);
+    if (!gpu_set_empty(plan->serviceable))
+        return "room in its user's quota";
+    FOR_EACH_GPU(number, suspended)
+        if (host->gpus[number]->drained)
+            return cause_of_drain(host->gpus[number], text);
+    FOR_EACH_GPU(number, suspended)
+        if (gpu_has_failed(host->gpus[number]))
+            return "a failed GPU to recover";
+    if (!gpu_set_empty(gpu_set_minus(suspended, host->offered)))
+        return "a missing GPU to come back";
+    return gpu_set_empty(suspended) ? "a GPU to empty and take its new slot count"
+                                    : "the holder of a missing GPU on the same card to end";
+}
+
+static bool may_lack_memory(const struct host *host, const struct demand *demand,
+                            struct gpu_set gpus)
+{
+    FOR_EACH_GPU(number, gpu_set_minus(gpu_set_and(gpus, host->cluttered), host->busy))
+        if (host->gpus[number]->lost_memory)
+            return demand->memory || demand->kind != REQUEST_WHOLE;
+    return false;
+}
+
+/* Those of the GPUs that it wants which are not booked for somebody ahead of it. */
+static struct gpu_set unbooked_for(const struct host *host, const struct waiter *waiter,
+                                   bool *is_postponed)
+{
+    const struct calendar *calendar = &host->calendar;
+    uint64_t key = waiter->session->key;
+    struct gpu_set unbooked = waiter->cohort->standing.wanted;
+    bool goes_by_age = !calendar->is_ranked && waiter->cohort->tier == TIER_NORMAL;
+    /* Nearly all waiters are behind every booking, and a report asks for each of them. */
+    if (goes_by_age ? calendar->count > 0 && calendar->bookings[calendar->count - 1].session < key
+                    : waiter != TAILQ_FIRST(&waiter->cohort->members))
+        return gpu_set_minus(unbooked, calendar->booked);
+    for (const struct booking *booking = calendar->bookings;
+         booking < calendar->bookings + calendar->count; booking++) {
+        if (booking->session == key) {
+            *is_postponed = booking->is_postponed;
+            break;
+        }
+        if (!goes_by_age || booking->session < key || booking->until == NEVER)
+            unbooked = gpu_set_minus(unbooked, booking->gpus);
+    }
+    return unbooked;
+}
+
+const char *waiter_waits_for(const struct host *host, const struct waiter *waiter,
+                             char text[WAITS_FOR_SIZE])
+{
+    const struct cohort *cohort = waiter->cohort;
+    const struct standing *standing = &cohort->standing;
+    bool is_postponed = false;
+    if (cohort->tier == TIER_INSIDE && session_is_pending(cohort->scope))
+        return "the session that it is in to begin";
+    if (standing->plan.generation != host->generation)
+        return "GPUs to come free";
+    if (gpu_set_empty(standing->wanted))
+        return cause_beyond_gpus(host, &standing->plan, text);
+    if (standing->held_up == HELD_UP_BY_OWN)
+        return "GPUs, behind an earlier request of the same user";
+    if (cohort->tier == TIER_INSIDE)
+        return "GPUs of the session that it is in to come free";
+    if (cohort->tier == TIER_FILLER)
+        return "GPUs that nobody else wants";
+    if (standing->held_up == HELD_UP_BY_RESERVATION)
+        return "a reservation to pass, which its lease would reach into";
+    if (standing->held_up == HELD_UP_BY_FILLER && waiter == TAILQ_FIRST(&cohort->members))
+        return "filler to stop";
+    struct gpu_set unbooked = unbooked_for(host, waiter, &is_postponed);
+    if (is_postponed)
+        return "the daemon to be able to record its grant";
+    if (gpu_set_empty(unbooked))
+        return "GPUs, behind an earlier waiter";
+    if (may_lack_memory(host, &cohort->demand, unbooked))
+        return "GPUs, or memory that is in use on them, to come free";
+    return !host->calendar.is_ranked && waiter->hold.spell == standing->spell &&
+                   waiter->hold.has_lapsed
+               ? "running sessions to end; others may pass meanwhile"
+               : "GPUs to come free";
+}
