@@ -100,12 +100,14 @@ static int admit_inside(const struct session *outer, const struct asker *asker,
     return admit_continuation(outer, asker, why);
 }
 
-static int admit_reservation(const struct host *host, uid_t uid, struct refusal *why)
+static int admit_reservation(const struct host *host, uid_t uid, bool is_maintenance,
+                             struct refusal *why)
 {
     size_t own = 0;
     FOR_EACH_RESERVATION(other, host)
-    own += other->owner.uid == uid;
-    if (own >= RESERVATIONS_PER_USER_MAX || host->reservation_count >= RESERVATIONS_MAX)
+        own += other->owner.uid == uid;
+    if (own >= RESERVATIONS_PER_USER_MAX ||
+        (host->reservation_count >= RESERVATIONS_MAX && !is_maintenance))
         return REFUSE(
             why, EDQUOT,
             "there can be at most %d reservations of one user, and %d in all; see calendar",
@@ -135,7 +137,7 @@ int admit_new_request(const struct host *host, const struct asker *asker,
         return error;
     period->is_maintenance = period->start && asker->who.admin && !*request->user;
     if (period->start)
-        return admit_reservation(host, asker->who.uid, why);
+        return admit_reservation(host, asker->who.uid, period->is_maintenance, why);
     return *request->in ? admit_inside(host_session_named(host, request->in), asker, request, why)
                         : 0;
 }
@@ -154,6 +156,11 @@ int admit_renewal(const struct host *host, const struct session *session,
                       "lease must end by %s",
                       session->id, passed->id,
                       format_local_time(now.wall + (terms->passed_until - now.boot), time));
+    if (session->period.start && !session->period.is_maintenance &&
+        session->account->used > rules_quota(host->config, session->owner.uid))
+        return REFUSE(why, EDQUOT,
+                      "you hold more than your quota, so the reservation %s cannot be extended",
+                      session->id);
     const struct session *reservation = reserved_conflict(host, session, next, now);
     if (reservation)
         return REFUSE(why, EBUSY, "the lease must end by %s, when the reservation %s begins",

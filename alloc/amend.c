@@ -39,6 +39,9 @@ static int give_back(struct alloc *alloc, struct session *session, unsigned gpu,
 {
     if (session->claim_count == 1)
         return apply_one(alloc, change_to_end(session, reason), now, why);
+    const struct session *inner = session_inner_holder(session, gpu, slot);
+    if (inner)
+        return REFUSE(why, EBUSY, "slot %u/%u is in use by session %s, inside %s; release that first", gpu, slot, inner->id, session->id);
     struct change change = change_of(session, CHANGE_SLOTS);
     struct session *next = &change.next;
     change.is_undo = reason == END_UNDONE;
@@ -61,11 +64,6 @@ int alloc_release_slot(struct alloc *alloc, const struct asker *asker, const cha
         return REFUSE(why, EPERM, "slot %u/%u is held by session %s, not by %s", gpu, slot,
                       holder->id, id);
     int error = admit_change(holder, asker, why);
-    const struct session *inner = session_inner_holder(holder, gpu, slot);
-    if (!error && inner && holder->claim_count > 1)
-        return REFUSE(why, EBUSY,
-                      "slot %u/%u is in use by session %s, inside %s; release that first", gpu,
-                      slot, inner->id, id);
     return error
                ? error
                : give_back(alloc, holder, gpu, slot, holder->terms, END_RELEASED, asker->now, why);

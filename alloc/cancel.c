@@ -32,10 +32,10 @@ static void go_through(struct host *host, struct selection *selection)
     FOR_EACH_WAITER(waiter, host)
         consider(host, waiter->session, selection);
     FOR_EACH_HOLDER(holder, host)
-    consider(host, holder, selection);
+        consider(host, holder, selection);
     FOR_EACH_RESERVATION(reservation, host)
-    if (reservation->state == SESSION_RESERVED)
-        consider(host, reservation, selection);
+        if (reservation->state == SESSION_RESERVED)
+            consider(host, reservation, selection);
 }
 
 /* Only the reason is written now, by one statement. The ends follow from it, in short passes. */

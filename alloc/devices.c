@@ -171,7 +171,7 @@ int alloc_configure(struct alloc *alloc, const struct inventory *inventory,
     alloc->host.config = config;
     /* `overrun` also applies to the leases that ran out before it was set. */
     FOR_EACH_HOLDER(holder, &alloc->host)
-    session_note_deadline(&alloc->host, holder);
+        session_note_deadline(&alloc->host, holder);
     accounts_reweigh(&alloc->host, now.boot);
     gpus_refresh(&alloc->host);
     return 0;

@@ -245,7 +245,7 @@ static int refuse_for_others(const struct host *host, const struct arrival *arri
                                     "wait to queue");
     }
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    slot_map_add(&left.slots, holder, session_is_filler(holder));
+        slot_map_add(&left.slots, holder, session_is_filler(holder));
     if (session_is_filler(session) || !fit_is_possible(host, demand, gpus, &left.slots, NO_QUOTA))
         return 0;
     char grace[QUANTITY_TEXT_SIZE];
@@ -301,8 +301,9 @@ static int refuse_slot(const struct host *host, const struct arrival *arrival, s
     const struct account *account = arrival->session->account;
     if (!error && gpu_slot_weight(gpu) <= rules_budget(host->config, account->uid, account->used))
         FOR_EACH_RESERVATION(reservation, host)
-    if (gpu_set_has(reservation->period.gpus, gpu->number) || reservation->account == account)
-        return refuse_for_reservation(reservation, why);
+            if (gpu_set_has(reservation->period.gpus, gpu->number) ||
+                reservation->account == account)
+                return refuse_for_reservation(reservation, why);
     return error ? error : refuse_over_quota(host, account, gpu_slot_weight(gpu), why);
 }
 

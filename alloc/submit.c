@@ -181,6 +181,12 @@ int alloc_claim_slot(struct alloc *alloc, const struct asker *asker, const struc
         (error = admit_user(host->config, &who, why)) ||
         (error = admit_named_gpu(host, gpu, &who, why)))
         return error;
+    if (session && request->lease) {
+        struct session renewed = *session;
+        rules_start_lease(host->config, &renewed.terms, request->lease, asker->now.boot);
+        if ((error = admit_renewal(host, session, &renewed, asker->now, why)))
+            return error;
+    }
     if (!session && !(write.session = propose(host, asker, request->id, NULL)))
         return REFUSE_NO_MEMORY(why);
     *outcome = outcome_for(write.session, DID_CLAIM);

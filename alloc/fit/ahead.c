@@ -49,8 +49,7 @@ int outlook_of(const struct host *host, const struct cohort *cohort, struct gpu_
     const struct session *outer = cohort->tier == TIER_INSIDE ? cohort->scope : NULL;
     AUTO_FREE struct ending *endings = NULL;
     size_t count = 0;
-    FOR_EACH_HOLDER_IN(holder, host, outer)
-    {
+    FOR_EACH_HOLDER_IN(holder, host, outer) {
         if (!APPEND(endings, count))
             return -ENOMEM;
         endings[count - 1] = (struct ending){end_of(host, holder, basis, now), holder};

@@ -57,7 +57,7 @@ struct slot_map free_slots_inside(const struct host *host, const struct session 
     struct slot_map free = {0};
     slot_map_add(&free, outer, 1);
     FOR_EACH_HOLDER_IN(inner, host, outer)
-    slot_map_add(&free, inner, -1);
+        slot_map_add(&free, inner, -1);
     return free;
 }
 

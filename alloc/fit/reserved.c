@@ -11,8 +11,8 @@ struct gpu_set reserved_gpus(const struct host *host, const struct session *sess
 {
     struct gpu_set gpus = {0};
     FOR_EACH_RESERVATION(other, host)
-    if (other != session)
-        gpus = gpu_set_or(gpus, other->period.gpus);
+        if (other != session)
+            gpus = gpu_set_or(gpus, other->period.gpus);
     return gpus;
 }
 
@@ -39,8 +39,7 @@ static struct allowance left_at(const struct host *host, const struct session *s
                                            : rules_quota(host->config, session->owner.uid)};
     FOR_EACH_GPU(number, host->known)
         left.slots.slots[number] = host->gpus[number]->slot_count;
-    FOR_EACH_RESERVATION(other, host)
-    {
+    FOR_EACH_RESERVATION(other, host) {
         if (other == session || boot_time_of(other->period.start, now) > at ||
             boot_time_of(other->period.until, now) <= at)
             continue;
@@ -49,15 +48,18 @@ static struct allowance left_at(const struct host *host, const struct session *s
             take_away(&left, number, fit_most_slots(&cohort->demand, host->gpus[number]));
         charge(&left, session, other, fit_plan(host, &cohort->demand, &cohort->who).least_cost);
     }
-    FOR_EACH_HOLDER_IN(holder, host, NULL)
-    {
+    FOR_EACH_HOLDER_IN(holder, host, NULL) {
         int64_t until = holder->terms.lease_until;
-        if (holder == session || session_is_filler(holder) || until - CLOCK_PLAY <= at ||
-            (until == NEVER && !counts_endless))
+        bool is_gone = until - CLOCK_PLAY <= at;
+        if (holder == session || session_is_filler(holder))
+            continue;
+        /* The owner's own jobs are theirs to end, so they count for as long as they may run. */
+        if (!is_gone || until <= now.boot)
+            charge(&left, session, holder, session_weight(holder));
+        if (is_gone || (until == NEVER && !counts_endless))
             continue;
         for (size_t i = 0; i < holder->claim_count; i++)
             take_away(&left, holder->claims[i].gpu, 1);
-        charge(&left, session, holder, session_weight(holder));
     }
     return left;
 }
@@ -80,8 +82,7 @@ const struct session *reserved_limit(const struct host *host, const struct sessi
                                      int64_t end, struct moment now, struct allowance *allowance)
 {
     const struct session *first = NULL;
-    FOR_EACH_RESERVATION(other, host)
-    {
+    FOR_EACH_RESERVATION(other, host) {
         int64_t start = MAX(boot_time_of(other->period.start, now), now.boot);
         if (start > now.boot && start >= end - CLOCK_PLAY)
             break;
@@ -110,8 +111,7 @@ struct allowance reserved_allowance(const struct host *host, const struct sessio
                                     int64_t from, int64_t end, struct moment now)
 {
     struct allowance allowance = left_at(host, session, from, false, now);
-    FOR_EACH_RESERVATION(other, host)
-    {
+    FOR_EACH_RESERVATION(other, host) {
         int64_t start = boot_time_of(other->period.start, now);
         if (start <= from || start >= end ||
             gpu_set_empty(slot_map_gpus(&allowance.slots, host->known)))
@@ -126,10 +126,10 @@ int64_t reserved_next_end(const struct host *host, int64_t after, struct moment 
 {
     int64_t next = NEVER;
     FOR_EACH_RESERVATION(other, host)
-    if (boot_time_of(other->period.until, now) > after)
-        next = MIN(next, boot_time_of(other->period.until, now));
+        if (boot_time_of(other->period.until, now) > after)
+            next = MIN(next, boot_time_of(other->period.until, now));
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    if (holder->terms.lease_until > after)
-        next = MIN(next, holder->terms.lease_until);
+        if (holder->terms.lease_until > after)
+            next = MIN(next, holder->terms.lease_until);
     return next;
 }

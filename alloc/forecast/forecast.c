@@ -216,7 +216,7 @@ void forecast_make(const struct host *host, struct moment now, struct forecast *
     if (!remainders || !entries || !lines || !runs)
         return;
     FOR_EACH_COHORT(cohort, host)
-    remainders[count++].next = TAILQ_FIRST(&cohort->members);
+        remainders[count++].next = TAILQ_FIRST(&cohort->members);
     qsort(remainders, count, sizeof(*remainders), by_level_and_line);
 
     for (size_t first = 0, end; first < count && !is_over(&play); first = end) {

@@ -61,8 +61,7 @@ int timeline_start(struct timeline *timeline, const struct host *host, const str
             *next++ = (struct estimate){is_busy ? first + 365 * DAY : first, !is_busy};
     }
     struct slot_map held = {0};
-    FOR_EACH_HOLDER_IN(holder, host, outer)
-    {
+    FOR_EACH_HOLDER_IN(holder, host, outer) {
         struct estimate end = holder_estimate(holder, now);
         for (const struct claim *claim = holder->claims;
              claim < holder->claims + holder->claim_count; claim++) {
@@ -104,8 +103,7 @@ double timeline_idle_cards(const struct timeline *timeline, int64_t time)
 static int64_t after_reservations(const struct timeline *timeline, unsigned gpu, int64_t at,
                                   int64_t lease)
 {
-    FOR_EACH_RESERVATION(other, timeline->host)
-    {
+    FOR_EACH_RESERVATION(other, timeline->host) {
         int64_t until = boot_time_of(other->period.until, timeline->now);
         if (!timeline->outer && other->state == SESSION_RESERVED &&
             gpu_set_has(other->period.gpus, gpu) && at < until &&

@@ -95,10 +95,11 @@ static void follow_nesting(struct host *host, const struct session *former, stru
                            bool ends)
 {
     struct session *outer = session->outer;
-    if (outer && !former->is_registered) {
+    if (outer && !former->is_registered)
         TAILQ_INSERT_TAIL(&outer->links.inner, session, links.inside);
+    /* Also after its own change, which may have been decided before the outer one's. */
+    if (outer && !ends)
         inherit_end(host, session);
-    }
     if (outer && ends) {
         TAILQ_REMOVE(&outer->links.inner, session, links.inside);
         session_note_deadline(host, outer);

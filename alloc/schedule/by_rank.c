@@ -46,8 +46,7 @@ static bool is_overtaken(const struct pass *pass, const struct session *waiter,
     uint64_t budget = standing->budget;
     if (fit_is_possible(host, demand, gpus, &free, budget))
         return false;
-    FOR_EACH_HOLDER_IN(holder, host, waiter->outer)
-    {
+    FOR_EACH_HOLDER_IN(holder, host, waiter->outer) {
         if (holder->key < waiter->key || line_of(holder) != line_of(waiter) ||
             holder->priority != waiter->priority)
             continue;
@@ -126,8 +125,7 @@ int look_at_own_line(struct pass *pass, struct bid *bid, const struct plan *plan
     struct predecessors before = NO_PREDECESSORS;
     if (tier == TIER_NORMAL && pass->host->config->order == ORDER_FIFO)
         return 0;
-    FOR_EACH_COHORT(cohort, pass->host)
-    {
+    FOR_EACH_COHORT(cohort, pass->host) {
         const struct session *waiter = TAILQ_FIRST(&cohort->members)->session;
         const struct standing *standing = &cohort->standing;
         if (cohort->tier != tier || line_of(waiter) != line_of(bid->session))
@@ -215,11 +213,11 @@ static int clear_for_maintenance(struct pass *pass, const struct session *window
         pass->cannot_write)
         return 0;
     FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
-    if (!holder->stop_reason && !holder->end_reason && !session_is_filler(holder) &&
-        holder->terms.lease_until == NEVER &&
-        !gpu_set_empty(gpu_set_and(session_gpus(holder), window->period.gpus)) &&
-        pass_stop(pass, holder, END_OVERRUN) < 0)
-        return -ENOMEM;
+        if (!holder->stop_reason && !holder->end_reason && !session_is_filler(holder) &&
+            holder->terms.lease_until == NEVER &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), window->period.gpus)) &&
+            pass_stop(pass, holder, END_OVERRUN) < 0)
+            return -ENOMEM;
     return 0;
 }
 

@@ -51,8 +51,7 @@ static int start_counting(struct pass *pass)
     if (!(pass->coming_free = malloc(sizeof(*pass->coming_free))))
         return -ENOMEM;
     *pass->coming_free = pass->free;
-    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
-    {
+    FOR_EACH_HOLDER_IN(holder, pass->host, NULL) {
         if (!session_is_filler(holder))
             continue;
         /* The memory that filler uses beyond its share goes with it. */
@@ -97,8 +96,7 @@ int make_room(struct pass *pass, const struct bid *bid, bool at_once)
     if (!lists || (!pass->coming_free && start_counting(pass) < 0))
         return -ENOMEM;
     struct victims youngest = {0, lists, *pass->coming_free};
-    FOR_EACH_HOLDER_IN(holder, host, NULL)
-    {
+    FOR_EACH_HOLDER_IN(holder, host, NULL) {
         bool takes_time = session_has_job(holder) || !TAILQ_EMPTY(&holder->links.inner);
         if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
             !(at_once && takes_time) && !pass_has_changed(pass, holder)) {

@@ -31,8 +31,8 @@ static int serve_tier(struct pass *pass, enum tier tier, struct cursor *cursors)
 {
     size_t count = 0;
     FOR_EACH_COHORT(cohort, pass->host)
-    if (cohort->tier == tier)
-        cursors[count++] = cursor_at(TAILQ_FIRST(&cohort->members));
+        if (cohort->tier == tier)
+            cursors[count++] = cursor_at(TAILQ_FIRST(&cohort->members));
     if (tier == TIER_NORMAL && choose_order(pass, cursors, count) < 0)
         return -ENOMEM;
     if (count == 0 || pass_is_full(pass))

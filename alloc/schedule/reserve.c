@@ -7,8 +7,8 @@ static struct gpu_set held_without_end(const struct host *host)
 {
     struct gpu_set gpus = {0};
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    if (holder->terms.lease_until == NEVER && !session_is_filler(holder))
-        gpus = gpu_set_or(gpus, session_gpus(holder));
+        if (holder->terms.lease_until == NEVER && !session_is_filler(holder))
+            gpus = gpu_set_or(gpus, session_gpus(holder));
     return gpus;
 }
 

@@ -25,8 +25,7 @@ static struct change change_at_deadline(const struct config *config, struct sess
 /* A reservation that begins joins the queue, first in line, and waits there until its end. */
 static int begin_reservations(struct pass *pass)
 {
-    FOR_EACH_RESERVATION(session, pass->host)
-    {
+    FOR_EACH_RESERVATION(session, pass->host) {
         if (!reservation_is_waiting_to_begin(session) || session->period.start > pass->now.wall)
             continue;
         struct change change = change_of(session, CHANGE_QUEUED);

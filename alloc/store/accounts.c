@@ -110,9 +110,9 @@ int store_load_accounts(struct store *store)
             last, average_after(stored->average, 0, last - stored->at), stored->owed};
     }
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    for (size_t i = 0; i < holder->claim_count && !session_is_filler(holder); i++)
-        holder->account->past.average +=
-            average_after(0, (double)holder->claims[i].weight / WHOLE_GPU,
-                          last - MAX(holder->claims[i].since, holder->account->stored.at));
+        for (size_t i = 0; i < holder->claim_count && !session_is_filler(holder); i++)
+            holder->account->past.average +=
+                average_after(0, (double)holder->claims[i].weight / WHOLE_GPU,
+                              last - MAX(holder->claims[i].since, holder->account->stored.at));
     return error;
 }

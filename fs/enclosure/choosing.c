@@ -109,6 +109,8 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
         return refuse_to_move(&found, process.pid, why);
     if (process.pid == 1 || process.pid == getpid())
         return REFUSE(why, EPERM, "cannot contain: process %d is no job", process.pid);
+    if (!is_rank && (error = check_is_owners(process, &asker->who, why)))
+        return error;
     asker->enclosure.is_contained = true;
     return found.is_main ? choose_service(enclosures, &found, asker, why) : 0;
 }

@@ -77,3 +77,15 @@ const struct session *session_of_scope(const struct host *host, const char *cgro
 
 /* Ends the session if its job is over, and else sees to it that this is called again. */
 void enclosed_look(struct enclosed *job);
+
+/* Whether this very process still runs, and is the owner's to have moved: by the rule for signals,
+ * or because an admin asks. Returns 0 or a refusal. */
+static inline int check_is_owners(struct process_id process, const struct identity *owner, struct refusal *why)
+{
+    int error = process_signal(process, owner->uid, 0);
+    if (error == -EPERM && !owner->admin)
+        return REFUSE(why, EPERM, "cannot contain: process %d is another user's", process.pid);
+    if (error && error != -EPERM)
+        return REFUSE(why, -error, "cannot contain process %d: %s", process.pid, strerror(-error));
+    return 0;
+}

@@ -120,7 +120,9 @@ static int ask_systemd(struct cell *cell, const struct session *session)
 {
     struct systemd *systemd = &cell->enclosures->systemd;
     char description[SESSION_ID_SIZE + 32];
-    int error = check_movable(cell->enclosures, cell->process, &cell->why);
+    int error = check_is_owners(cell->process, &session->owner, &cell->why);
+    if (!error)
+        error = check_movable(cell->enclosures, cell->process, &cell->why);
     if (!error)
         error = systemd_connect(systemd, &cell->why);
     if (error)

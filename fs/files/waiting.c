@@ -38,8 +38,8 @@ void files_note_sync(struct files *files)
         return;
     files->awaits_sync = false;
     FOR_EACH_HOLDER(holder, files->host)
-    if (is_granted(files, holder))
-        listeners_wake(&tracker_of(holder)->listeners);
+        if (is_granted(files, holder))
+            listeners_wake(&tracker_of(holder)->listeners);
 }
 
 void files_note_arrival(void *files, const struct session *session, const struct refusal *failure)

@@ -15,8 +15,7 @@ static void cancel(const struct monitor *monitor, const struct session *session,
  * inside another have no claim to its GPUs. */
 static bool is_wanted(const struct host *host, const struct session *session)
 {
-    FOR_EACH_COHORT(cohort, host)
-    {
+    FOR_EACH_COHORT(cohort, host) {
         const struct standing *standing = &cohort->standing;
         struct gpu_set wanted =
             cohort->account == session->account ? standing->plan.serviceable : standing->wanted;
@@ -47,9 +46,9 @@ static bool is_over_memory(const struct host *host, const struct session *sessio
 static bool is_making_room(const struct host *host, int64_t now)
 {
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    if (holder->stop_reason && holder->kill_at > now - SECOND &&
-        !gpu_set_empty(gpu_set_and(session_gpus(holder), host->calendar.wanted)))
-        return true;
+        if (holder->stop_reason && holder->kill_at > now - SECOND &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), host->calendar.wanted)))
+            return true;
     return host->calendar.queue_due <= now;
 }
 
@@ -61,9 +60,9 @@ static void cancel_longest_idle(const struct monitor *monitor)
     const struct host *host = monitor->host;
     const struct session *longest = NULL;
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-    if (!holder->stop_reason && is_too_idle(host, holder) &&
-        (!longest || tracker_of(holder)->idle_since < tracker_of(longest)->idle_since))
-        longest = holder;
+        if (!holder->stop_reason && is_too_idle(host, holder) &&
+            (!longest || tracker_of(holder)->idle_since < tracker_of(longest)->idle_since))
+            longest = holder;
     if (longest && !is_making_room(host, moment_now().boot))
         cancel(monitor, longest, END_IDLE);
 }
@@ -72,9 +71,9 @@ void limits_apply(const struct monitor *monitor, struct gpu_set gpus)
 {
     const struct host *host = monitor->host;
     FOR_EACH_HOLDER(holder, host)
-    if (!holder->stop_reason && is_over_memory(host, holder) &&
-        !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
-        cancel(monitor, holder, END_OVER_MEMORY);
+        if (!holder->stop_reason && is_over_memory(host, holder) &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+            cancel(monitor, holder, END_OVER_MEMORY);
     if (host->config->idle_limit)
         cancel_longest_idle(monitor);
 }

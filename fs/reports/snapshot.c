@@ -105,10 +105,10 @@ static bool add_sessions(struct snapshot *snapshot, const struct monitor *monito
     if (scope == COPY_WAITERS)
         return is_whole;
     FOR_EACH_HOLDER(holder, host)
-    is_whole = is_whole && add_session(snapshot, host, forecast, holder);
+        is_whole = is_whole && add_session(snapshot, host, forecast, holder);
     FOR_EACH_RESERVATION(reservation, host)
-    if (reservation->state == SESSION_RESERVED || scope == COPY_CALENDAR)
-        is_whole = is_whole && add_session(snapshot, host, forecast, reservation);
+        if (reservation->state == SESSION_RESERVED || scope == COPY_CALENDAR)
+            is_whole = is_whole && add_session(snapshot, host, forecast, reservation);
     return is_whole;
 }
 

@@ -62,8 +62,8 @@ static const struct session *next_holder(const struct host *host, uint64_t *posi
 {
     const struct session *next = NULL;
     FOR_EACH_HOLDER(holder, host)
-    if (holder->key > *position && (!next || holder->key < next->key))
-        next = holder;
+        if (holder->key > *position && (!next || holder->key < next->key))
+            next = holder;
     *position = next ? next->key : 0;
     return next;
 }

@@ -77,6 +77,6 @@ static void sample(const struct monitor *monitor, const struct session *session)
 void trackers_sample(const struct monitor *monitor, struct gpu_set gpus)
 {
     FOR_EACH_HOLDER(holder, monitor->host)
-    if (!gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
-        sample(monitor, holder);
+        if (!gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+            sample(monitor, holder);
 }

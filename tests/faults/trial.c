@@ -30,10 +30,13 @@ void try_every_fault(attempt_fn *attempt, void *context)
         {"disk call", disk_fault, .lasts = false, .error = -EIO},
         {"disk call", disk_fault, .lasts = true, .error = -EIO},
     };
+    /* Most allocations are SQLite's, and trying each of them takes minutes. */
+    const char *text = getenv("GPUFS_FAULT_STRIDE");
+    uint64_t stride = MAX(text ? strtoull(text, NULL, 10) : 1, 1);
     unsigned descriptors = open_descriptors();
     for (struct trial *trial = trials; trial < trials + COUNT_OF(trials); trial++) {
         for (trial->call = 1; attempt(trial, context);)
-            trial->call++;
+            trial->call += trial->fault == allocation_fault ? stride : 1;
         assert_true(trial->call > 1);
         if (trial->lasts)
             print_message("%" PRIu64 " %ss\n", trial->call - 1, trial->kind);

@@ -404,3 +404,37 @@ def test_a_shares_compute_units_are_on_the_gpu_that_rocr_numbers_so(host, on_hos
     whole, half = rocr.agents(parse_env(lines), ["/dev/kfd", *opened.split()], queues=True)
     assert (half.node, bin(half.cu_mask).count("1")) == (NODES[2], 14)
     assert whole.cu_mask != half.cu_mask
+
+
+def test_a_root_process_that_only_acts_as_the_user_is_not_moved(host):
+    root = Shell(host.spawn("exec systemd-run -q --scope --unit=test-other bash"))
+    pid = root("setpriv --euid=user1 sleep 100 & echo $!")
+    eventually(lambda: host.output(f"cat /proc/{pid}/comm") == "sleep", "the change of uid")
+    refused = host.run(f"echo job pid={pid} contain >/run/gpufs/allocate", "user1")
+    assert "not permitted" in refused.stderr
+    assert "test-other" in host.output(f"grep ^0:: /proc/{pid}/cgroup")
+    root(f"kill {pid}; echo")
+
+
+# Starts a process with the given pid, by clone3's set_tid, and prints that.
+TAKE_PID = """import ctypes, sys, time
+pid, arguments = ctypes.c_int(int(sys.argv[1])), (ctypes.c_uint64 * 11)()
+arguments[4], arguments[8], arguments[9] = 17, ctypes.addressof(pid), 1
+if child := ctypes.PyDLL(None).syscall(435, arguments, 88):
+    print(child, flush=True)
+time.sleep(100)"""
+
+
+def test_a_stranger_with_the_pid_of_a_dead_rank_is_not_moved(host):
+    host.write("allocate", "holder on=1")
+    user = host.shell("")
+    root = Shell(host.spawn("exec systemd-run -q --scope --unit=test-stranger bash"))
+    pid = user("bash -c 'echo job on=1 ancestor=$PPID contain wait >/run/gpufs/allocate; echo $$'")
+    user("echo")
+    (host.folder / "take_pid.py").write_text(TAKE_PID)
+    assert root(f"/usr/bin/python3 take_pid.py {pid} &") == pid
+    host.write("release", "holder")
+    # systemd moves in order, so a later job's move comes after any for that pid.
+    assert host.run("gpufs-run --contain on=0 -- true", "user1").returncode == 0
+    assert "test-stranger" in host.output(f"grep ^0:: /proc/{pid}/cgroup")
+    root(f"kill {pid} $!; echo")

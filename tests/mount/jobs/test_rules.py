@@ -53,19 +53,28 @@ def sample_for(clock, mount, session, seconds):
     mount.read(f"sessions/{session}/stats")
 
 
+def watch_for(clock, mount, seconds):
+    """Without a skip, which can make a GPU seem to hang and so end its idle spell."""
+    end = clock.seconds() + seconds
+    with clock.running():
+        eventually(lambda: mount.read("status") and clock.seconds() >= end, "that time")
+
+
 def test_an_idle_session_goes_only_when_a_waiter_could_use_its_gpus(clock, gpufs, on_host):
-    host = LiveHost(gpufs, on_host, mi210s(4), config=IDLE_LIMIT)
-    host.set_sensors(0, busy=90)
+    host = LiveHost(gpufs, on_host, mi210s(4), config="[gpufs]\nidle_limit = 5s\n")
+    for gpu in (0, 2):
+        host.set_sensors(gpu, busy=90)
+    watch_for(clock, gpufs, 3)
     assert gpufs.write("allocate", "working on=0\nidle on=1\nalso-idle on=2\nunwanted on=3") == "ok"
-    sample_for(clock, gpufs, "working", 700)
     assert ask(gpufs, "narrow on=0 wait") == "queued"
-    sample_for(clock, gpufs, "working", 10)
+    watch_for(clock, gpufs, 4)
+    host.set_sensors(2, busy=0)
+    watch_for(clock, gpufs, 10)
     assert len(gpufs.sessions()) == 5
     assert ask(gpufs, "next on=1,2 wait") == "queued"
     with clock.running():
         assert reason(gpufs, "idle") == "idle"
-    host.set_sensors(1, busy=90)
-    sample_for(clock, gpufs, "working", 10)
+    watch_for(clock, gpufs, 3)
     assert gpufs.sessions() == ["also-idle", "narrow", "next", "unwanted", "working"]
     assert rows(gpufs, "history")[0]["utilization_percent"] == "0.0"
 

@@ -117,8 +117,9 @@ def write_until(done, mount, writer):
 
 def test_no_caller_notices_kills_at_random(keeper, tmp_path):
     keeper.mount.state = tmp_path / "state.db"  # on a disk, so that many kills fall into a sync
+    keeper.mount.config.write_text(IN_ORDER)
     random, done = Random(1), threading.Event()
-    mount = keeper.start("--simulate", 4, "--slots", SLOTS, config=IN_ORDER)
+    mount = keeper.start("--simulate", 4, "--slots", SLOTS)
     writers = [Writer(gpu, Random(random.random())) for gpu in range(4)]
     running = [keeper.callers.submit(write_until, done, mount, writer) for writer in writers]
     try:

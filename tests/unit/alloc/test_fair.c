@@ -188,6 +188,15 @@ static void waiters_beyond_the_forecast_follow_by_arrival(void **state)
     assert_int_equal(position_of(host, "job-1003"), 1004);
 }
 
+static void taking_another_slot_renews_no_lease_that_passed(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "");
+    assert_ok(ask(host, ALICE, "running on=0 lease=20m"));
+    assert_ok(ask(host, ALICE, "wide gpus=2 on=0,1 wait"));
+    assert_ok(ask(host, ALICE, "short on=1 lease=1m"));
+    assert_refused(write_to_slot(host, ALICE, 2, 0, "short lease=30d"), EBUSY);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +214,7 @@ int main(void)
         FIXTURE_TEST(starts_follow_from_leases_or_past_runs_or_are_unknown),
         FIXTURE_TEST(a_forecast_knows_the_quota),
         FIXTURE_TEST(waiters_beyond_the_forecast_follow_by_arrival),
+        FIXTURE_TEST(taking_another_slot_renews_no_lease_that_passed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

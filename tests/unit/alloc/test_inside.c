@@ -122,6 +122,31 @@ static void a_reboot_keeps_only_what_needs_no_process(void **state)
     assert_session(host, "job", "ended reboot");
 }
 
+static void no_undo_takes_a_slot_from_under_a_session_inside(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, ALICE, "job on=0"));
+    assert_ok(ask(host, ALICE, "first in=job"));
+    assert_ok(ask(host, ALICE, "second in=job wait"));
+    assert_ok(write_to_slot(host, ALICE, 1, 0, "job"));
+    assert_refused(undo_last(host), EBUSY);
+    fixture_restart(host, 0);
+    assert_session(host, "second", "active 1");
+    assert_refused(ask(host, BOB, "other"), EBUSY);
+}
+
+static void a_grant_inside_does_not_escape_a_stop_of_the_same_pass(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, CAROL, "running lease=1h"));
+    assert_ok(ask(host, ALICE, "fill priority=low"));
+    assert_ok(ask(host, ALICE, "first in=fill lease=1h"));
+    assert_ok(ask(host, ALICE, "second in=fill wait"));
+    assert_ok(ask(host, BOB, "real gpus=2 wait"));
+    fixture_pass(host, HOUR);
+    assert_session(host, "real", "active 0,1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +157,8 @@ int main(void)
         FIXTURE_TEST(a_sweep_waits_for_its_reservation_and_falls_to_its_overrun),
         FIXTURE_TEST(giving_up_a_reservation_ends_its_waiters),
         FIXTURE_TEST(a_reboot_keeps_only_what_needs_no_process),
+        FIXTURE_TEST(no_undo_takes_a_slot_from_under_a_session_inside),
+        FIXTURE_TEST(a_grant_inside_does_not_escape_a_stop_of_the_same_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -196,6 +196,30 @@ static void a_doubtful_time_is_refused_with_the_cause(void **state)
     }
 }
 
+static void a_reservation_is_no_way_round_the_quota(void **state)
+{
+    struct fixture *host = fixture_start(state, 8, "[user *]\ngpus = 2");
+    assert_ok(ask(host, ALICE, "endless gpus=2 pid=7"));
+    assert_refused(ask(host, ALICE, "more gpus=2 start=now lease=1h"), EDQUOT);
+    assert_ok(renew(host, ALICE, "endless", MINUTE));
+    assert_ok(ask(host, ALICE, "more gpus=2 start=+1m lease=1h"));
+    fixture_pass(host, MINUTE);
+    assert_refused(renew(host, ALICE, "more", 0), EDQUOT);
+    assert_refused(ask(host, ALICE, "later start=+2h lease=1h gpus=2"), EDQUOT);
+}
+
+static void users_cannot_crowd_out_a_maintenance_window(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    char line[64];
+    for (int i = 0; i < RESERVATIONS_MAX; i++) {
+        (void)snprintf(line, sizeof(line), "far-%d start=+%dd lease=1s", i, i + 1);
+        assert_ok(ask(host, ALICE + i / RESERVATIONS_PER_USER_MAX, line));
+    }
+    assert_refused(ask(host, 2000, "more start=+1h lease=1h"), EDQUOT);
+    assert_ok(ask(host, ADMIN, "upgrade start=+1h lease=1h"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +235,8 @@ int main(void)
         FIXTURE_TEST(until_ends_a_lease_and_a_wait),
         FIXTURE_TEST(times_are_taken_as_people_type_them),
         FIXTURE_TEST(a_doubtful_time_is_refused_with_the_cause),
+        FIXTURE_TEST(a_reservation_is_no_way_round_the_quota),
+        FIXTURE_TEST(users_cannot_crowd_out_a_maintenance_window),
     };
     (void)setenv("TZ", "UTC0", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
