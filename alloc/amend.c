@@ -41,7 +41,9 @@ static int give_back(struct alloc *alloc, struct session *session, unsigned gpu,
         return apply_one(alloc, change_to_end(session, reason), now, why);
     const struct session *inner = session_inner_holder(session, gpu, slot);
     if (inner)
-        return REFUSE(why, EBUSY, "slot %u/%u is in use by session %s, inside %s; release that first", gpu, slot, inner->id, session->id);
+        return REFUSE(why, EBUSY,
+                      "slot %u/%u is in use by session %s, inside %s; release that first", gpu,
+                      slot, inner->id, session->id);
     struct change change = change_of(session, CHANGE_SLOTS);
     struct session *next = &change.next;
     change.is_undo = reason == END_UNDONE;

@@ -80,7 +80,8 @@ void enclosed_look(struct enclosed *job);
 
 /* Whether this very process still runs, and is the owner's to have moved: by the rule for signals,
  * or because an admin asks. Returns 0 or a refusal. */
-static inline int check_is_owners(struct process_id process, const struct identity *owner, struct refusal *why)
+static inline int check_is_owners(struct process_id process, const struct identity *owner,
+                                  struct refusal *why)
 {
     int error = process_signal(process, owner->uid, 0);
     if (error == -EPERM && !owner->admin)
