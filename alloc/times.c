@@ -62,7 +62,7 @@ static int find_local(const struct tm *date, time_t *found)
         struct tm tried = *date;
         tried.tm_isdst = is_summer;
         time_t seconds = mktime(&tried);
-        if (tried.tm_hour != date->tm_hour || tried.tm_min != date->tm_min ||
+        if (seconds == -1 || tried.tm_hour != date->tm_hour || tried.tm_min != date->tm_min ||
             (count > 0 && seconds == *found))
             continue;
         *found = count++ ? MIN(*found, seconds) : seconds;
