@@ -66,6 +66,8 @@ static int start(struct alloc *alloc, const struct alloc_setup *setup, struct mo
     if (error)
         return error;
     error = store_load(store);
+    if (!error)
+        error = store_load_measurements(store, now);
     if (error == -ENOMEM)
         return REFUSE_NO_MEMORY(why);
     if (error)
@@ -121,6 +123,7 @@ void alloc_close(struct alloc *alloc, struct moment now, bool is_restart)
     struct refusal unused;
     store_begin(store);
     store_put_accounts(store, now);
+    store_put_measurements(store);
     (void)store_commit(store, now, &unused);
     store->disk.has_lost_files = !state_files_are_in_place(store->files, store->path);
     /* Callers wait for the next daemon, which will sync anyway. */
@@ -147,6 +150,21 @@ void alloc_set_hooks(struct alloc *alloc, const struct alloc_hooks *hooks)
 uint64_t *alloc_receipt(struct alloc *alloc)
 {
     return &alloc->store.record.receipt;
+}
+
+void alloc_note_idle_job(struct alloc *alloc, uint64_t key, int64_t idle)
+{
+    store_note_idle(&alloc->store, &host_session(&alloc->host, key)->job.idle, idle);
+}
+
+void alloc_note_idle_gpu(struct alloc *alloc, unsigned number, int64_t idle)
+{
+    store_note_idle(&alloc->store, &alloc->host.gpus[number]->idle, idle);
+}
+
+void alloc_keep_measurements(struct alloc *alloc, struct moment now)
+{
+    store_keep_measurements(&alloc->store, now);
 }
 
 const char *alloc_state_path(const struct alloc *alloc)

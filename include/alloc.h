@@ -196,14 +196,22 @@ int alloc_cancel(struct alloc *alloc, const char *pattern, uid_t uid, enum end_r
 /* Stores that the job has had SIGTERM, and so when it is to be killed. */
 int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struct moment now,
                        struct refusal *why);
-/* To be filled in. It is stored with the session's next change. NULL if there is no such session.
- */
+/* To be filled in. The exit status is stored with the session's next change. NULL if there is no
+ * such session. */
 struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key);
 /* Stores that the bound process of a contained job is in its scope. */
 int alloc_note_move(struct alloc *alloc, uint64_t key, struct moment now, struct refusal *why);
 /* These have the next alloc_run() end the session; the second, because its job cannot be run. */
 void alloc_job_ended(struct alloc *alloc, uint64_t key);
 void alloc_job_failed(struct alloc *alloc, uint64_t key);
+
+/* Measurements: the series of the job records, and idle times */
+
+/* For a holder and a GPU that exist. */
+void alloc_note_idle_job(struct alloc *alloc, uint64_t key, int64_t idle);
+void alloc_note_idle_gpu(struct alloc *alloc, unsigned number, int64_t idle);
+/* Stores them if that is due. What cannot be written now is tried again at a later call. */
+void alloc_keep_measurements(struct alloc *alloc, struct moment now);
 
 /* Past use. It is read through a connection that lasts for one call, so any thread may do that,
  * with its own copy of this path. Both readers return 0, -EIO or -ENOMEM. */

@@ -37,6 +37,7 @@ struct gpu {
     struct session *holders[SLOTS_MAX];
     uint64_t serials[SLOTS_MAX]; /* the host numbers its grants of slots: a later one is higher */
     int64_t held_since;          /* boot clock: when it last stopped being empty */
+    int64_t idle;                /* for how long it had done no work, when it was last read */
 
     /* From the last scan. */
     struct process_list seen;
@@ -103,15 +104,24 @@ enum binding {
     BOUND_UNTOLD,      /* either: it is waited for, and never signalled */
 };
 
-/* What `history` is to say of a job. */
+/* A figure over time. NAN stands for unknown. */
+struct time_series {
+    double now, average, peak;
+    double seconds; /* that the average covers */
+};
+
+/* What is known of a job, for `stats` and `history`. */
 struct job_record {
-    char command[COMMAND_SIZE]; /* a user's bytes: escape them. Empty if unknown */
-    int exit_status;            /* as a shell gives it, or -1 */
-    double utilization_percent, memory_peak_bytes; /* NAN if unknown */
+    char command[COMMAND_SIZE];     /* a user's bytes: escape them. Empty if unknown */
+    int exit_status;                /* as a shell gives it, or -1 */
+    struct time_series memory;      /* of its processes, on all its GPUs */
+    struct time_series utilization; /* the mean of its GPUs */
+    int64_t idle; /* for how long none of them had done any work, at the last sample */
 };
 
 /* clang-format off */
-#define UNKNOWN_JOB {"", -1, NAN, NAN}
+#define UNKNOWN_SERIES {NAN, NAN, NAN, 0}
+#define UNKNOWN_JOB {"", -1, UNKNOWN_SERIES, UNKNOWN_SERIES, 0}
 /* clang-format on */
 
 /* What ends a session by itself. Its owner may change them. */

@@ -19,8 +19,8 @@ static const struct column history_columns[] = {
     COLUMN("reason", struct past_session, reason),
     COLUMN("command", struct past_session, job.command),
     COLUMN("coalesce(exit_status, -1)", struct past_session, job.exit_status),
-    COLUMN("utilization_percent", struct past_session, job.utilization_percent),
-    COLUMN("memory_peak_bytes", struct past_session, job.memory_peak_bytes),
+    COLUMN("utilization_percent", struct past_session, job.utilization.average),
+    COLUMN("memory_peak_bytes", struct past_session, job.memory.peak),
 };
 
 enum { HISTORY_TABLE_COLUMNS = 10 };
@@ -29,8 +29,8 @@ static const struct column job_columns[] = {
     COLUMN("number", struct past_session, number),
     COLUMN("command", struct past_session, job.command),
     COLUMN("exit_status", struct past_session, job.exit_status),
-    COLUMN("utilization_percent", struct past_session, job.utilization_percent),
-    COLUMN("memory_peak_bytes", struct past_session, job.memory_peak_bytes),
+    COLUMN("utilization_percent", struct past_session, job.utilization.average),
+    COLUMN("memory_peak_bytes", struct past_session, job.memory.peak),
 };
 
 static const struct column usage_columns[] = {
@@ -121,8 +121,8 @@ void ledger_add_history(struct store *store, const struct session *session, stru
     gpu_set_format(session_gpus(session), ' ', past.gpus);
     table_put(&store->files->database, &new_history, &past);
     past.number = (uint64_t)sqlite3_last_insert_rowid(store->files->database.sqlite);
-    if (*past.job.command || past.job.exit_status >= 0 || !isnan(past.job.utilization_percent) ||
-        !isnan(past.job.memory_peak_bytes))
+    if (*past.job.command || past.job.exit_status >= 0 || !isnan(past.job.utilization.average) ||
+        !isnan(past.job.memory.peak))
         table_put(&store->files->database, &jobs, &past);
     int64_t too_old = (int64_t)past.number - HISTORY_MAX;
     if (too_old > 0)

@@ -160,6 +160,18 @@ const char *const schema_steps[] = {
     "  utilization_percent REAL,"
     "  memory_peak_bytes REAL"
     ");"
+    /* Of the holders, as of some moment in the last minute. `idle` is a length of time. */
+    "CREATE TABLE measurements ("
+    "  session INTEGER PRIMARY KEY,"
+    "  utilization_average REAL,"
+    "  utilization_peak REAL,"
+    "  utilization_seconds REAL NOT NULL,"
+    "  memory_average REAL,"
+    "  memory_peak REAL,"
+    "  memory_seconds REAL NOT NULL,"
+    "  idle INTEGER NOT NULL"
+    ");"
+    "ALTER TABLE gpus ADD idle INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE gpus ADD drained INTEGER NOT NULL DEFAULT 0;"
     "UPDATE gpus SET drained = drain_reason IS NOT NULL;",
 };

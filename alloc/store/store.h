@@ -43,6 +43,7 @@ struct store {
     struct host *host;
     struct host_record record;
     struct disk disk;
+    int64_t measurements_due; /* boot clock */
 };
 
 static inline bool disk_takes_commits(const struct disk *disk)
@@ -98,6 +99,16 @@ void store_put_accounts(struct store *store, struct moment now);
 void store_shift_accounts(struct store *store, int64_t shift);
 /* After the sessions. Returns as store_load(). */
 int store_load_accounts(struct store *store);
+
+/* measurements.c */
+
+/* Sets the idle time of a GPU or of a job record. */
+void store_note_idle(struct store *store, int64_t *idle, int64_t value);
+void store_put_measurements(struct store *store);
+/* The same in a commit of its own, if that is due. */
+void store_keep_measurements(struct store *store, struct moment now);
+/* After store_load(), and returns as it does. */
+int store_load_measurements(struct store *store, struct moment now);
 
 /* ledger.c: the record of past use */
 

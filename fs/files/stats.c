@@ -1,5 +1,4 @@
 /* What a GPU or a session is doing now. */
-#include "fs/session/tracker.h"
 #include "fs/users/names.h"
 #include "fs/util/text.h"
 #include "handlers.h"
@@ -93,7 +92,7 @@ int show_gpu_processes(const struct view *view, FILE *out)
     return 0;
 }
 
-static void print_series(FILE *out, const char *key, const struct series *series, double step)
+static void print_series(FILE *out, const char *key, const struct time_series *series, double step)
 {
     print_pair(out, key, "", series->now);
     print_pair(out, key, "_average", round(series->average / step) * step);
@@ -102,7 +101,7 @@ static void print_series(FILE *out, const char *key, const struct series *series
 
 int show_session_stats(const struct view *view, FILE *out)
 {
-    const struct tracker *use = tracker_of(node_session(&view->node));
+    const struct job_record *use = &node_session(&view->node)->job;
     print_series(out, reading_keys[READING_UTILIZATION], &use->utilization, 0.1);
     print_series(out, reading_keys[READING_MEMORY_USED], &use->memory, 1);
     return 0;

@@ -61,8 +61,8 @@ static int print_past_session(void *context, void *row)
     print_cell(out, ESCAPED(session->job.command, safe));
     print_number(out, session->job.exit_status < 0 ? NAN : (double)session->job.exit_status, 0,
                  ',');
-    print_number(out, session->job.utilization_percent, 1, ',');
-    print_number(out, session->job.memory_peak_bytes, 0, '\n');
+    print_number(out, session->job.utilization.average, 1, ',');
+    print_number(out, session->job.memory.peak, 0, '\n');
     return 0;
 }
 

@@ -60,7 +60,7 @@ struct session_copy session_copy_of(const struct host *host, const struct foreca
 
 static const struct held *copy_held(struct snapshot *snapshot, const struct session *session)
 {
-    const struct tracker *use = tracker_of(session);
+    const struct job_record *use = &session->job;
     struct held *held =
         take_memory(snapshot, sizeof(*held) + session->claim_count * sizeof(*held->slots));
     if (!held)

@@ -32,7 +32,7 @@ struct session_copy {
 struct held {
     struct period period;
     int64_t lease_end; /* wall clock; 0 without a lease */
-    struct series utilization, memory;
+    struct time_series utilization, memory;
     size_t count;
     struct gpu_slot slots[];
 };

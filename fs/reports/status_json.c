@@ -76,7 +76,7 @@ static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
     /* clang-format on */
 }
 
-static json_t *series_of(const struct series *series)
+static json_t *series_of(const struct time_series *series)
 {
     return json_pack("{so so so}", "now", json_figure(series->now), "average",
                      json_figure(round(series->average)), "peak", json_figure(series->peak));

@@ -1,7 +1,5 @@
 #include "tracker.h"
 
-#include <math.h>
-
 /* A holder's exit is urgent, since others may be waiting for its GPUs. */
 static int watch_process(struct exits *exits, const struct session *session,
                          struct exit_watch **watch, struct refusal *why)
@@ -18,11 +16,7 @@ static int watch_process(struct exits *exits, const struct session *session,
 
 static struct tracker *tracker_new(void)
 {
-    const struct series unknown = {NAN, NAN, NAN, 0};
-    struct tracker *tracker = malloc(sizeof(*tracker));
-    if (tracker)
-        *tracker = (struct tracker){.memory = unknown, .utilization = unknown};
-    return tracker;
+    return calloc(1, sizeof(struct tracker));
 }
 
 static void tracker_free(struct tracker *tracker)

@@ -5,12 +5,6 @@
 #include "exits.h"
 #include "fs/watch/monitor.h"
 
-/* NAN stands for unknown. */
-struct series {
-    double now, average, peak;
-    double seconds; /* that the average covers */
-};
-
 /* A session's attachment. */
 struct tracker {
     struct exit_watch *exit;      /* of the bound process */
@@ -18,8 +12,6 @@ struct tracker {
     struct listeners listeners; /* whoever uses them wakes them, and empties the list at the end */
     uint64_t cdi_fingerprint;   /* when its CDI file was last known to be right */
 
-    struct series memory;      /* of its processes, on all its GPUs */
-    struct series utilization; /* the mean of its GPUs */
     int64_t sampled_at;
     /* The first of the samples since which that has been so without a break; else 0. */
     int64_t idle_since, over_memory_since;
@@ -46,5 +38,5 @@ int trackers_start(struct exits *exits, struct refusal *why);
 /* After the listeners are gone. */
 void trackers_stop(struct exits *exits);
 
-/* use.c: adds what is known now to the series of the sessions on these GPUs. */
+/* use.c: adds what is known now to the job records of the sessions on these GPUs. */
 void trackers_sample(const struct monitor *monitor, struct gpu_set gpus);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static void add_sample(struct series *series, double value, double seconds)
+static void add_sample(struct time_series *series, double value, double seconds)
 {
     series->now = value;
     if (isnan(value))
@@ -48,7 +48,7 @@ static void sample(const struct monitor *monitor, const struct session *session)
     struct tracker *tracker = tracker_of(session);
     struct gpu_set gpus = session_gpus(session);
     double memory = 0, utilization = 0;
-    bool is_idle = true, is_over = false;
+    bool is_idle = true, is_over = false, is_unread = false;
     int64_t since = session_held_since(session);
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = monitor->host->gpus[number];
@@ -60,23 +60,33 @@ static void sample(const struct monitor *monitor, const struct session *session)
         bool is_current = !activity.is_stale && activity.read_at >= since;
         utilization += is_current ? activity.utilization / gpu_set_count(gpus) : NAN;
         is_idle &= is_current && activity.utilization <= IDLE_PERCENT;
+        is_unread |= !activity.read_at && !activity.is_stale;
     }
     int64_t now = moment_now().boot;
     double seconds = tracker->sampled_at ? (double)(now - tracker->sampled_at) / SECOND : 0;
     tracker->sampled_at = now;
-    add_sample(&tracker->memory, memory, seconds);
-    add_sample(&tracker->utilization, utilization, seconds);
-    note_spell(&tracker->idle_since, is_idle, now);
+    struct alloc *alloc = monitor->runner->alloc;
+    struct job_record *record = alloc_job_record(alloc, session->key);
+    add_sample(&record->memory, memory, seconds);
+    add_sample(&record->utilization, utilization, seconds);
     note_spell(&tracker->over_memory_since, is_over, now);
-
-    struct job_record *record = alloc_job_record(monitor->runner->alloc, session->key);
-    record->utilization_percent = tracker->utilization.average;
-    record->memory_peak_bytes = tracker->memory.peak;
+    /* After a restart, the first readings tell whether the stored spell goes on. */
+    if (is_unread && !tracker->idle_since)
+        return;
+    note_spell(&tracker->idle_since, is_idle, now - record->idle);
+    alloc_note_idle_job(alloc, session->key, is_idle ? now - tracker->idle_since : 0);
 }
 
 void trackers_sample(const struct monitor *monitor, struct gpu_set gpus)
 {
+    struct alloc *alloc = monitor->runner->alloc;
     FOR_EACH_HOLDER(holder, monitor->host)
         if (!gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
             sample(monitor, holder);
+    FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->host->known)) {
+        struct activity activity = monitor_activity(monitor, monitor->host->gpus[number]);
+        if (activity.read_at)
+            alloc_note_idle_gpu(alloc, number, (int64_t)fmax(activity.idle_seconds, 0) * SECOND);
+    }
+    alloc_keep_measurements(alloc, moment_now());
 }

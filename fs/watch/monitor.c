@@ -34,6 +34,7 @@ struct watched_gpu {
     struct health logged;
     struct readings readings;
     int64_t read_at, active_at; /* the latter is when it was last seen at work */
+    int64_t watched_since;      /* the daemon's start, less the idle time that it found stored */
     struct query *pending[TOPIC_COUNT];
     int64_t asked_at[TOPIC_COUNT]; /* the start of the last query that is over */
     int64_t costs[TOPIC_COUNT][2]; /* its part of the last two */
@@ -373,7 +374,7 @@ struct activity monitor_activity(const struct monitor *monitor, const struct gpu
     activity.age_seconds = (double)(now - watched->read_at) / SECOND;
     activity.utilization =
         watched->readings.asleep ? 0 : watched->readings.values[READING_UTILIZATION];
-    int64_t idle_since = MAX(MAX(watched->active_at, gpu->held_since), monitor->started);
+    int64_t idle_since = MAX(MAX(watched->active_at, gpu->held_since), watched->watched_since);
     if (gpu->used > 0 && !activity.is_stale && !isnan(activity.utilization))
         activity.idle_seconds =
             watched->active_at == watched->read_at ? 0 : floor((double)(now - idle_since) / SECOND);
@@ -384,10 +385,11 @@ int monitor_start(struct monitor *monitor)
 {
     sd_event *loop = monitor->runner->loop;
     monitor->host = alloc_host(monitor->runner->alloc);
-    monitor->started = moment_now().boot;
     monitor->gpus = calloc(GPU_MAX, sizeof(*monitor->gpus));
     if (!monitor->gpus)
         return -ENOMEM;
+    FOR_EACH_GPU(number, monitor->host->known)
+        monitor->gpus[number].watched_since = moment_now().boot - monitor->host->gpus[number]->idle;
     int error = sd_event_add_time(loop, &monitor->readers_timer, CLOCK_BOOTTIME, 0, 1,
                                   on_readers_due, monitor);
     if (error >= 0)

@@ -14,7 +14,6 @@ struct monitor {
     void (*measured)(const struct monitor *monitor, struct gpu_set gpus);
 
     const struct host *host;
-    int64_t started; /* boot clock */
     sd_event_source *tick, *readers_timer;
     int64_t readers_due;
     struct listeners readers;

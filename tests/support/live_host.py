@@ -29,6 +29,12 @@ class LiveHost:
     def end_process(self, pid):
         hosts.remove_kfd_process(self.tree, pid)
 
+    def pass_time(self, clock, seconds):
+        """Skips that much, with a sample before and after. Reading waits for the GPUs' answers."""
+        self.mount.read("status")
+        clock.skip(seconds)
+        self.mount.read("status")
+
     def sensor_file(self, card):
         return hosts.pci_folder(self.tree, self.cards[card].pci) / "gpu_busy_percent"
 

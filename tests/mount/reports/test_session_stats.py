@@ -1,5 +1,7 @@
 """sessions/ID/stats, and the idle time of held GPUs."""
 
+import signal
+
 import pytest
 
 import hosts
@@ -7,7 +9,7 @@ from asking import ask
 from harness import eventually
 from hosts import GIB
 from live_host import LiveHost, mi210s
-from reports import pairs
+from reports import pairs, rows
 
 
 def stats(mount, session="job"):
@@ -77,3 +79,50 @@ def test_only_a_held_gpu_without_work_counts_idle_time(gpufs, on_host, clock):
     heading, idle_row, working_row = gpufs.lines("status")[:3]
     assert idle_row[heading.index("IDLE")].isdigit()
     assert working_row[heading.index("IDLE")] == "-"
+
+
+def idle_seconds(mount, gpu):
+    return int(pairs(mount, f"gpus/{gpu}/stats")["idle_seconds"])
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_idle_time_and_averages_survive_a_restart(gpufs, on_host, clock, how):
+    host = LiveHost(gpufs, on_host, mi210s(2, busy=0))
+    host.set_sensors(1, busy=80)
+    assert ask(gpufs, "job gpus=2") == [0, 1]
+    pid = host.start_process({1: 8 * GIB})
+    host.pass_time(clock, 3600)
+    host.end_process(pid)
+    host.set_sensors(1, busy=20)
+    gpufs.restart(how)
+    assert 3600 <= idle_seconds(gpufs, 0) < 3660 and idle_seconds(gpufs, 1) == 0
+    host.pass_time(clock, 3600)
+    after = stats(gpufs)
+    assert float(after["utilization_percent_average"]) == pytest.approx(25, abs=0.5)
+    assert float(after["memory_used_bytes_average"]) == pytest.approx(4 * GIB, rel=0.02)
+    assert (after["utilization_percent_peak"], after["memory_used_bytes_peak"]) == (
+        "40",
+        str(8 * GIB),
+    )
+    assert gpufs.restart(how).write("release", "job") == "ok"
+    assert float(rows(gpufs, "history")[0]["utilization_percent"]) == pytest.approx(25, abs=0.5)
+
+
+@pytest.mark.parametrize("between", ["nothing", "work", "a long stop"])
+def test_idle_limit_counts_on_after_a_crash_only_if_the_job_cannot_have_worked(
+    gpufs, on_host, clock, between
+):
+    host = LiveHost(gpufs, on_host, mi210s(1, busy=0), config="[gpufs]\nidle_limit = 1h\n")
+    assert gpufs.write("allocate", "job\nnext wait") == "ok"
+    host.pass_time(clock, 3500)
+    if between == "work":
+        host.set_sensors(0, busy=90)
+        host.pass_time(clock, 5)
+        host.set_sensors(0, busy=0)
+    gpufs.stop(signal.SIGKILL)
+    clock.skip(600 if between == "a long stop" else 2)
+    gpufs.start()
+    host.pass_time(clock, 50)
+    assert (idle_seconds(gpufs, 0) > 3500) == (between == "nothing")
+    host.pass_time(clock, 100)
+    assert ("job" not in gpufs.sessions()) == (between == "nothing")
