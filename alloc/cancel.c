@@ -67,7 +67,23 @@ int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struc
 {
     struct change change = change_of(host_session(&alloc->host, key), CHANGE_NOTE);
     change.next.kill_at = kill_at;
+    change.next.has_had_sigterm = true;
     return apply_one(alloc, change, now, why);
+}
+
+int alloc_note_members(struct alloc *alloc, uint64_t key, const struct process_id *members,
+                       size_t count, struct moment now, struct refusal *why)
+{
+    store_begin(&alloc->store);
+    for (size_t i = 0; i < count; i++)
+        store_put_member(&alloc->store, key, members[i]);
+    return store_commit(&alloc->store, now, why);
+}
+
+int alloc_recall_members(struct alloc *alloc, uint64_t key,
+                         int (*take)(void *context, void *process_id), void *context)
+{
+    return store_read_members(&alloc->store, key, take, context);
 }
 
 int alloc_note_move(struct alloc *alloc, uint64_t key, struct moment now, struct refusal *why)

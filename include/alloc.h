@@ -196,6 +196,12 @@ int alloc_cancel(struct alloc *alloc, const char *pattern, uid_t uid, enum end_r
 /* Stores that the job has had SIGTERM, and so when it is to be killed. */
 int alloc_note_sigterm(struct alloc *alloc, uint64_t key, int64_t kill_at, struct moment now,
                        struct refusal *why);
+/* Stores more of a stopping job's processes, since the next daemon could not place an orphan. */
+int alloc_note_members(struct alloc *alloc, uint64_t key, const struct process_id *members,
+                       size_t count, struct moment now, struct refusal *why);
+/* Calls `take` for each, by pid. Returns its first result that is not 0, -EIO or -ENOMEM. */
+int alloc_recall_members(struct alloc *alloc, uint64_t key,
+                         int (*take)(void *context, void *process_id), void *context);
 /* To be filled in. The exit status is stored with the session's next change. NULL if there is no
  * such session. */
 struct job_record *alloc_job_record(struct alloc *alloc, uint64_t key);

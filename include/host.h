@@ -202,7 +202,9 @@ struct session {
     enum end_reason end_reason;  /* set once it is over, also if that could not be written yet */
     enum end_reason stop_reason; /* set once it is cancelled */
     enum end_reason closing;     /* set if it is over but for the sessions inside it */
-    int64_t kill_at;             /* boot clock; NEVER until its job has had SIGTERM */
+    /* Boot clock; NEVER until it is stopping. Its grace runs from then, and anew from SIGTERM. */
+    int64_t kill_at;
+    bool has_had_sigterm;
     struct job_record job;
     char *request;            /* from request_format(); NULL if a slot write made the session */
     bool is_registered;       /* false until its first change is made */

@@ -24,13 +24,14 @@ struct change change_to_end(struct session *session, enum end_reason reason)
     return change;
 }
 
-struct change change_to_stop(struct session *session, enum end_reason reason)
+struct change change_to_stop(struct session *session, enum end_reason reason, int64_t kill_at)
 {
     if (!session_has_job(session) && TAILQ_EMPTY(&session->links.inner))
         return change_to_end(session, reason);
     struct change change = change_of(session, CHANGE_STOPPING);
     change.next.state = SESSION_STOPPING;
     change.next.stop_reason = reason;
+    change.next.kill_at = kill_at;
     change.next.closing = session_has_job(session) ? session->closing : reason;
     return change;
 }

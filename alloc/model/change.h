@@ -18,7 +18,7 @@ struct change {
 struct change change_of(struct session *session, enum change_kind kind);
 struct change change_to_end(struct session *session, enum end_reason reason);
 /* For a holder. It becomes `stopping`, or ends if there is nothing to stop. */
-struct change change_to_stop(struct session *session, enum end_reason reason);
+struct change change_to_stop(struct session *session, enum end_reason reason, int64_t kill_at);
 
 /* Gives `next` an array of claims of its own, with room for `more`. Returns 0 or -ENOMEM. */
 int change_copy_claims(struct change *change, size_t more);

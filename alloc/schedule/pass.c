@@ -88,7 +88,8 @@ int pass_stop(struct pass *pass, struct session *holder, enum end_reason reason)
 {
     if (pass_has_changed(pass, holder) || pass_must_postpone(pass, holder))
         return 0;
-    return pass_decide(pass, change_to_stop(holder, reason));
+    int64_t kill_at = pass->now.boot + pass->host->config->grace;
+    return pass_decide(pass, change_to_stop(holder, reason, kill_at));
 }
 
 void pass_book(struct pass *pass, struct booking booking)

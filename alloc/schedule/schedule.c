@@ -5,7 +5,8 @@
 /* Deadlines */
 
 /* Nothing takes the slots from under a running job, so its session only expires or is stopping. */
-static struct change change_at_deadline(const struct config *config, struct session *session)
+static struct change change_at_deadline(const struct config *config, struct session *session,
+                                        int64_t now)
 {
     bool has_inner = !TAILQ_EMPTY(&session->links.inner);
     if (session->end_reason || (session->closing && !has_inner))
@@ -14,7 +15,8 @@ static struct change change_at_deadline(const struct config *config, struct sess
         return change_to_end(session, END_WAIT_LIMIT);
     if (session->stop_reason ||
         (config->overrun == BREACH_CANCEL && (has_inner || session_has_job(session))))
-        return change_to_stop(session, session->stop_reason ? session->stop_reason : END_OVERRUN);
+        return change_to_stop(session, session->stop_reason ? session->stop_reason : END_OVERRUN,
+                              now + config->grace);
     if (!session_has_job(session))
         return change_to_end(session, END_LEASE);
     struct change change = change_of(session, CHANGE_EXPIRED);
@@ -51,7 +53,8 @@ static int meet_deadlines(struct pass *pass)
         if (place <= deadlines->count && deadlines->entries[place]->rank <= pass->now.boot) {
             struct session *session =
                 OWNER_OF(deadlines->entries[place], struct session, links.due);
-            if (pass_decide(pass, change_at_deadline(pass->host->config, session)) < 0)
+            if (pass_decide(pass, change_at_deadline(pass->host->config, session, pass->now.boot)) <
+                0)
                 return -ENOMEM;
             place *= 2;
             continue;

@@ -8,7 +8,7 @@
 #include <sqlite3.h>
 #include <stdbool.h>
 
-enum { APPLICATION_ID = 0x67707566 /* "gpuf" */, STATEMENTS_MAX = 48 };
+enum { APPLICATION_ID = 0x67707566 /* "gpuf" */, STATEMENTS_MAX = 50 };
 
 struct database {
     sqlite3 *sqlite;

@@ -53,6 +53,7 @@ static const struct column session_columns[] = {
     COLUMN("binding", struct session_row, session.terms.binding),
     COLUMN("stop_reason", struct session_row, stop_reason),
     COLUMN("kill_at", struct session_row, session.kill_at),
+    COLUMN("had_sigterm", struct session_row, session.has_had_sigterm),
     COLUMN("command", struct session_row, session.job.command),
     COLUMN("exit_status", struct session_row, session.job.exit_status),
     COLUMN("cgroup", struct session_row, session.enclosure.cgroup),
@@ -107,6 +108,22 @@ int store_commit(struct store *store, struct moment now, struct refusal *why)
     else if (error == -EINPROGRESS || database->is_in_doubt)
         disk_close_log(store, 0);
     return error;
+}
+
+void store_put_member(struct store *store, uint64_t key, struct process_id member)
+{
+    database_write(&store->files->database, "REPLACE INTO members VALUES (?, ?, ?)",
+                   NUMBERS((int64_t)key, member.pid, (int64_t)member.start_time));
+}
+
+int store_read_members(struct store *store, uint64_t key, int (*take)(void *, void *),
+                       void *context)
+{
+    static const struct column columns[] = {COLUMN("pid", struct process_id, pid),
+                                            COLUMN("pid_start", struct process_id, start_time)};
+    static const struct table table = {"members", columns, COUNT_OF(columns), false};
+    return table_read(&store->files->database, &table, "WHERE session = ? ORDER BY pid",
+                      NUMBERS((int64_t)key), &(struct process_id){0}, take, context);
 }
 
 void store_put_gpu(struct store *store, const struct gpu *gpu)

@@ -109,6 +109,7 @@ const char *const schema_steps[] = {
     "  binding INTEGER NOT NULL,"
     "  stop_reason TEXT NOT NULL,"
     "  kill_at INTEGER NOT NULL,"
+    "  had_sigterm INTEGER NOT NULL,"
     "  command TEXT NOT NULL,"
     "  exit_status INTEGER NOT NULL,"
     "  cgroup INTEGER NOT NULL,"
@@ -121,8 +122,8 @@ const char *const schema_steps[] = {
     "  CASE WHEN NOT holds THEN 'queued'"
     "    WHEN pid AND deadline <= (SELECT boot_time FROM host) THEN 'expired' ELSE 'active' END,"
     "  iif(holds, 9223372036854775807, deadline), 0, 0, 0, '', 0, 0, 0, 0, 0, 'none',"
-    /* It did not tell a launcher from a job, but gpufs-run's own ids are those of jobs. */
-    "  iif(id GLOB 'run-*', 0, 2), 'none', 9223372036854775807, '', -1,"
+    /* It did not tell a launcher from a job, but gpufs-run names a job after its own pid. */
+    "  iif(id GLOB 'run-' || pid || '-*', 0, 2), 'none', 9223372036854775807, 0, '', -1,"
     "  0, 0, 0, 0 FROM former;"
     "DROP TABLE former;"
     /* The key forbids two holders of one slot at each level: `inside` is the outer session, or 0.
@@ -145,6 +146,13 @@ const char *const schema_steps[] = {
     "  asked_pid FROM former;"
     "DROP TABLE former;"
     "CREATE INDEX claims_by_session ON claims (session);"
+    /* The processes that a stopping job was found to have. */
+    "CREATE TABLE members ("
+    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  pid INTEGER NOT NULL,"
+    "  pid_start INTEGER NOT NULL,"
+    "  PRIMARY KEY (session, pid)"
+    ") WITHOUT ROWID;"
     "CREATE TABLE accounts ("
     "  uid INTEGER PRIMARY KEY,"
     "  since INTEGER NOT NULL,"

@@ -86,10 +86,15 @@ void store_write_change(struct store *store, struct change *change, struct momen
 /* As alloc_cancel(). `only` is the session if the pattern is just its id, else NULL. */
 void store_cancel(struct store *store, const struct session *only, const char *pattern, uid_t uid,
                   enum end_reason reason);
+void store_put_member(struct store *store, uint64_t key, struct process_id member);
 void store_put_gpu(struct store *store, const struct gpu *gpu);
 void store_delete_gpu(struct store *store, unsigned number);
 /* Moves the times on the boot clock, in the database and in memory. */
 void store_shift_boot_clock(struct store *store, int64_t shift);
+
+/* As alloc_recall_members(), outside a transaction. */
+int store_read_members(struct store *store, uint64_t key, int (*take)(void *, void *),
+                       void *context);
 
 /* accounts.c */
 

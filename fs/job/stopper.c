@@ -21,7 +21,7 @@ struct stopping_job {
     uint64_t key;
     struct members members;
     bool is_in_scan;    /* it was here when the scan under way began */
-    int64_t kill_at;    /* as in its session, which a failing disk may keep from knowing it */
+    int64_t kill_at;    /* NEVER before SIGTERM; a failing disk may keep it from its session */
     bool has_terms_due; /* some member is still to get SIGTERM */
     unsigned empty_scans;
 };
@@ -122,7 +122,7 @@ static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job,
                         : 0;
     *signals -= sent;
     job->has_terms_due &= *signals == 0;
-    if (!job->has_terms_due && session->kill_at == NEVER)
+    if (!job->has_terms_due && !session->has_had_sigterm)
         (void)alloc_note_sigterm(stopper->runner->alloc, job->key, job->kill_at, now, &unused);
     if (sent > 0 || *signals == 0)
         return SHORT_PAUSE;
@@ -217,7 +217,8 @@ static int take_up(struct stopper *stopper, const struct session *session)
     struct stopping_job *job = malloc(sizeof(*job));
     if (!job)
         return -ENOMEM;
-    *job = (struct stopping_job){.key = session->key, .kill_at = session->kill_at};
+    *job = (struct stopping_job){.key = session->key,
+                                 .kill_at = session->has_had_sigterm ? session->kill_at : NEVER};
     LIST_INSERT_HEAD(&stopper->jobs, job, link);
     scan_after(stopper, 0);
     return 0;

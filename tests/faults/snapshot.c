@@ -36,7 +36,7 @@ static void add_session(struct snapshot *snapshot, const struct session *session
            session->terms.process.pid, account->sessions, account->waiters, account->used);
     if (session->stop_reason)
         APPEND(snapshot->outline, " %s%s", end_reason_name(session->stop_reason),
-               session->kill_at == NEVER ? "" : " signalled");
+               session->has_had_sigterm ? " signalled" : "");
     APPEND(snapshot->outline, "\n");
     APPEND(snapshot->exact, "%s key=%" PRIu64 " %" PRId64 " %" PRId64 " until %" PRId64 " used %g",
            session->id, session->key, session->created, session->granted,

@@ -79,6 +79,18 @@ def test_an_idle_session_goes_only_when_a_waiter_could_use_its_gpus(clock, gpufs
     assert rows(gpufs, "history")[0]["utilization_percent"] == "0.0"
 
 
+def test_a_stop_that_never_ends_does_not_keep_idle_sessions_from_going(clock, gpufs, on_host):
+    LiveHost(gpufs, on_host, mi210s(2), config="[gpufs]\nidle_limit = 5s\ngrace = 1s\n")
+    never_signalled = gpufs.spawn("sh", "-c", "echo; exec cat", user="user2")
+    never_signalled.stdout.readline()
+    lines = f"outer on=0\ninner in=outer pid={never_signalled.pid}\nidle on=1"
+    assert (gpufs.write("allocate", lines), gpufs.write("cancel", "outer")) == ("ok", "ok")
+    assert ask(gpufs, "next wait") == "queued"
+    with clock.running():
+        assert reason(gpufs, "idle") == "idle"
+    assert "keeps the slots of session outer" in gpufs.read("status")
+
+
 def test_unknown_readings_are_never_idle(clock, gpufs, on_host):
     LiveHost(gpufs, on_host, [hosts.instinct(1)], config=IDLE_LIMIT)
     assert gpufs.write("allocate", "job\nnext wait") == "ok"

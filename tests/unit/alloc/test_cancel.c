@@ -72,6 +72,30 @@ static void a_stop_and_its_grace_survive_a_restart_but_not_a_reboot(void **state
     assert_int_equal(alloc_host(host->alloc)->session_count, 0);
 }
 
+static int add_up(void *sum, void *member)
+{
+    const struct process_id *id = member;
+    *(uint64_t *)sum = *(uint64_t *)sum * 10000 + (uint64_t)id->pid * 100 + id->start_time;
+    return 0;
+}
+
+static void the_members_of_a_stopping_job_are_kept_until_its_end(void **state)
+{
+    static const struct process_id found[] = {{12, 1}, {11, 2}, {12, 3}};
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "job pid=7"));
+    assert_ok(cancel(host, ALICE, "job"));
+    uint64_t key = session_named(host, "job")->key, kept = 0, left = 0;
+    assert_ok(alloc_note_members(host->alloc, key, found, COUNT_OF(found), host->now, &host->why));
+    assert_ok(alloc_note_sigterm(host->alloc, key, host->now.boot, host->now, &host->why));
+    fixture_restart(host, SECOND);
+    assert_ok(alloc_recall_members(host->alloc, key, add_up, &kept));
+    assert_int_equal(kept, 11021203);
+    assert_ok(release(host, ALICE, "job"));
+    assert_ok(alloc_recall_members(host->alloc, key, add_up, &left));
+    assert_int_equal(left, 0);
+}
+
 static void a_stopping_session_can_only_be_released(void **state)
 {
     struct fixture *host = fixture_start(state, 2, "");
@@ -119,6 +143,7 @@ int main(void)
         FIXTURE_TEST(a_pattern_matches_whole_ids_of_one_user_or_of_all),
         FIXTURE_TEST(a_crash_before_the_ends_are_written_starts_no_waiter),
         FIXTURE_TEST(a_stop_and_its_grace_survive_a_restart_but_not_a_reboot),
+        FIXTURE_TEST(the_members_of_a_stopping_job_are_kept_until_its_end),
         FIXTURE_TEST(a_stopping_session_can_only_be_released),
         FIXTURE_TEST(the_first_reason_stands),
         FIXTURE_TEST(a_cancellation_that_cannot_be_written_changes_nothing),

@@ -66,6 +66,21 @@ static void none_goes_in_vain_and_none_takes_what_is_being_cleared(void **state)
     assert_session(host, "wide", "active 0,1");
 }
 
+/* It gets no signal itself, so its grace must count from the beginning of the stop. */
+static void filler_whose_inner_job_does_not_stop_is_passed_over(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, ALICE, "other priority=low pid=6"));
+    fixture_pass(host, MINUTE);
+    assert_ok(ask(host, ALICE, "outer priority=low"));
+    assert_ok(ask(host, ALICE, "inner in=outer pid=7"));
+    assert_ok(ask(host, BOB, "next wait"));
+    assert_session(host, "outer", "stopping 1");
+    assert_session(host, "other", "active 0");
+    fixture_restart(host, MINUTE);
+    assert_session(host, "other", "stopping 0");
+}
+
 static void filler_without_a_job_yields_at_once(void **state)
 {
     struct fixture *host = fixture_start(state, 2, "");
@@ -108,6 +123,7 @@ int main(void)
         FIXTURE_TEST(the_youngest_goes_and_only_as_many_as_are_needed),
         FIXTURE_TEST(one_old_job_goes_rather_than_two_young_ones),
         FIXTURE_TEST(none_goes_in_vain_and_none_takes_what_is_being_cleared),
+        FIXTURE_TEST(filler_whose_inner_job_does_not_stop_is_passed_over),
         FIXTURE_TEST(filler_without_a_job_yields_at_once),
         FIXTURE_TEST(filler_runs_up_to_a_reservation),
         FIXTURE_TEST(an_owner_may_lower_a_running_job_but_not_raise_it),

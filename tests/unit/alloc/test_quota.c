@@ -116,7 +116,7 @@ static void copy_the_waiter_up_to(struct fixture *host, unsigned sessions)
         " by_admin, gids, request, created, granted, gpu_seconds, lease, lease_until, pid,"
         " pid_start, state, wait_until, priority, start, until, reserved_gpus, maintenance,"
         " lease_is_cut, passed, passed_until, inside, closing, binding, stop_reason, kill_at, "
-        "command, exit_status,"
+        "had_sigterm, command, exit_status,"
         " cgroup, owns_cgroup, contained, moved"
         " FROM copies, sessions WHERE key = 2;"
         " UPDATE host SET last_key = %u",

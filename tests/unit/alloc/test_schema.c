@@ -8,7 +8,7 @@
 /* Databases out there have been through these steps, so they never change. */
 static void released_steps_are_as_they_were(void **state)
 {
-    static const uint64_t hashes[] = {0x8723a19362ad553d, 0xd147064d61ebc11d};
+    static const uint64_t hashes[] = {0x8723a19362ad553d, 0xd1b550385dae2d99};
     assert_int_equal(schema_version, COUNT_OF(hashes));
     for (size_t step = 0; step < COUNT_OF(hashes); step++)
         assert_int_equal(text_hash(schema_steps[step], strlen(schema_steps[step])), hashes[step]);
@@ -69,6 +69,20 @@ static void version_1_left_expiry_to_the_clock(void **state)
     assert_session(host, "bound", "expired 4");
 }
 
+/* Its `--per-rank --session run-42` was bound to mpiexec, which must never be signalled. */
+static void version_1_had_a_job_only_where_the_id_names_the_process(void **state)
+{
+    struct fixture *host = *state;
+    load_pinned_database(host, 1);
+    assert_ok(run_sql(host, "UPDATE sessions SET id = 'run-7-0a1b2c3d', pid = 7 WHERE id = 'bound';"
+                            "UPDATE sessions SET id = 'run-42', pid = 42 WHERE id = 'whole';"
+                            "UPDATE sessions SET id = 'run-8-b', pid = 88 WHERE id = 'leased'"));
+    assert_ok(fixture_open(host));
+    assert_int_equal(session_named(host, "run-7-0a1b2c3d")->terms.binding, BOUND_TO_JOB);
+    assert_int_equal(session_named(host, "run-42")->terms.binding, BOUND_UNTOLD);
+    assert_int_equal(session_named(host, "run-8-b")->terms.binding, BOUND_UNTOLD);
+}
+
 static void a_state_that_contradicts_the_claims_is_damage(void **state)
 {
     static const char *const damages[] = {"UPDATE sessions SET state = 'queued', granted = 0",
@@ -110,6 +124,7 @@ int main(void)
         FIXTURE_TEST(the_state_and_each_deadline_are_stored_by_name),
         FIXTURE_TEST(version_1_keeps_its_waits_and_leases_apart),
         FIXTURE_TEST(version_1_left_expiry_to_the_clock),
+        FIXTURE_TEST(version_1_had_a_job_only_where_the_id_names_the_process),
         FIXTURE_TEST(a_state_that_contradicts_the_claims_is_damage),
         FIXTURE_TEST(two_sessions_of_one_id_are_damage),
         FIXTURE_TEST(a_session_cannot_be_deleted_from_under_a_claim),
