@@ -45,14 +45,21 @@ int request_from_variable(const json_t *spec, char words[CLIENT_REQUEST_SIZE], s
     return 0;
 }
 
-/* `on=1,3 gpus=2` leaves the key `3 gpus`, and `gpus=1,on=3` the key `on`. */
+/* `on=1,3 gpus=2` leaves the key `3 gpus`, `gpus=1, on=3` the key ` on`, and `gpus=1,on=3` the key
+ * `on`. Another word's bare name, such as `model`, may well be an annotation of the user's own. */
+static bool is_rest_of_request(const char *key, const char *value)
+{
+    if (key[strspn(key, DIGITS "+-")] == ' ')
+        return request_word_has(strrchr(key, ' ') + 1, WORD_FOR_CONTAINER);
+    return strcasecmp(key, "on") == 0 && strspn(value, DIGITS) > 0;
+}
+
 int request_check_whole(const json_t *spec, struct refusal *why)
 {
     const char *key;
     json_t *value;
     json_object_foreach(json_object_get(spec, "annotations"), key, value) {
-        const char *blank = strrchr(key, ' ');
-        if (request_word_has(blank ? blank + 1 : key, WORD_FOR_CONTAINER))
+        if (is_rest_of_request(key, json_string_value(value) ?: ""))
             return REFUSE(why, EINVAL,
                           "podman seems to have split the request at a comma, before '%.40s='; "
                           "put blanks between words and + between GPUs, as in gpus=2 on=1+3",

@@ -162,6 +162,19 @@ static int add_groups(json_t *spec, const json_t *fragment, bool rootless)
     return json_object_set_new(annotations, KEEP_GROUPS, json_string("1")) < 0 ? -ENOMEM : 0;
 }
 
+/* podman 3.0 leaves out the first rule, which denies all, and crun then lets every node open. */
+static int add_rules(json_t *spec, const json_t *fragment)
+{
+    static const char path[] = "linux.resources.devices";
+    if (!document_find(fragment, path))
+        return 0;
+    json_auto_t *deny = json_pack("{sb ss}", "allow", false, "access", "rwm");
+    json_t *rules = document_make(spec, path, json_array());
+    if (!json_equal(json_array_get(rules, 0), deny) && json_array_insert(rules, 0, deny) < 0)
+        return -ENOMEM;
+    return merge(spec, fragment, path, json_equal);
+}
+
 int spec_add_access(json_t *spec, const json_t *fragment, bool rootless)
 {
     int error = merge(spec, fragment, "process.env", same_variable);
@@ -169,7 +182,7 @@ int spec_add_access(json_t *spec, const json_t *fragment, bool rootless)
         error = merge(spec, fragment, "linux.devices", same_path);
     /* Only root has a device cgroup. */
     if (!error && !rootless)
-        error = merge(spec, fragment, "linux.resources.devices", json_equal);
+        error = add_rules(spec, fragment);
     return error ? error : add_groups(spec, fragment, rootless);
 }
 

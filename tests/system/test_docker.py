@@ -126,11 +126,12 @@ def test_a_start_that_fails_says_why_and_holds_nothing(lab, words, options, job,
     lab.await_sessions("other")
 
 
-def test_a_container_waits_its_turn_or_is_cancelled(lab):
+@pytest.mark.parametrize("way", ["sudo", "-u 0"])
+def test_a_container_waits_its_turn_or_is_cancelled(lab, way):
     take(lab, "gpus=4")
     web, job = (lab.spawn(command("wait", f"--name {name}")) for name in ("web", "web-db"))
     eventually(lambda: len(lab.sessions()) == 3, "the wait")
-    lab.output(manual.block("Waiting", "cancel"))
+    lab.output(manual.line("Waiting", way))
     stdout, stderr = web.communicate(timeout=PATIENCE)
     assert stdout == "" and "gpufs: " in stderr and "cancel" in stderr
     lab.output("echo release other > /run/gpufs/gpus/2/slots/0")
@@ -169,7 +170,7 @@ def test_a_waiter_tells_of_a_cancel_and_holds_nothing_without_its_policy(lab):
     take(lab, "gpus=4")
     lab.output(manual.line("Waiting", "--restart").replace("-d", "-d --name web"))
     eventually(lambda: " web-" in lab.value("queue"), "the wait")
-    lab.output(manual.block("Waiting", "cancel"))
+    lab.output(manual.line("Waiting", "sudo"))
     eventually(lambda: "asks again" in lab.messages("web"), "its log")
     lab.output("docker update --restart no web; echo other > /run/gpufs/release")
     eventually(lambda: "use `docker start`" in lab.messages("web"), "its turn")

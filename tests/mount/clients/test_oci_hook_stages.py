@@ -70,6 +70,13 @@ def test_a_request_that_podman_4_has_split_is_refused(mount, first, key):
     assert "on=1+3" in refusal(mount, config("", annotations={"gpufs.request": first, key: "2"}))
 
 
+def test_the_users_own_annotations_may_be_named_like_words(mount):
+    own = {"model": "llama", "vendor": "nvidia", "gpus": "2", "on": "call", "base model": "7b"}
+    spec = precreate(mount, config("", annotations={"gpufs.request": "gpus=1", **own}))
+    assert "GPUFS_GPUS=0" in spec["process"]["env"]
+    assert own.items() <= spec["annotations"].items()
+
+
 def test_the_session_shows_the_containers_program(mount):
     args = ["/run/podman-init", "--", "python3", "/app/train.py", "--token=secret"]
     spec = precreate(mount, config("gpus=1", process={"args": args}))
@@ -210,6 +217,17 @@ def test_variables_and_nodes_replace_those_of_the_same_name(gpufs, folder, on_ho
     assert spec["process"]["env"] == ["GPUFS_GPUS_WANTED=7", *granted_env]
     paths = [device["path"] for device in spec["linux"]["devices"]]
     assert paths == ["/dev/fuse", "/dev/kfd", "/dev/dri/renderD128"]
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("denies", [True, False], ids=["podman 4", "podman 3.0"])
+def test_the_rules_for_devices_begin_by_denying_all(mount, denies):
+    deny = {"allow": False, "access": "rwm"}
+    fuse = {"allow": True, "type": "c", "major": 10, "minor": 229, "access": "rwm"}
+    linux = {"resources": {"devices": [deny] * denies + [fuse]}}
+    rules = precreate(mount, config("gpus=1", linux=linux))["linux"]["resources"]["devices"]
+    granted_rules = json.loads(mount.read(f"sessions/{ID}/oci.json"))["linux"]["resources"]["devices"]
+    assert rules == [deny, fuse, *granted_rules]
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"a": "', '{"a": "\\', '{"a": "\\u00001, 2"}', "{}\0"])

@@ -141,3 +141,10 @@ def test_waiter_gives_up_on_a_daemon_that_stays_away(full):
     assert "is not running" in complaint and ("container" in complaint) == in_container
     full.start(*full.arguments)
     eventually(lambda: full.sessions() == ["holder"], "the release")
+
+
+@pytest.mark.root
+def test_a_container_is_told_that_its_mount_may_be_an_old_one(mount):
+    mount.stop(signal.SIGKILL)
+    script = "mount -n -t tmpfs run /run; touch /run/.containerenv; gpufs-run -- true"
+    assert "must be restarted" in mount.run("unshare", "--mount", "sh", "-ec", script).stderr
