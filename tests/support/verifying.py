@@ -22,8 +22,8 @@ def start(gpufs, env):
 
 
 class Report:
-    def __init__(self, child):
-        self.text, self.stderr = child.communicate(timeout=4 * PATIENCE)
+    def __init__(self, child, gpus=4):
+        self.text, self.stderr = child.communicate(timeout=max(gpus, 4) * PATIENCE)
         self.status = child.returncode
         lines = [line for line in self.text.splitlines() if line.startswith(("ok ", "FAILED "))]
         self.rows = [Row(*re.split("  +", line)) for line in lines]
@@ -32,5 +32,6 @@ class Report:
         assert self.status == (0 if passes else 1), self.text + self.stderr
 
 
-def verify(gpufs, env):
-    return Report(start(gpufs, env))
+def verify(gpufs, env, gpus=4):
+    """Each GPU is a trial, and ROCr's start takes up to a second on a host of 63 partitions."""
+    return Report(start(gpufs, env), gpus)

@@ -121,6 +121,13 @@ def test_an_id_in_pieces_releases_only_its_own_session(clock, mount):
     assert mount.sessions() == ["holder"]
 
 
+def test_the_rest_of_an_id_that_was_released_in_half_tells_of_that(clock, mount):
+    queue_up(mount, ["job16"])
+    with mount.open("release", "w") as file:
+        assert [outcome(file.write, piece) for piece in (b"job16", b"9\n")] == ["ok", "EINVAL"]
+    assert "its first part stands" in last_sentence(mount)
+
+
 def test_two_ids_without_newlines_are_not_joined_in_silence(clock, mount):
     queue_up(mount, ["job1", "job10", "job2"])
     with mount.open("release", "w") as file:

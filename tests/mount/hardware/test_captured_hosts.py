@@ -101,7 +101,7 @@ def test_host_matches_its_expected_devices(gpufs, expected):
 @pytest.mark.parametrize("archive", archives())
 def test_verify_agrees_with_the_real_rocr(gpufs, expected, rocr):
     amd = [device for device in expected if device["vendor"] == "amd"]
-    report = verifying.verify(gpufs, {**runtimes.HOSTILE, **rocr.environment()})
+    report = verifying.verify(gpufs, {**runtimes.HOSTILE, **rocr.environment()}, len(expected))
     assert not report.failed, report.text
     # Each GPU of the host, and a pair of AMD's.
     assert len(report.rows) == (len(expected) + (len(amd) > 1) if amd else 0)
