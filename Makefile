@@ -59,7 +59,7 @@ PARSERS := $(call objects,alloc/request/% fs/config/% fs/vfs/lines.c fs/util/tex
 PROGRAMS := $(BUILD)/gpufs $(BUILD)/gpufs-run $(BUILD)/gpufs-oci-hook $(BUILD)/gpufs-runc
 COMMANDS := $(PROGRAMS) $(wildcard contrib/slurm/gpufs-*)
 EXAMPLES := contrib/gpufs.conf.example contrib/oci/example-hook \
-	$(wildcard contrib/systemd/gpufs-metrics.*)
+	$(wildcard contrib/systemd/gpufs-metrics.*) contrib/prometheus/gpufs-alerts.yml
 
 ifeq ($(V),1)
 Q :=

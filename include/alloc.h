@@ -220,7 +220,7 @@ void alloc_note_idle_gpu(struct alloc *alloc, unsigned number, int64_t idle);
 void alloc_keep_measurements(struct alloc *alloc, struct moment now);
 
 /* Past use. It is read through a connection that lasts for one call, so any thread may do that,
- * with its own copy of this path. Both readers return 0, -EIO or -ENOMEM. */
+ * with its own copy of this path. The readers return 0, -EIO or -ENOMEM. */
 const char *alloc_state_path(const struct alloc *alloc);
 
 struct past_session {
@@ -239,6 +239,11 @@ struct past_session {
  * a struct past_session. Stops at the first result that is not 0. */
 int alloc_history(const char *state_path, uint64_t after, unsigned limit,
                   int (*take)(void *context, void *past_session), void *context);
+
+/* The same for those that ended after `since` on the wall clock, newest first. `is_whole` tells
+ * whether the history still reaches back that far. */
+int alloc_history_since(const char *state_path, int64_t since, bool *is_whole,
+                        int (*take)(void *context, void *past_session), void *context);
 
 struct monthly_use {
     int month; /* as 202612, in UTC */

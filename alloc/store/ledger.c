@@ -130,17 +130,60 @@ void ledger_add_history(struct store *store, const struct session *session, stru
                        NUMBERS(too_old));
 }
 
+static const struct table *history_of(const struct database *reader)
+{
+    return reader->version == 1 ? &history_of_version_1 : &history;
+}
+
 int alloc_history(const char *state_path, uint64_t after, unsigned limit,
                   int (*take)(void *context, void *past_session), void *context)
 {
     struct database reader;
     int error = database_open_reader(&reader, state_path);
     if (!error)
-        error =
-            table_read(&reader, reader.version == 1 ? &history_of_version_1 : &history,
-                       "WHERE number > ? ORDER BY number LIMIT ?", NUMBERS((int64_t)after, limit),
-                       &(struct past_session){.job = UNKNOWN_JOB}, take, context);
+        error = table_read(&reader, history_of(&reader), "WHERE number > ? ORDER BY number LIMIT ?",
+                           NUMBERS((int64_t)after, limit),
+                           &(struct past_session){.job = UNKNOWN_JOB}, take, context);
     database_close(&reader);
+    return error;
+}
+
+struct recent {
+    int64_t since;
+    int (*take)(void *context, void *past_session);
+    void *context;
+    size_t taken;
+    bool has_seen_older;
+};
+
+static int take_if_recent(void *context, void *row)
+{
+    struct recent *recent = context;
+    if (((const struct past_session *)row)->ended <= recent->since) {
+        recent->has_seen_older = true;
+        return 0;
+    }
+    recent->taken++;
+    return recent->take(recent->context, row);
+}
+
+/* In pieces, since a long read keeps the log from being folded. Rows are in the order of their ends
+ * unless the date was set back, so it takes a whole piece of older ones to stop. */
+int alloc_history_since(const char *state_path, int64_t since, bool *is_whole,
+                        int (*take)(void *context, void *past_session), void *context)
+{
+    struct database reader;
+    struct recent recent = {since, take, context, .taken = 1};
+    struct past_session row = {.number = INT64_MAX, .job = UNKNOWN_JOB};
+    int error = database_open_reader(&reader, state_path);
+    while (!error && recent.taken > 0) {
+        recent.taken = 0;
+        error = table_read(&reader, history_of(&reader),
+                           "WHERE number < ? ORDER BY number DESC LIMIT 5000",
+                           NUMBERS((int64_t)row.number), &row, take_if_recent, &recent);
+    }
+    database_close(&reader);
+    *is_whole = recent.has_seen_older || row.number == 1 || row.number == INT64_MAX;
     return error;
 }
 

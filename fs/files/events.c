@@ -17,6 +17,9 @@ struct event {
     struct gpu_set gpus;
     uid_t uid;
     char session[SESSION_ID_SIZE]; /* empty for a GPU's event */
+    char outer[SESSION_ID_SIZE];
+    enum priority priority;
+    bool is_maintenance;
 };
 
 struct events {
@@ -86,6 +89,9 @@ void events_add_session(struct events *events, const struct session *session, en
     event->gpus = kind == CHANGE_RESERVED ? session->period.gpus : session_gpus(session);
     event->uid = session->owner.uid;
     SET_TEXT(event->session, session->id);
+    SET_TEXT(event->outer, session->outer ? session->outer->id : "");
+    event->priority = session->priority;
+    event->is_maintenance = session->period.is_maintenance;
 }
 
 /* A GPU's state apart from its slots, whose changes are the sessions' events. NULL if it is not
@@ -145,12 +151,19 @@ static void print_event(const struct event *event, FILE *out)
     char time[TIME_TEXT_SIZE], gpus[GPU_LIST_SIZE];
     gpu_set_format(event->gpus, ',', gpus);
     (void)fprintf(out, "%s %s ", format_time(event->time, time), event->what);
-    if (!*event->session)
+    if (!*event->session) {
         (void)fprintf(out, "%s state=%s\n", gpus, event->detail);
-    else
-        (void)fprintf(out, "%s user=%s gpus=%s%s%s\n", event->session,
-                      name_as_word(user_name(event->uid)).text, *gpus ? gpus : "none",
-                      event->detail ? " reason=" : "", event->detail ? event->detail : "");
+        return;
+    }
+    (void)fprintf(out, "%s user=%s gpus=%s", event->session,
+                  name_as_word(user_name(event->uid)).text, *gpus ? gpus : "none");
+    if (event->detail)
+        (void)fprintf(out, " reason=%s", event->detail);
+    if (event->priority != PRIORITY_NORMAL)
+        (void)fprintf(out, " priority=%s", priority_name(event->priority));
+    if (*event->outer)
+        (void)fprintf(out, " in=%s", event->outer);
+    (void)fputs(event->is_maintenance ? " maintenance=yes\n" : "\n", out);
 }
 
 int show_events(const struct view *view, FILE *out)

@@ -6,7 +6,7 @@ int show_readme(const struct view *view, FILE *out)
 {
     (void)fputs("gpufs hands out this host's GPUs. Run these commands in this folder.\n"
                 "\n"
-                "  cat status                              who has what\n"
+                "  cat status                              who has what; week has who had what\n"
                 "  gpufs-run gpus=2 -- python train.py     wait for 2 GPUs; freed when it exits\n"
                 "\n"
                 "  echo job1 > gpus/0/slots/0              take that slot as session job1\n"
@@ -52,6 +52,7 @@ static const struct report {
     [REPORT_STATUS_JSON] = {COPY_ALL, .print = report_status_json},
     [REPORT_METRICS] = {COPY_ALL, .print = report_metrics},
     [REPORT_CALENDAR] = {COPY_CALENDAR, .print = report_calendar},
+    [REPORT_WEEK] = {COPY_ALL, .print = report_week},
     [REPORT_USAGE] = {COPY_NOTHING, .print = report_usage},
     [REPORT_HISTORY] = {COPY_NOTHING, .print_piece = report_history},
 };

@@ -92,6 +92,7 @@ static const struct file table[] = {
     {SESSION, "start", .show = show_session_start},
     {SESSION, "priority", show_session_priority, write_priority},
     {ROOT, "calendar", REPORT(CALENDAR)},
+    {ROOT, "week", REPORT(WEEK), .flags = COSTLY_REPORT},
 };
 
 _Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");

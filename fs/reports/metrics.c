@@ -42,6 +42,9 @@ static void end_sample(FILE *out, double value)
 enum figure {
     FIGURE_SLOTS = READING_COUNT,
     FIGURE_SLOTS_USED,
+    FIGURE_FILLER,
+    FIGURE_MAINTENANCE,
+    FIGURE_FOREIGN,
     FIGURE_MEMORY,
     FIGURE_IDLE,
     FIGURE_STALE,
@@ -61,10 +64,21 @@ static const struct {
     [READING_MEMORY_CLOCK] = {"gpu_memory_clock_hertz", 1e6, "Memory clock."},
     [FIGURE_SLOTS] = {"gpu_slots", 1, "Slots of the GPU."},
     [FIGURE_SLOTS_USED] = {"gpu_slots_used", 1, "Slots that sessions hold."},
+    [FIGURE_FILLER] = {"gpu_filler_slots", 1, "Slots that filler holds."},
+    [FIGURE_MAINTENANCE] = {"gpu_maintenance", 1, "1 while a maintenance window holds the GPU."},
+    [FIGURE_FOREIGN] = {"gpu_foreign_processes", 1, "Processes there that were not given the GPU."},
     [FIGURE_MEMORY] = {"gpu_memory_bytes", 1, "Memory of the GPU."},
     [FIGURE_IDLE] = {"gpu_idle_seconds", 1, "Time for which a held GPU has done no work."},
     [FIGURE_STALE] = {"gpu_stale", 1, "1 while the GPU does not answer, so that readings are old."},
 };
+
+static double foreign_processes(const struct gpu_copy *gpu)
+{
+    double count = gpu->knows_processes ? 0 : NAN;
+    for (size_t i = 0; i < gpu->process_count; i++)
+        count += gpu->processes[i].is_foreign;
+    return count;
+}
 
 static double figure_of(const struct gpu_copy *gpu, int figure)
 {
@@ -73,6 +87,12 @@ static double figure_of(const struct gpu_copy *gpu, int figure)
         return gpu->slot_count;
     case FIGURE_SLOTS_USED:
         return gpu->used;
+    case FIGURE_FILLER:
+        return gpu_copy_filler_slots(gpu);
+    case FIGURE_MAINTENANCE:
+        return gpu_copy_is_in_maintenance(gpu);
+    case FIGURE_FOREIGN:
+        return foreign_processes(gpu);
     case FIGURE_MEMORY:
         return gpu->device.memory ? (double)gpu->device.memory : NAN;
     case FIGURE_IDLE:
@@ -136,18 +156,56 @@ static unsigned slots_of_user(const struct gpu_copy *gpu, unsigned slot)
 }
 
 /* Session ids are left out: each job would start a new series. */
-static void print_holders(struct snapshot *snapshot, FILE *out)
+static void print_holders(struct snapshot *snapshot, bool is_memory, FILE *out)
 {
-    print_family(out, "gpu_user_slots", "gauge", "Slots of the GPU that the user holds.");
+    const char *name = is_memory ? "gpu_user_memory_bytes" : "gpu_user_slots";
+    print_family(out, name, "gauge",
+                 is_memory ? "Memory of the GPU that a user who holds slots of it uses."
+                           : "Slots of the GPU that the user holds.");
     FOR_EACH_GPU_COPY(gpu, snapshot) {
         for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
-            unsigned count = slots_of_user(gpu, slot);
-            if (count == 0)
+            double value = slots_of_user(gpu, slot);
+            if (value == 0)
                 continue;
-            start_gpu_sample(out, "gpu_user_slots", gpu);
-            print_user_labels(snapshot, out, ",user", gpu->holders[slot]->uid);
-            end_sample(out, count);
+            uid_t uid = gpu->holders[slot]->uid;
+            if (is_memory && isnan(value = gpu_copy_memory_of(gpu, uid)))
+                continue;
+            start_gpu_sample(out, name, gpu);
+            print_user_labels(snapshot, out, ",user", uid);
+            end_sample(out, value);
         }
+    }
+}
+
+/* Filler is meant to wait, and a session inside another waits only for its own user's. */
+static int64_t longest_wait_of(const struct user_copy *user, struct moment now)
+{
+    int64_t longest = -1;
+    for (size_t i = 0; i < user->waiter_count; i++)
+        if (user->waiters[i]->priority != PRIORITY_LOW && !*user->waiters[i]->outer)
+            longest = MAX(longest, session_copy_wait(user->waiters[i], now));
+    return longest;
+}
+
+static void print_waiting_users(struct snapshot *snapshot, FILE *out)
+{
+    print_family(out, "user_waiters", "gauge", "The user's sessions in the queue.");
+    FOR_EACH_USER_COPY(user, snapshot)
+    {
+        if (user->waiter_count == 0)
+            continue;
+        print_user_labels(snapshot, out, "gpufs_user_waiters{user", user->uid);
+        end_sample(out, (double)user->waiter_count);
+    }
+    print_family(out, "user_longest_wait_seconds", "gauge",
+                 "The user's longest wait, without filler and sessions inside others.");
+    FOR_EACH_USER_COPY(user, snapshot)
+    {
+        int64_t wait = longest_wait_of(user, snapshot->now);
+        if (wait < 0)
+            continue;
+        print_user_labels(snapshot, out, "gpufs_user_longest_wait_seconds{user", user->uid);
+        end_sample(out, floor((double)wait / SECOND));
     }
 }
 
@@ -159,7 +217,7 @@ static void print_sessions(const struct snapshot *snapshot, FILE *out)
         const struct session_copy *session = &snapshot->sessions[i];
         counts[session->state]++;
         if (session->state == SESSION_QUEUED)
-            longest_wait = MAX(longest_wait, snapshot->now.wall - session->created);
+            longest_wait = MAX(longest_wait, session_copy_wait(session, snapshot->now));
     }
     print_family(out, "sessions", "gauge", "Sessions in each state.");
     for (enum session_state state = SESSION_QUEUED; state < SESSION_STATE_COUNT; state++) {
@@ -205,7 +263,9 @@ int report_metrics(struct snapshot *snapshot, FILE *out)
 {
     print_facts(snapshot, out);
     print_gauges(snapshot, out);
-    print_holders(snapshot, out);
+    print_holders(snapshot, false, out);
+    print_holders(snapshot, true, out);
+    print_waiting_users(snapshot, out);
     print_sessions(snapshot, out);
     return print_usage(snapshot, out);
 }

@@ -7,6 +7,8 @@
 
 /* Tables for people. */
 int report_status(struct snapshot *snapshot, FILE *out);
+int report_week(struct snapshot *snapshot, FILE *out);
+
 int report_status_json(struct snapshot *snapshot, FILE *out);
 /* Prometheus text. */
 int report_metrics(struct snapshot *snapshot, FILE *out);

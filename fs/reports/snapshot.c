@@ -36,8 +36,7 @@ struct session_copy session_copy_of(const struct host *host, const struct foreca
                                     const struct session *session, struct moment now,
                                     char cause[WAITS_FOR_SIZE])
 {
-    static const struct held nothing = {.utilization = {NAN, NAN, NAN, 0},
-                                        .memory = {NAN, NAN, NAN, 0}};
+    static const struct held nothing = {.job = UNKNOWN_JOB};
     return (struct session_copy){
         .key = session->key,
         .id = session->id,
@@ -60,17 +59,23 @@ struct session_copy session_copy_of(const struct host *host, const struct foreca
 
 static const struct held *copy_held(struct snapshot *snapshot, const struct session *session)
 {
-    const struct job_record *use = &session->job;
     struct held *held =
         take_memory(snapshot, sizeof(*held) + session->claim_count * sizeof(*held->slots));
     if (!held)
         return NULL;
     bool has_lease = session->terms.lease_until != NEVER;
-    *held =
-        (struct held){session->period, has_lease ? session_lease_end(session, snapshot->now) : 0,
-                      use->utilization, use->memory, .count = session->claim_count};
-    for (size_t i = 0; i < session->claim_count; i++)
-        held->slots[i] = (struct gpu_slot){session->claims[i].gpu, session->claims[i].slot};
+    *held = (struct held){session->period,
+                          has_lease ? session_lease_end(session, snapshot->now) : 0,
+                          session->job,
+                          session->gpu_seconds,
+                          tracker_of(session)->over_memory_since != 0,
+                          .count = session->claim_count};
+    for (size_t i = 0; i < session->claim_count; i++) {
+        const struct claim *claim = &session->claims[i];
+        held->slots[i] = (struct gpu_slot){claim->gpu, claim->slot};
+        held->gpu_seconds +=
+            (double)(snapshot->now.boot - claim->since) / SECOND * claim->weight / WHOLE_GPU;
+    }
     return held;
 }
 
@@ -112,6 +117,25 @@ static bool add_sessions(struct snapshot *snapshot, const struct monitor *monito
     return is_whole;
 }
 
+static const struct session_copy **new_list(struct snapshot *snapshot, size_t count)
+{
+    void *list = take_memory(snapshot, count * sizeof(void *));
+    return list ? memset(list, 0, count * sizeof(void *)) : NULL;
+}
+
+static bool copy_allowed(struct snapshot *snapshot, const struct principals *users,
+                         struct allowed *copy)
+{
+    if (!users || principals_include(users, &(struct identity){.uid = ANY_USER}))
+        return true;
+    if (!(copy->names = take_memory(snapshot, users->count * sizeof(*copy->names))))
+        return false;
+    for (; copy->count < users->count; copy->count++)
+        if (!(copy->names[copy->count] = copy_text(snapshot, users->members[copy->count].name)))
+            return false;
+    return true;
+}
+
 static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, const struct gpu *gpu)
 {
     struct gpu_copy *copy = &snapshot->gpus[snapshot->gpu_count++];
@@ -137,9 +161,10 @@ static bool add_gpu(struct snapshot *snapshot, const struct monitor *monitor, co
         const struct session *session = gpu_process_session(gpu, process);
         copy->processes[i].process = *process;
         copy->processes[i].is_foreign = host_is_foreign(monitor->host, gpu, process);
+        copy->processes[i].user = session ? session->owner.uid : process->uid;
         SET_TEXT(copy->processes[i].session, session ? session->id : "");
     }
-    return copy->processes;
+    return copy->processes && copy_allowed(snapshot, gpu->users, &copy->allowed);
 }
 
 int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
@@ -159,7 +184,8 @@ int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
     snapshot->sessions = take_memory(snapshot, host->session_count * sizeof(struct session_copy));
     if (!snapshot->gpus || !snapshot->sessions)
         return -ENOMEM;
-    if (!add_sessions(snapshot, monitor, scope))
+    if (!add_sessions(snapshot, monitor, scope) ||
+        !copy_allowed(snapshot, &host->config->users, &snapshot->allowed))
         return -ENOMEM;
     FOR_EACH_GPU(number, gpus)
         if (!add_gpu(snapshot, monitor, host->gpus[number]))
@@ -173,10 +199,43 @@ static int compare_ages(const void *a, const void *b)
     return COMPARE((*first)->key, (*second)->key);
 }
 
-static const struct session_copy **new_list(struct snapshot *snapshot, size_t count)
+static int compare_owners(const void *a, const void *b)
 {
-    void *list = take_memory(snapshot, count * sizeof(void *));
-    return list ? memset(list, 0, count * sizeof(void *)) : NULL;
+    const struct session_copy *const *first = a, *const *second = b;
+    return COMPARE((*first)->uid, (*second)->uid) ?: COMPARE(*first, *second);
+}
+
+static int compare_turns(const void *a, const void *b)
+{
+    const struct user_copy *first = a, *second = b;
+    return COMPARE(*first->waiters, *second->waiters);
+}
+
+/* In `sessions` the waiters come before the holders. So they do
+ * in each user's part of a list that is sorted by owner and address. */
+static int link_users(struct snapshot *snapshot)
+{
+    const struct session_copy **list = new_list(snapshot, snapshot->session_count);
+    size_t count = 0, owners = 0;
+    if (!list)
+        return -ENOMEM;
+    for (size_t i = 0; i < snapshot->session_count; i++)
+        if (snapshot->sessions[i].state != SESSION_RESERVED)
+            list[count++] = &snapshot->sessions[i];
+    qsort(list, count, sizeof(void *), compare_owners);
+    for (size_t i = 0; i < count; i++)
+        owners += i == 0 || list[i]->uid != list[i - 1]->uid;
+    if (!(snapshot->users = take_memory(snapshot, owners * sizeof(*snapshot->users))))
+        return -ENOMEM;
+    for (size_t i = 0; i < count;) {
+        struct user_copy *user = &snapshot->users[snapshot->user_count++];
+        *user = (struct user_copy){list[i]->uid, .waiters = &list[i]};
+        for (; i < count && list[i]->uid == user->uid; i++)
+            ++*(list[i]->position ? &user->waiter_count : &user->holder_count);
+        user->holders = user->waiters + user->waiter_count;
+    }
+    qsort(snapshot->users, owners, sizeof(*snapshot->users), compare_turns);
+    return 0;
 }
 
 int snapshot_link(struct snapshot *snapshot)
@@ -195,7 +254,7 @@ int snapshot_link(struct snapshot *snapshot)
             holders_of[at->gpu][at->slot] = session;
     }
     qsort(snapshot->by_age, snapshot->session_count, sizeof(void *), compare_ages);
-    return 0;
+    return link_users(snapshot);
 }
 
 void snapshot_done(struct snapshot *snapshot)
@@ -226,4 +285,36 @@ struct gpu_set session_copy_gpus(const struct session_copy *session)
     for (size_t i = 0; i < session->held->count; i++)
         gpu_set_add(&gpus, session->held->slots[i].gpu);
     return gpus;
+}
+
+int64_t session_copy_wait(const struct session_copy *session, struct moment now)
+{
+    return MAX(now.wall - MAX(session->created, session->held->period.start), 0);
+}
+
+double gpu_copy_memory_of(const struct gpu_copy *gpu, uid_t uid)
+{
+    double bytes = gpu->knows_processes ? 0 : NAN;
+    for (size_t i = 0; i < gpu->process_count; i++) {
+        uint64_t memory = gpu->processes[i].process.memory;
+        if (gpu->processes[i].user == uid)
+            bytes += memory == UNKNOWN_MEMORY ? NAN : (double)memory;
+    }
+    return bytes;
+}
+
+unsigned gpu_copy_filler_slots(const struct gpu_copy *gpu)
+{
+    unsigned count = 0;
+    for (unsigned slot = 0; slot < gpu->slot_count; slot++)
+        count += gpu->holders[slot] && gpu->holders[slot]->priority == PRIORITY_LOW;
+    return count;
+}
+
+bool gpu_copy_is_in_maintenance(const struct gpu_copy *gpu)
+{
+    for (unsigned slot = 0; slot < gpu->slot_count; slot++)
+        if (gpu->holders[slot] && gpu->holders[slot]->held->period.is_maintenance)
+            return true;
+    return false;
 }

@@ -32,7 +32,9 @@ struct session_copy {
 struct held {
     struct period period;
     int64_t lease_end; /* wall clock; 0 without a lease */
-    struct time_series utilization, memory;
+    struct job_record job;
+    double gpu_seconds; /* up to now */
+    bool is_over_memory;
     size_t count;
     struct gpu_slot slots[];
 };
@@ -40,7 +42,14 @@ struct held {
 struct process_copy {
     struct gpu_process process;
     char session[SESSION_ID_SIZE]; /* that it belongs to, or empty */
+    uid_t user;                    /* that session's owner, or else its own */
     bool is_foreign;
+};
+
+/* Users and @groups, as the configuration has them. None stands for everybody. */
+struct allowed {
+    size_t count;
+    const char **names;
 };
 
 struct gpu_copy {
@@ -48,6 +57,7 @@ struct gpu_copy {
     struct device device;
     enum gpu_state state;
     struct health health;
+    struct allowed allowed;
     uint64_t memory_in_the_way; /* bytes that its free slots lack, if a waiter could use them */
     char drain_reason[DRAIN_REASON_SIZE];
     struct activity activity;
@@ -59,18 +69,29 @@ struct gpu_copy {
     struct process_copy *processes;
 };
 
+/* A user who holds or waits. */
+struct user_copy {
+    uid_t uid;
+    size_t waiter_count, holder_count;
+    const struct session_copy **waiters; /* in the queue's order */
+    const struct session_copy **holders;
+};
+
 enum snapshot_scope { COPY_NOTHING, COPY_WAITERS, COPY_CALENDAR, COPY_ALL };
 
 struct snapshot {
     struct moment now;
     const char *state_path; /* for past use, which is read from there */
     bool is_simulated, has_hardware;
+    struct allowed allowed;
     struct gpu_set held_back;
     size_t gpu_count;
     struct gpu_copy *gpus; /* the listed ones */
     size_t waiter_count, session_count;
     struct session_copy *sessions;      /* the waiters first, in the queue's order */
     const struct session_copy **by_age; /* the same, oldest first, after snapshot_link() */
+    size_t user_count;
+    struct user_copy *users; /* after snapshot_link(): by their next waiter, then the others */
 
     struct name_list names;
     struct block *blocks; /* which hold all of the above */
@@ -79,6 +100,10 @@ struct snapshot {
 #define FOR_EACH_GPU_COPY(gpu, snapshot)                                                           \
     for (const struct gpu_copy *gpu = (snapshot)->gpus;                                            \
          (gpu) < (snapshot)->gpus + (snapshot)->gpu_count; (gpu)++)
+
+#define FOR_EACH_USER_COPY(user, snapshot)                                                         \
+    for (const struct user_copy *user = (snapshot)->users;                                         \
+         (user) < (snapshot)->users + (snapshot)->user_count; (user)++)
 
 /* Both return 0 or -ENOMEM. snapshot_done() is due either way. Only the first is for the loop. */
 int snapshot_take(struct snapshot *snapshot, const struct monitor *monitor,
@@ -93,3 +118,9 @@ struct session_copy session_copy_of(const struct host *host, const struct foreca
 /* A waiter's request has its lease and its process as they are now. The result may be `text`. */
 const char *session_copy_request(const struct session_copy *session, char text[REQUEST_TEXT_SIZE]);
 struct gpu_set session_copy_gpus(const struct session_copy *session);
+/* For a waiter. A reservation waits only from its start. */
+int64_t session_copy_wait(const struct session_copy *session, struct moment now);
+/* The bytes that the user's processes and jobs have there, or NAN. */
+double gpu_copy_memory_of(const struct gpu_copy *gpu, uid_t uid);
+unsigned gpu_copy_filler_slots(const struct gpu_copy *gpu);
+bool gpu_copy_is_in_maintenance(const struct gpu_copy *gpu);

@@ -48,6 +48,14 @@ static json_t *processes_of(struct name_list *names, const struct gpu_copy *gpu)
     return list;
 }
 
+static json_t *users_of(const struct allowed *allowed)
+{
+    json_t *list = allowed->count ? json_array() : json_null();
+    for (size_t i = 0; i < allowed->count; i++)
+        list = json_append(list, json_text(allowed->names[i]));
+    return list;
+}
+
 static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
 {
     const struct device *device = &gpu->device;
@@ -55,7 +63,7 @@ static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
     for (unsigned slot = 0; slot < gpu->slot_count; slot++)
         slots = json_append(slots, json_text(gpu->holders[slot] ? gpu->holders[slot]->id : ""));
     /* clang-format off */
-    return json_pack("{si ss ss ss so so so so so so so ss so so so so so}",
+    return json_pack("{si ss ss ss so so so so so so so ss so so so so so so}",
         "number", gpu->number,
         "id", device->id,
         "pci", device->pci,
@@ -70,6 +78,7 @@ static json_t *gpu_object(struct name_list *names, const struct gpu_copy *gpu)
         "state", gpu_state_name(gpu->state),
         "health", json_text(health_text(&gpu->health)),
         "drain_reason", json_text(gpu->drain_reason),
+        "users", users_of(&gpu->allowed),
         "slots", slots,
         "stats", stats_of(gpu->activity),
         "processes", processes_of(names, gpu));
@@ -89,8 +98,8 @@ static json_t *reservation_of(const struct period *period)
     json_t *gpus = json_array();
     FOR_EACH_GPU(number, period->gpus)
         gpus = json_append(gpus, json_integer(number));
-    return json_pack("{so so so}", "from", time_of(period->start), "until", time_of(period->until),
-                     "gpus", gpus);
+    return json_pack("{so so so sb}", "from", time_of(period->start), "until",
+                     time_of(period->until), "gpus", gpus, "maintenance", period->is_maintenance);
 }
 
 static json_t *session_object(struct name_list *names, const struct session_copy *session)
@@ -102,9 +111,10 @@ static json_t *session_object(struct name_list *names, const struct session_copy
     for (size_t i = 0; i < held->count; i++)
         slots = json_append(slots, json_sprintf("%u/%u", held->slots[i].gpu, held->slots[i].slot));
     int64_t lease = session->lease_left;
+    double idle = isnan(held->job.utilization.now) ? NAN : floor((double)held->job.idle / SECOND);
     char request[REQUEST_TEXT_SIZE];
     /* clang-format off */
-    return json_pack("{ss so sI ss so so so so so so so so so so ss so so s{so so}}",
+    return json_pack("{ss so sI ss so so so so so so so so so so ss so so so s{so so so}}",
         "id", session->id,
         "user", json_text(name_in(names, session->uid)),
         "uid", (json_int_t)session->uid,
@@ -122,9 +132,11 @@ static json_t *session_object(struct name_list *names, const struct session_copy
         "priority", priority_name(session->priority),
         "in", json_text(session->outer),
         "reservation", reservation_of(&held->period),
+        "command", json_text(held->job.command),
         "stats",
-            reading_keys[READING_UTILIZATION], series_of(&held->utilization),
-            reading_keys[READING_MEMORY_USED], series_of(&held->memory));
+            "idle_seconds", json_figure(idle),
+            reading_keys[READING_UTILIZATION], series_of(&held->job.utilization),
+            reading_keys[READING_MEMORY_USED], series_of(&held->job.memory));
     /* clang-format on */
 }
 
@@ -136,11 +148,15 @@ static int print_item(json_t *item, size_t index, FILE *out)
 
 int report_status_json(struct snapshot *snapshot, FILE *out)
 {
-    char time[TIME_TEXT_SIZE];
-    int error = 0;
-    (void)fprintf(out, "{\"version\": %d, \"time\": \"%s\", \"simulated\": %s,\n \"gpus\": [",
-                  FORMAT_VERSION, format_time(snapshot->now.wall, time),
-                  snapshot->is_simulated ? "true" : "false");
+    char time[TIME_TEXT_SIZE], host[HOST_NAME_MAX + 1] = "";
+    (void)fprintf(
+        out, "{\"version\": %d, \"time\": \"%s\", \"simulated\": %s, \"host\": ", FORMAT_VERSION,
+        format_time(snapshot->now.wall, time), snapshot->is_simulated ? "true" : "false");
+    (void)gethostname(host, sizeof(host));
+    int error = json_print(json_text(host), JSON_ENCODE_ANY, out);
+    (void)fputs(", \"users\": ", out);
+    error = error ?: json_print(users_of(&snapshot->allowed), JSON_ENCODE_ANY, out);
+    (void)fputs(",\n \"gpus\": [", out);
     for (size_t i = 0; !error && i < snapshot->gpu_count; i++)
         error = print_item(gpu_object(&snapshot->names, &snapshot->gpus[i]), i, out);
     (void)fputs("],\n \"sessions\": [", out);

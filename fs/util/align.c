@@ -2,8 +2,6 @@
 
 #include "basics.h"
 
-#include <stdbool.h>
-
 enum { GAP = 2 };
 
 /* In characters: UTF-8's continuation bytes take no room. */
@@ -37,16 +35,18 @@ static size_t length_of(const char *cell, size_t width)
     return length;
 }
 
-static void print_last_cell(const char *cell, size_t length, size_t room, FILE *out)
+static void print_last_cell(const char *cell, size_t length, size_t room, bool keeps_word,
+                            FILE *out)
 {
     static const char mark[] = "...";
-    bool is_cut = width_of(cell, length) > room;
-    if (is_cut)
-        length = length_of(cell, room - MIN(room, strlen(mark)));
-    (void)fprintf(out, "%.*s%s\n", (int)length, cell, is_cut ? mark : "");
+    size_t kept = length;
+    if (width_of(cell, length) > room)
+        kept = MAX(length_of(cell, room - MIN(room, strlen(mark))),
+                   keeps_word ? strcspn(cell, " \n") : 0);
+    (void)fprintf(out, "%.*s%s\n", (int)kept, cell, kept < length ? mark : "");
 }
 
-void table_print(const char *rows, size_t width, FILE *out)
+void table_print(const char *rows, size_t width, bool keeps_word, FILE *out)
 {
     size_t widths[TABLE_COLUMNS_MAX] = {0};
     measure(rows, widths);
@@ -58,7 +58,7 @@ void table_print(const char *rows, size_t width, FILE *out)
             owed = 0;
         }
         if (rows[length] != '\t') {
-            print_last_cell(rows, length, width - MIN(start, width), out);
+            print_last_cell(rows, length, width - MIN(start, width), keeps_word, out);
             column = start = owed = 0;
             continue;
         }

@@ -154,7 +154,7 @@ static int verify_runtime(const struct host *host, enum vendor vendor, struct ta
         return 0;
     }
     (void)printf("%s: %s\n", runtime->name, ESCAPED(series.library, safe));
-    table_print(rows, WIDTH, stdout);
+    table_print(rows, WIDTH, false, stdout);
     if (series.hint)
         (void)puts(series.hint);
     if (series.hangs_in_a_row == HANGS_IN_A_ROW_MAX)

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -10,14 +11,14 @@ from measure import Sample, compare, timed
 from servers import Mount
 
 GPUS = SLOTS = 64
-HISTORY = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-    INSERT INTO history SELECT NULL, 'old-' || i, 0, 'gpus=1', '0', 1, 1, 2, 1, 'exited' FROM n"""
+HISTORY = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?1)
+    INSERT INTO history SELECT NULL, 'old-' || i, 0, 'gpus=1', '0', ?2, ?2, ?2 + 1, 1, 'exited' FROM n"""
 
 
 def add_history(mount: Mount, rows: int) -> None:
     mount.stop()
     with closing(sqlite3.connect(mount.state)) as database, database:
-        database.execute(HISTORY, [rows])
+        database.execute(HISTORY, [rows, time.time_ns() // 1000])
     mount.start()
 
 

@@ -82,7 +82,7 @@ def reports(stack: ExitStack, folder: Path, part: float) -> None:
             shell(mount, f"cat {name} {name} {name}")
     with row("20 readers at once, of those five", mount):
         shell(mount, f"printf '%s\\n' {names} {names} {names} {names} | xargs -P20 -n1 cat")
-    for command in ("cat history", "tail history", "tar cf - history | cat"):
+    for command in ("cat history", "tail history", "tar cf - history | cat", "cat week"):
         with row(f"{command}, {rows:,} rows", mount):
             shell(mount, command)
     mount.stop()

@@ -30,6 +30,7 @@ def test_everything_goes_below_destdir_and_prefix(stage):
         "README.md",
         "example-hook",
         "gpufs.conf.example",
+        "gpufs-alerts.yml",
         "gpufs-metrics.service",
         "gpufs-metrics.timer",
     ]
