@@ -83,6 +83,17 @@ static bool has_word(const char *words, const char *name)
     return false;
 }
 
+/* The daemon names its files for a reader who is in the mount. */
+static void report_refusal(const char *sentence)
+{
+    const char *advice = strstr(sentence, "see status") ?: strstr(sentence, "see calendar");
+    const char *file = advice ? advice + strlen("see ") : NULL;
+    if (file)
+        report("%.*s%s/%s", (int)(file - sentence), sentence, client_root(), file);
+    else
+        report("%s", sentence);
+}
+
 /* Returns 0 and the session's env, or reports why not and returns an exit status. */
 static int acquire(const struct options *options, struct client_request *request, char **env)
 {
@@ -93,8 +104,7 @@ static int acquire(const struct options *options, struct client_request *request
     request->reconnect_seconds = options->reconnect_seconds;
     int error = client_allocate(request, env, sentence);
     if (error) {
-        bool names_file = strstr(sentence, "; see status");
-        report("%s%s%s", sentence, names_file ? " in " : "", names_file ? client_root() : "");
+        report_refusal(sentence);
         /* A request that may wait gets EDQUOT only if waiting would not help. */
         bool may_succeed_later =
             error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && options->no_wait);

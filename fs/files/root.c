@@ -32,7 +32,8 @@ int show_readme(const struct view *view, FILE *out)
                 "  new                             fail if the session exists\n"
                 "  user=NAME                       for admins: on that user's behalf\n"
                 "\n"
-                "A release stops no job, and a share of a GPU caps no memory.\n",
+                "A release stops no job, and a share of a GPU caps no memory.\n"
+                "Ctrl-C on cat sessions/ID/wait leaves the request in the queue: release it.\n",
                 out);
     return 0;
 }

@@ -108,10 +108,34 @@ static void tell_of_cut_lease(struct files *files, const struct session *session
     errors_add(files, session->owner.uid, NULL, session->id, &notice);
 }
 
+/* gpufs-run, which always names its command, tells its user itself. */
+static void tell_if_share_is_whole(struct files *files, const struct session *session)
+{
+    const struct claim *claim = session->claims;
+    struct refusal notice;
+    if (!session->request || !has_prefix(session->request, "gpus=0.") || *session->job.command ||
+        session->claim_count < claim->slot_count)
+        return;
+    int length = (int)strcspn(session->request, " ");
+    if (claim->slot_count == 1)
+        refusal_set(&notice,
+                    "granted, but %.*s takes all of GPU %u, which has only one slot; an admin can "
+                    "give it more",
+                    length, session->request, claim->gpu);
+    else
+        refusal_set(&notice,
+                    "granted, but %.*s takes all of GPU %u, since a share is rounded up to its %u "
+                    "slots",
+                    length, session->request, claim->gpu, claim->slot_count);
+    errors_add(files, session->owner.uid, NULL, session->id, &notice);
+}
+
 void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
 {
     if (kind == CHANGE_GRANTED && session->terms.is_cut)
         tell_of_cut_lease(files, session);
+    if (kind == CHANGE_GRANTED)
+        tell_if_share_is_whole(files, session);
     if (kind == CHANGE_GRANTED && is_granted(files, session))
         listeners_wake(&tracker_of(session)->listeners);
     if (kind == CHANGE_ENDED)

@@ -6,8 +6,8 @@ int access_init(struct access *access, const struct host *host, const struct ses
 {
     *access = (struct access){.host = host, .session = session};
     if (session && session_is_pending(session))
-        return REFUSE(why, ENODATA, "the session is still queued; first: cat sessions/%s/wait",
-                      session->id);
+        return REFUSE(why, ENODATA, "the session is still %s; first: cat sessions/%s/wait",
+                      session_state_name(session->state), session->id);
     if (session)
         access->gpus = session_gpus(session);
     else

@@ -39,7 +39,9 @@ def test_no_wait_is_told_to_leave_that_out(gpufs, on_host):
 def test_other_refusals_name_only_what_its_user_can_type(mount):
     assert ask(mount, "job") == [0]
     assert said(mount, "--session job").endswith("or use --name for a fresh one")
-    assert said(mount, "vendor=intel").endswith(f"; see status in {mount.root}")
+    assert said(mount, "vendor=intel").endswith(f"; see {mount.root}/status")
+    assert mount.write("allocate", "paper on=3 start=+1h lease=1h") == "ok"
+    assert f"see {mount.root}/calendar" in said(mount, "on=3 start=+1h lease=1h")
     offered = said(mount, "gpu=2").split("they are ")[1].split()
     assert {"gpus=", "lease=", "wait"} < set(offered)
     assert [word for word in offered if "leave out" in said(mount, f"{word}1")] == []
@@ -60,3 +62,7 @@ def test_a_share_that_takes_a_whole_gpu_is_told(gpufs, slots, words, notice):
     result = gpufs.run("gpufs-run", words, "--", "echo", "ran")
     assert result.stdout == "ran\n"
     assert result.stderr.split(";")[0].strip().removeprefix("gpufs-run: ") == notice
+    assert gpufs.errors() == []
+    assert ask(gpufs, f"by-hand {words}") == [0]
+    told = [sentence.split(";")[0] for _, sentence in gpufs.errors()]
+    assert told == ([f"granted, but {notice}"] if notice else [])
