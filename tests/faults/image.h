@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { IMAGE_FILES = 3, IMAGE_FILE_MAX = 64 << 10 };
+enum { IMAGE_FILES = 3, IMAGE_FILE_MAX = 128 << 10 };
 
 struct image {
     struct image_file {
