@@ -45,19 +45,31 @@ int process_exit_status(struct process_id id, int pidfd);
 /* Whether the process runs in a user namespace that `uid` made, as a rootless container does. */
 bool process_is_in_namespace_of(pid_t pid, uid_t uid);
 
-/* gpufs-run marks a job with a limit that Linux has ignored since 2.4: unlike a variable, it passes
- * to every child and cannot be overwritten by a process's title. */
-#define JOB_TAG_LIMIT RLIMIT_LOCKS
-
-static inline uint64_t job_tag(const char *session)
+/* Stands for a session's id, and is never 0. */
+static inline uint32_t job_tag(const char *id)
 {
-    uint64_t hash = 1;
-    for (; *session; session++)
-        hash = (hash ^ (unsigned char)*session) * UINT64_C(0x100000001b3);
-    return hash >> 2 | UINT64_C(1) << 61;
+    uint32_t hash = 1;
+    for (; *id; id++)
+        hash = (hash ^ (unsigned char)*id) * 0x1000193;
+    return hash | 1U << 31;
 }
 
-static inline bool is_job_tag(uint64_t limit)
+/* gpufs-run marks a job with a limit that Linux has ignored since 2.4: unlike a variable, it passes
+ * to every child and cannot be overwritten by a process's title. */
+#define JOB_MARK_LIMIT RLIMIT_LOCKS
+
+/* The mark of the process that waits for a detached job, and belongs to no job. */
+#define KEEPER_MARK (UINT64_C(1) << 61)
+
+/* Its low half is the tag. The rest tells the session from earlier ones with that id, and from
+ * those of another daemon. */
+static inline uint64_t job_mark(const char *id, uint64_t key, int64_t created)
+{
+    uint64_t hash = ((uint64_t)created ^ key << 40) * UINT64_C(0x9e3779b97f4a7c15);
+    return KEEPER_MARK | hash >> 35 << 32 | job_tag(id);
+}
+
+static inline bool is_job_mark(uint64_t limit)
 {
     return limit >> 61 == 1;
 }
@@ -68,7 +80,7 @@ struct process_row {
     pid_t parent;
     uid_t real_uid;
     dev_t terminal; /* 0 for none */
-    uint64_t tag;   /* 0 for none */
+    uint64_t mark;  /* 0 for none */
 };
 
 /* All that started at or after `since`, by pid, without zombies. It takes a while, so it belongs on

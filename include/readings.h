@@ -35,7 +35,7 @@ struct origin {
     uint64_t start_time;
     /* The job_tag() of the session that its GPUFS_SESSION names, or else gpufs-run's mark, or else
      * that of its nearest ancestor with the variable; 0 for none. */
-    uint64_t tag;
+    uint32_t tag;
     pid_t lineage[12];          /* itself, then its ancestors of the same user, then zeros */
     uid_t user;                 /* its own, or whoever made its rootless container */
     bool is_in_roots_container; /* or held service: there a uid does not tell for whom it runs */

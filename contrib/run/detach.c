@@ -3,6 +3,7 @@
  *
  * Before Linux 6.15, a process's exit status can be read only until its parent collects it. So the
  * keeper leaves the ended job uncollected until the daemon has seen it. */
+#include "process.h"
 #include "run.h"
 
 #include <fcntl.h>
@@ -58,6 +59,7 @@ static void await_end_of_session(const char *id, unsigned reconnect_seconds)
 static int keep(pid_t job, int from_job, int to_caller, unsigned reconnect_seconds)
 {
     char id[SESSION_ID_SIZE] = "";
+    set_mark(KEEPER_MARK); /* or it would be stopped with a job that it was started from */
     if (read(from_job, id, sizeof(id) - 1) <= 0)
         return collect_failure(job);
     AUTO_CLOSE int null = open("/dev/null", O_RDWR);

@@ -87,14 +87,23 @@ static int add_option(char *assignment)
     return result;
 }
 
-/* So that the daemon knows the job's processes, whatever they do to their environment. If the hard
- * limit forbids it, the daemon goes by that and by their parents. */
-static void tag_job(void)
+/* If the hard limit forbids it, the daemon goes by a process's environment and its parents. */
+void set_mark(uint64_t mark)
 {
-    const char *session = getenv("GPUFS_SESSION");
     struct rlimit limit;
-    if (session && getrlimit(JOB_TAG_LIMIT, &limit) == 0)
-        (void)setrlimit(JOB_TAG_LIMIT, &(struct rlimit){job_tag(session), limit.rlim_max});
+    if (getrlimit(JOB_MARK_LIMIT, &limit) == 0)
+        (void)setrlimit(JOB_MARK_LIMIT, &(struct rlimit){mark, limit.rlim_max});
+}
+
+int take_mark(char *answer)
+{
+    static const char key[] = "\nGPUFS_MARK=";
+    char *line = strstr(answer, key);
+    if (!line)
+        return FAIL(EPROTO, "the daemon did not give the session's mark");
+    set_mark(strtoull(line + strlen(key), NULL, 10));
+    line[1] = '\0';
+    return 0;
 }
 
 int enter_session(char *env)
@@ -108,7 +117,6 @@ int enter_session(char *env)
         if ((is_option(line) ? add_option(line) : replace_variable(line)) != 0)
             return FAIL(ENOMEM, "cannot set the environment: out of memory");
     }
-    tag_job();
     return 0;
 }
 

@@ -110,7 +110,7 @@ static int acquire(const struct options *options, struct client_request *request
             error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && options->no_wait);
         return may_succeed_later ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
     }
-    return 0;
+    return take_mark(*env) < 0 ? EXIT_OWN_FAILURE : 0;
 }
 
 /* A job that cannot reach its GPUs would hold them unused. Inside an isolated session, the host's

@@ -95,8 +95,12 @@ void detach_leave_terminal(const char *id);
  * those that any session could have set and a new one might not replace. */
 void clear_outer_env(char *env);
 
-/* Sets the variables, and marks the process as the session's. The environment then points into
- * `env`. */
+/* By its mark the daemon knows whose a process is, whatever that does to its environment. The
+ * second cuts the session's off the end of the daemon's answer, and sets it. */
+void set_mark(uint64_t mark);
+int take_mark(char *answer);
+
+/* Sets the variables. The environment then points into `env`. */
 int enter_session(char *env);
 
 /* Returns only if that fails: it then reports why, and gives an exit status. */

@@ -3,6 +3,7 @@
 #include "internal.h"
 #include "job_fence.h"
 
+#include <argz.h>
 #include <search.h>
 
 int enclosed_compare(const void *a, const void *b)
@@ -88,7 +89,7 @@ int cell_fence(const struct cell *cell, struct refusal *why)
     const struct enclosures *enclosures = cell->enclosures;
     const struct session *session = fenced_session(enclosures, cell->name);
     struct gpu_set gpus = {0};
-    if (session && !enclosed_find(enclosures, session->key)->is_sealed)
+    if (session && !session->closing && !enclosed_find(enclosures, session->key)->is_sealed)
         gpus = session_gpus(session);
     return job_fence_set(host_of(enclosures), &enclosures->tree, cell->name, gpus, why);
 }
@@ -110,22 +111,36 @@ void enclosed_renew_fences(struct enclosed *job)
         cell_renew_fence(cell);
 }
 
-bool cell_is_replaced(const struct cell *cell, const struct session *session)
+bool cgroup_is_replaced(const struct cgroups *tree, const char *name, uint64_t inode)
 {
-    uint64_t inode;
-    return session->enclosure.cgroup &&
-           cgroup_inode(&cell->enclosures->tree, cell->name, &inode) == 0 &&
-           inode != session->enclosure.cgroup;
+    uint64_t now;
+    return inode && cgroup_inode(tree, name, &now) == 0 && now != inode;
 }
 
-int enclosure_list_processes(const struct enclosures *enclosures, const struct session *session,
-                             struct pid_list *list)
+void cgroup_scan_init(struct cgroup_scan *scan, const struct enclosures *enclosures,
+                      const struct session *session)
 {
     const struct enclosed *job = enclosed_find(enclosures, session->key);
-    int error = 0;
-    for (const struct cell *cell = job ? SLIST_FIRST(&job->cells) : NULL; cell && !error;
+    *scan = (struct cgroup_scan){enclosures->tree, .inode = session->enclosure.cgroup};
+    for (const struct cell *cell = job ? SLIST_FIRST(&job->cells) : NULL; cell && !scan->error;
          cell = SLIST_NEXT(cell, sibling))
-        if (cell->state == CELL_PLACED && !cell_is_replaced(cell, session))
-            error = cgroup_list_processes(&enclosures->tree, cell->name, list);
-    return error;
+        if (cell->state == CELL_PLACED)
+            scan->error = -argz_add(&scan->names, &scan->size, cell->name);
+}
+
+void cgroup_scan_take(struct cgroup_scan *scan)
+{
+    for (const char *name = NULL;
+         !scan->error && (name = argz_next(scan->names, scan->size, name));) {
+        scan->error = cgroup_list_processes(&scan->tree, name, &scan->processes);
+        /* Afterwards, since the service may start again at any moment. */
+        if (cgroup_is_replaced(&scan->tree, name, scan->inode))
+            scan->processes.count = 0;
+    }
+}
+
+void cgroup_scan_done(struct cgroup_scan *scan)
+{
+    free(scan->names);
+    free(scan->processes.pids);
 }

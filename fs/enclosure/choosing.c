@@ -89,8 +89,16 @@ static int choose_service(struct enclosures *enclosures, const struct surroundin
     return !error && end_earlier_commands(enclosures, enclosure->cgroup) ? -EAGAIN : error;
 }
 
+/* Only that read tells a later daemon who is to be moved, and the rank when its fence stands. */
+static int refuse_deaf_rank(struct refusal *why)
+{
+    return REFUSE(why, EINVAL,
+                  "to wait with ancestor= and contain, open allocate for reading too, as by 3<>, "
+                  "and read the answer there");
+}
+
 static int choose_containment(struct enclosures *enclosures, const struct request *request,
-                              pid_t writer, struct asker *asker, struct refusal *why)
+                              const struct writer *writer, struct asker *asker, struct refusal *why)
 {
     int error = enclosures->can_fence ? 0 : containment_check(why);
     if (error)
@@ -100,7 +108,8 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
 
     struct surroundings found;
     bool is_rank = request->pid_is_ancestor;
-    struct process_id process = is_rank ? (struct process_id){.pid = writer} : asker->process;
+    struct process_id process =
+        is_rank ? (struct process_id){.pid = writer->thread} : asker->process;
     error = surroundings_find(&enclosures->tree, process, is_rank ? ASK_IF_KEPT : ASK_IF_MAIN,
                               &found, why);
     if (error || (found.keeper && request->contain == CONTAIN_AUTO))
@@ -111,19 +120,30 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
         return REFUSE(why, EPERM, "cannot contain: process %d is no job", process.pid);
     if (!is_rank && (error = check_is_owners(process, &asker->who, why)))
         return error;
+    if (found.may_be_main && !found.is_main)
+        return REFUSE(why, EBUSY,
+                      "cannot contain: process %d seems to be a command of %.100s, where other "
+                      "processes are already; stop them, or start the job without setsid",
+                      process.pid, basename(found.cgroup));
+    if (is_rank && (request->wait || *request->start) && !writer->can_read)
+        return refuse_deaf_rank(why);
     asker->enclosure.is_contained = true;
     return found.is_main ? choose_service(enclosures, &found, asker, why) : 0;
 }
 
-int enclosure_choose(struct enclosures *enclosures, const struct request *request, pid_t writer,
-                     struct asker *asker, struct refusal *why)
+int enclosure_choose(struct enclosures *enclosures, const struct request *request,
+                     const struct writer *writer, struct asker *asker, struct refusal *why)
 {
     const struct host *host = host_of(enclosures);
     if (request->binds_cgroup)
         return choose_own_cgroup(enclosures, asker, why);
     bool is_wanted = request->contain == CONTAIN_ALWAYS ||
                      (request->contain == CONTAIN_AUTO && host->config->contain);
-    if (!is_wanted || host_session_named(host, request->id))
+    const struct session *joined = host_session_named(host, request->id);
+    if (joined && joined->enclosure.is_contained && session_is_pending(joined) &&
+        request->pid_is_ancestor && !writer->can_read)
+        return refuse_deaf_rank(why);
+    if (!is_wanted || joined)
         return 0;
     return choose_containment(enclosures, request, writer, asker, why);
 }

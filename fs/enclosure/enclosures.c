@@ -124,18 +124,16 @@ static int prepare(void *context, const struct session *before, struct session *
 
 /* After the session's end: whatever is left can open no GPU. systemd removes an empty scope, but a
  * service's cgroup may stay for its next command. */
-static void shut(const struct enclosed *job, const struct session *session)
+static void shut(const struct enclosed *job)
 {
     const struct cgroups *tree = &job->enclosures->tree;
     for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling)) {
-        struct pid_list left = {0};
-        if (cell->state != CELL_PLACED || cell_is_replaced(cell, session))
+        if (cell->state != CELL_PLACED || cgroup_is_replaced(tree, cell->name, job->cgroup))
             continue;
-        if (cgroup_list_processes(tree, cell->name, &left) < 0 || left.count > 0)
+        if (cgroup_is_populated(tree, cell->name) != 0)
             cell_renew_fence(cell);
-        else if (session->enclosure.cgroup)
+        else if (job->cgroup)
             job_fence_remove(tree, cell->name);
-        free(left.pids);
     }
 }
 
@@ -148,13 +146,13 @@ static void follow(void *enclosures, const struct session *before, const struct 
         return;
     if (kind == CHANGE_ENDED) {
         if (is_fenced && !job->is_sealed)
-            shut(job, after);
+            shut(job);
         enclosed_free(job);
     } else if (is_grant(before, after)) {
         moving_begin(job, after);
         if (after->enclosure.cgroup)
             wake_at(job->timer, 0);
-    } else if (is_fenced && changes_slots(before, after)) {
+    } else if (is_fenced && (changes_slots(before, after) || after->closing != before->closing)) {
         enclosed_renew_fences(job);
     }
 }

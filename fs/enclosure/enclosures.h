@@ -52,20 +52,36 @@ void enclosures_follow_hardware(struct enclosures *enclosures);
 /* The contained session whose fence the thread is behind, or NULL. */
 const struct session *enclosures_session_of(const struct enclosures *enclosures, pid_t thread);
 
-/* Gives the processes in the session's cgroups, whether or not they are its own. Returns 0 or a
- * negative errno. */
-int enclosure_list_processes(const struct enclosures *enclosures, const struct session *session,
-                             struct pid_list *list);
+/* The processes in a session's cgroups, whether or not they are its own. A user can make any number
+ * of cgroups below those, so cgroup_scan_take() belongs on a worker. */
+struct cgroup_scan {
+    struct cgroups tree;
+    uint64_t inode; /* of the one that holds the session, or 0 */
+    char *names;    /* as for argz_next() */
+    size_t size;
+    struct pid_list processes;
+    int error; /* 0 or a negative errno */
+};
+
+void cgroup_scan_init(struct cgroup_scan *scan, const struct enclosures *enclosures,
+                      const struct session *session);
+void cgroup_scan_take(struct cgroup_scan *scan);
+void cgroup_scan_done(struct cgroup_scan *scan);
 
 /* choosing.c */
 
 /* Whether jobs can be contained here. Returns 0 or a refusal. */
 int containment_check(struct refusal *why);
 
-/* Sets asker->enclosure for a request whose process is known. `writer` is the thread that asks.
+struct writer {
+    pid_t thread;
+    bool can_read; /* the answer, through its descriptor */
+};
+
+/* Sets asker->enclosure for a request whose process is known.
  * Returns 0, a refusal, or -EAGAIN if a session has to end first. */
-int enclosure_choose(struct enclosures *enclosures, const struct request *request, pid_t writer,
-                     struct asker *asker, struct refusal *why);
+int enclosure_choose(struct enclosures *enclosures, const struct request *request,
+                     const struct writer *writer, struct asker *asker, struct refusal *why);
 
 /* Whether the session may be bound to this process instead, or to none. Returns 0 or a refusal. */
 int enclosure_allows_rebinding(const struct enclosures *enclosures, const struct session *session,
@@ -74,8 +90,8 @@ int enclosure_allows_rebinding(const struct enclosures *enclosures, const struct
 /* moving.c */
 
 /* Whether the job may start. A session that is bound to a launcher contains those who ask for it:
- * `thread`, which must be `uid`'s, or 0 for nobody. Returns 0, also while the session is queued;
- * -EAGAIN until `on_arrival` is called; or the refusal. */
+ * `thread`, which must be `uid`'s, or with 0 all who have asked. Returns 0, also while the session
+ * is queued; -EAGAIN until `on_arrival` is called; or the refusal. */
 int enclosure_await(struct enclosures *enclosures, const struct session *session, pid_t thread,
                     uid_t uid, struct refusal *why);
 

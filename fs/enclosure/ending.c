@@ -28,7 +28,7 @@ static void end(const struct enclosed *job)
 /* A cgroup that holds a session */
 
 /* cgroup.events cannot be relied on: it tells nothing if the cgroup is removed at once. So one
- * process is watched, and after its exit the next. Returns whether there is one. */
+ * process is watched, and after its exit the next. Returns whether there may be one. */
 static bool watch_a_member(struct enclosed *job, const struct session *session, const char *cgroup)
 {
     struct pid_list list = {0};
@@ -36,7 +36,7 @@ static bool watch_a_member(struct enclosed *job, const struct session *session, 
     if (job->member && !exit_watch_is_over(job->member))
         return true;
     job->member = exit_watch_free(job->member);
-    (void)cgroup_list_processes(&job->enclosures->tree, cgroup, &list);
+    int error = cgroup_list_few(&job->enclosures->tree, cgroup, &list);
     for (size_t i = 0; !job->member && i < list.count; i++)
         if (list.pids[i] > 0 && process_identify(list.pids[i], &id) == 0 &&
             exit_watch_new(job->enclosures->exits, id, job->key, !session->waiter, &job->member) ==
@@ -44,7 +44,7 @@ static bool watch_a_member(struct enclosed *job, const struct session *session, 
             exit_watch_is_over(job->member))
             job->member = exit_watch_free(job->member);
     free(list.pids);
-    return job->member || list.count > 0;
+    return list.count > 0 || error == -E2BIG;
 }
 
 static void look_at_cgroup(struct enclosed *job, const struct session *session)
@@ -72,7 +72,7 @@ struct search {
     struct task task;
     struct enclosures *enclosures;
     uint64_t key;
-    struct pid_list processes;
+    struct cgroup_scan cgroups;
     size_t node_count;
     dev_t nodes[GPU_MAX * DEVICE_NODES_MAX];
     bool may_have_found;
@@ -108,8 +108,11 @@ static bool may_have_a_node(const struct search *search, pid_t pid)
 static void search_processes(struct task *task)
 {
     struct search *search = (struct search *)task;
-    for (size_t i = 0; !search->may_have_found && i < search->processes.count; i++)
-        search->may_have_found = may_have_a_node(search, search->processes.pids[i]);
+    const struct pid_list *processes = &search->cgroups.processes;
+    cgroup_scan_take(&search->cgroups);
+    search->may_have_found = search->cgroups.error != 0;
+    for (size_t i = 0; !search->may_have_found && i < processes->count; i++)
+        search->may_have_found = may_have_a_node(search, processes->pids[i]);
 }
 
 static void set_seal(struct enclosed *job, bool is_sealed)
@@ -126,7 +129,7 @@ static void finish_search(struct task *task, bool is_wanted)
 {
     AUTO_FREE struct search *search = (struct search *)task;
     struct enclosed *job = is_wanted ? enclosed_find(search->enclosures, search->key) : NULL;
-    free(search->processes.pids);
+    cgroup_scan_done(&search->cgroups);
     if (!job)
         return;
     const struct session *session = host_session(host_of(job->enclosures), job->key);
@@ -152,30 +155,36 @@ static void list_nodes(const struct host *host, const struct session *session,
     }
 }
 
+static bool has_empty_scopes(const struct enclosed *job)
+{
+    const struct cell *cell = SLIST_FIRST(&job->cells);
+    while (cell && (cell->state != CELL_PLACED ||
+                    cgroup_is_populated(&job->enclosures->tree, cell->name) == 0))
+        cell = SLIST_NEXT(cell, sibling);
+    return !cell;
+}
+
 static void look_at_scopes(struct enclosed *job, const struct session *session)
 {
     struct enclosures *enclosures = job->enclosures;
-    struct pid_list processes = {0};
     if (!tracker_has_seen_exit(session) || session->stop_reason || job->is_searched)
         return;
-    int error = enclosure_list_processes(enclosures, session, &processes);
-    if (!error && processes.count == 0) {
+    if (has_empty_scopes(job)) {
         end(job);
         return;
     }
-    struct search *search = error ? NULL : malloc(sizeof(*search));
+    struct search *search = malloc(sizeof(*search));
     if (search) {
-        *search = (struct search){{.work = search_processes, .finish = finish_search},
-                                  enclosures,
-                                  job->key,
-                                  .processes = processes};
+        *search = (struct search){
+            {.work = search_processes, .finish = finish_search}, enclosures, .key = job->key};
+        cgroup_scan_init(&search->cgroups, enclosures, session);
         list_nodes(host_of(enclosures), session, search);
         job->is_searched = task_start(enclosures->runner->workers, &search->task) == 0;
     }
     if (job->is_searched)
         return;
-    free(search);
-    free(processes.pids);
+    if (search)
+        finish_search(&search->task, false);
     look_again(job, SEARCH_PAUSE);
 }
 

@@ -55,8 +55,9 @@ int cell_place(struct cell *cell, const char *cgroup);
 int cell_fence(const struct cell *cell, struct refusal *why);
 /* The same for one that is placed, with the result in the cell and the log. */
 void cell_renew_fence(struct cell *cell);
-/* Whether the cgroup that held the session has given way to another of its name. */
-bool cell_is_replaced(const struct cell *cell, const struct session *session);
+/* Whether the cgroup that held a session has given way to another of its name. Never for inode 0.
+ */
+bool cgroup_is_replaced(const struct cgroups *tree, const char *name, uint64_t inode);
 
 /* choosing.c */
 

@@ -258,14 +258,30 @@ static int find_member(pid_t thread, uid_t uid, struct process_id *process, stru
     return 0;
 }
 
+static int await_all(const struct enclosed *job, struct refusal *why)
+{
+    for (const struct cell *cell = SLIST_FIRST(&job->cells); cell;
+         cell = SLIST_NEXT(cell, sibling)) {
+        if (cell->state == CELL_MOVING)
+            return -EAGAIN;
+        if (cell->error && cell->error != -ESRCH) {
+            *why = cell->why;
+            return cell->error;
+        }
+    }
+    return 0;
+}
+
 int enclosure_await(struct enclosures *enclosures, const struct session *session, pid_t thread,
                     uid_t uid, struct refusal *why)
 {
     bool is_launched = session->terms.binding == BOUND_TO_LAUNCHER;
     if (!session->enclosure.is_contained || session->enclosure.cgroup ||
-        (is_launched ? !thread : session->enclosure.was_moved))
+        (!is_launched && session->enclosure.was_moved))
         return 0;
     struct enclosed *job = enclosed_find(enclosures, session->key);
+    if (is_launched && !thread)
+        return await_all(job, why);
     struct process_id process = session->terms.process;
     int error = is_launched ? find_member(thread, uid, &process, why) : 0;
     if (error)

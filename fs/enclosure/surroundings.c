@@ -7,8 +7,8 @@
 #define SLURM "Slurm"
 #define ENGINE "a container engine"
 
-/* A service's first process has hardly any company yet. */
-enum { COMPANY_MAX = 256 };
+/* Each cgroup above a process is asked for its device rules, and a user can make thousands. */
+enum { DEPTH_MAX = 32 };
 
 /* In any hierarchy, since Slurm and the engines may use only those of cgroup v1. */
 static const char *keeper_by_name(char *lines)
@@ -33,8 +33,10 @@ static int has_device_rules(const struct cgroups *tree, const char *name)
 {
     char at[PATH_MAX];
     SET_TEXT(at, name);
-    int result = 0;
+    int result = 0, depth = 0;
     for (bool goes_on = strcmp(at, "/") != 0; goes_on && !result; goes_on = cgroup_go_up(at)) {
+        if (++depth > DEPTH_MAX)
+            return -ENAMETOOLONG;
         AUTO_CLOSE int cgroup = cgroup_open(tree, at);
         if (strcmp(at, "/user.slice") != 0)
             result = cgroup < 0 ? cgroup : device_program_has_foreign(cgroup);
@@ -91,13 +93,22 @@ int process_is_first_in(const struct cgroups *tree, const char *name, struct pro
     struct thread_status status;
     int error = read_status(process.pid, &status);
     if (!error)
-        error = cgroup_list_processes(tree, name, &list);
-    bool is_first = list.count <= COMPANY_MAX;
+        error = cgroup_list_few(tree, name, &list);
+    bool is_first = !error;
     for (size_t i = 0; is_first && i < list.count; i++)
         is_first =
             list.pids[i] == process.pid || !is_neighbour(list.pids[i], process, status.real_uid);
     free(list.pids);
-    return error ? error : is_first;
+    /* A service's first process has hardly any company yet. */
+    return error && error != -E2BIG ? error : is_first;
+}
+
+/* systemd makes each command the leader of a session. Its orphans are its children too. */
+static bool is_started_by_systemd(pid_t pid, pid_t parent)
+{
+    char cgroup[PATH_MAX];
+    return getsid(pid) == pid && process_read_cgroup(parent, cgroup, sizeof(cgroup)) == 0 &&
+           strcmp(basename(cgroup), "init.scope") == 0;
 }
 
 static int look_up(const struct cgroups *tree, struct process_id process, enum question question,
@@ -122,6 +133,7 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
         result = process_is_first_in(tree, found->cgroup, process);
     found->is_first = result > 0;
     found->is_main = found->is_first && is_service;
+    found->may_be_main = is_service && is_started_by_systemd(process.pid, status.parent);
     if (result < 0 || question == ASK_IF_FIRST || found->keeper || found->is_main)
         return MIN(result, 0);
 

@@ -1,6 +1,9 @@
 /* The files that tell a job how to reach its GPUs. */
 #include "fs/grant/grant.h"
+#include "fs/session/tracker.h"
 #include "handlers.h"
+
+#include <inttypes.h>
 
 static int print_path(void *out, const char *path)
 {
@@ -21,12 +24,12 @@ static int print_item(void *context, const char *path)
     return 0;
 }
 
-/* For a launcher, which has to check them. Reading `nodes` would double its calls to the mount. */
-static void print_nodes_line(const struct access *access, FILE *out)
+/* A launcher has to check the nodes. Reading `nodes` would double its calls to the mount. */
+static void print_launchers_lines(const struct access *access, FILE *out)
 {
     (void)fputs("GPUFS_NODES=", out);
     (void)access_each_node(access, print_item, &(struct list){out, ""});
-    (void)fputc('\n', out);
+    (void)fprintf(out, "\nGPUFS_MARK=%" PRIu64 "\n", mark_of(access->session));
 }
 
 /* Indices from 0 are right only behind the job's fence, and name other people's GPUs elsewhere. */
@@ -82,7 +85,7 @@ int show_access(const struct view *view, FILE *out)
         else
             environment_print(&access, JOB_ON_HOST, "", out);
         if (view->variant == ACCESS_GRANT && *access.session->job.command)
-            print_nodes_line(&access, out);
+            print_launchers_lines(&access, out);
         return 0;
     }
 }

@@ -39,7 +39,9 @@ static int submit(struct command *command, const struct request *request, struct
         error = enclosure_allows_rebinding(
             files->enclosures, host_session_named(files->host, request->id), asker.process, why);
     if (!error)
-        error = enclosure_choose(files->enclosures, request, command->writer->pid, &asker, why);
+        error = enclosure_choose(files->enclosures, request,
+                                 &(struct writer){command->writer->pid, command->can_read}, &asker,
+                                 why);
     if (!error && *request->user) {
         error = identity_find(files->monitor->workers, request->user, &other, why);
         asker.who = other;

@@ -1,5 +1,6 @@
 #include "stopper.h"
 
+#include "array.h"
 #include "fs/util/log.h"
 #include "members.h"
 
@@ -20,7 +21,7 @@ struct stopping_job {
     LIST_ENTRY(stopping_job) link;
     uint64_t key;
     struct members members;
-    bool is_in_scan;    /* it was here when the scan under way began */
+    const struct cgroup_scan *cgroups; /* in the scan under way, if it was here when that began */
     int64_t kill_at;    /* NEVER before SIGTERM; a failing disk may keep it from its session */
     bool has_terms_due; /* some member is still to get SIGTERM */
     unsigned empty_scans;
@@ -31,8 +32,9 @@ struct process_scan {
     struct stopper *stopper;
     uint64_t since;
     int error;
+    struct census census;
     size_t count;
-    struct process_row *rows;
+    struct cgroup_scan cgroups[];
 };
 
 static const struct host *host_of(const struct stopper *stopper)
@@ -97,6 +99,23 @@ static unsigned signal_members(struct stopping_job *job, uid_t owner, int signal
     return sent;
 }
 
+/* Before they are signalled, since that makes orphans. After a failure the next scan tries again.
+ */
+static void store_members(const struct stopper *stopper, struct stopping_job *job)
+{
+    struct members *members = &job->members;
+    AUTO_FREE struct process_id *ids = malloc(members->count * sizeof(*ids));
+    struct refusal unused;
+    size_t count = 0;
+    for (size_t i = 0; ids && i < members->count; i++)
+        if (!members->list[i].is_traceable)
+            ids[count++] = members->list[i].id;
+    if (count > 0 && alloc_note_members(stopper->runner->alloc, job->key, ids, count, moment_now(),
+                                        &unused) == 0)
+        for (size_t i = 0; i < members->count; i++)
+            members->list[i].is_traceable = true;
+}
+
 /* Returns when it is to be looked at again, as a pause. */
 static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job, unsigned *signals)
 {
@@ -110,6 +129,7 @@ static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job,
     if (job->empty_scans > 0)
         return job->empty_scans > 1 ? LONG_PAUSE : 0;
 
+    store_members(stopper, job);
     if (job->kill_at == NEVER) {
         announce(stopper, job, session);
         job->kill_at = now.boot + host_of(stopper)->config->grace;
@@ -135,26 +155,23 @@ static int64_t follow_job(struct stopper *stopper, struct stopping_job *job,
 {
     const struct host *host = host_of(stopper);
     const struct session *session = host_session(host, job->key);
-    bool has_neighbours = session->enclosure.cgroup && !session->enclosure.owns_cgroup;
-    struct pid_list inside = {0}, none = {0};
-    int error = enclosure_list_processes(stopper->enclosures, session, &inside);
-    if (!error)
-        error = members_update(&job->members, host, session, has_neighbours ? &none : &inside,
-                               scan->rows, scan->count);
-    free(inside.pids);
-    /* In a shared cgroup, a job of which no process was ever found may be any of them. */
-    bool is_hidden =
-        job->members.count == 0 && inside.count > 0 && (!has_neighbours || job->kill_at == NEVER);
-    return error || is_hidden ? SCAN_PAUSE : go_on_stopping(stopper, job, signals);
+    const struct members *members = &job->members;
+    if (job->cgroups->error ||
+        members_update(&job->members, host, session, &job->cgroups->processes, &scan->census) < 0)
+        return SCAN_PAUSE;
+    /* A job of which no process was ever found may be any of its neighbours. */
+    bool may_hide = members->has_unseen || (members->has_neighbours && job->kill_at == NEVER);
+    return members->count == 0 && may_hide ? SCAN_PAUSE : go_on_stopping(stopper, job, signals);
 }
 
-static void take_scan(struct stopper *stopper, const struct process_scan *scan)
+static void take_scan(struct stopper *stopper, struct process_scan *scan)
 {
     unsigned signals = SIGNALS_PER_TURN;
     int64_t pause = LONG_PAUSE;
+    int error = scan->error ? scan->error : census_name_sessions(&scan->census, host_of(stopper));
     for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); job; job = LIST_NEXT(job, link)) {
         int64_t next =
-            job->is_in_scan && !scan->error ? follow_job(stopper, job, scan, &signals) : SCAN_PAUSE;
+            job->cgroups && !error ? follow_job(stopper, job, scan, &signals) : SCAN_PAUSE;
         pause = MIN(pause, next);
     }
     if (!LIST_EMPTY(&stopper->jobs))
@@ -165,7 +182,9 @@ static void take_scan(struct stopper *stopper, const struct process_scan *scan)
 static void read_processes(struct task *task)
 {
     struct process_scan *scan = (struct process_scan *)task;
-    scan->error = process_table_read(scan->since, &scan->rows, &scan->count);
+    scan->error = process_table_read(scan->since, &scan->census.rows, &scan->census.count);
+    for (size_t i = 0; i < scan->count; i++)
+        cgroup_scan_take(&scan->cgroups[i]);
 }
 
 static void finish_scan(struct task *task, bool is_wanted)
@@ -174,7 +193,31 @@ static void finish_scan(struct task *task, bool is_wanted)
     scan->stopper->scan = NULL;
     if (is_wanted)
         take_scan(scan->stopper, scan);
-    free(scan->rows);
+    for (size_t i = 0; i < scan->count; i++)
+        cgroup_scan_done(&scan->cgroups[i]);
+    free(scan->census.rows);
+    free(scan->census.sessions);
+}
+
+static struct process_scan *scan_new(struct stopper *stopper)
+{
+    size_t count = 0;
+    for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); job; job = LIST_NEXT(job, link))
+        count++;
+    struct process_scan *scan = malloc(sizeof(*scan) + count * sizeof(*scan->cgroups));
+    if (!scan)
+        return NULL;
+    *scan = (struct process_scan){
+        {.work = read_processes, .finish = finish_scan}, stopper, .since = UINT64_MAX};
+    for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); job; job = LIST_NEXT(job, link)) {
+        const struct session *session = host_session(host_of(stopper), job->key);
+        /* What is in a job's own cgroups may be older than the process that it is bound to now. */
+        uint64_t since = session->enclosure.is_contained ? 0 : session->terms.process.start_time;
+        scan->since = MIN(scan->since, since);
+        job->cgroups = &scan->cgroups[scan->count];
+        cgroup_scan_init(&scan->cgroups[scan->count++], stopper->enclosures, session);
+    }
+    return scan;
 }
 
 static int start_scan(sd_event_source *source, uint64_t time, void *context)
@@ -182,25 +225,12 @@ static int start_scan(sd_event_source *source, uint64_t time, void *context)
     struct stopper *stopper = context;
     if (stopper->scan || LIST_EMPTY(&stopper->jobs))
         return 0;
-    struct process_scan *scan = malloc(sizeof(*scan));
-    if (scan)
-        *scan = (struct process_scan){
-            {.work = read_processes, .finish = finish_scan}, stopper, .since = UINT64_MAX};
-    for (struct stopping_job *job = LIST_FIRST(&stopper->jobs); scan && job;
-         job = LIST_NEXT(job, link)) {
-        const struct session *session = host_session(host_of(stopper), job->key);
-        /* What is in a job's own cgroups may be older than the process that it is bound to now. */
-        uint64_t since = session->enclosure.is_contained ? 0 : session->terms.process.start_time;
-        scan->since = MIN(scan->since, since);
-        job->is_in_scan = true;
-    }
     stopper->must_scan_again = false;
-    if (scan && task_start(stopper->runner->workers, &scan->task) == 0) {
-        stopper->scan = scan;
-        return 0;
-    }
-    free(scan);
-    scan_after(stopper, SCAN_PAUSE);
+    stopper->scan = scan_new(stopper);
+    if (stopper->scan && task_start(stopper->runner->workers, &stopper->scan->task) < 0)
+        finish_scan(&stopper->scan->task, false);
+    if (!stopper->scan)
+        scan_after(stopper, SCAN_PAUSE);
     return 0;
 }
 
@@ -274,13 +304,30 @@ void stopper_note_exit(void *context, uint64_t key)
         enclosure_note_exit(stopper->enclosures, key);
 }
 
+static int recall_member(void *context, void *id)
+{
+    struct members *members = context;
+    struct member *member = APPEND(members->list, members->count);
+    if (member)
+        *member = (struct member){*(struct process_id *)id, .is_traceable = true};
+    return member ? 0 : -ENOMEM;
+}
+
+static int resume(struct stopper *stopper, const struct session *session)
+{
+    int error = take_up(stopper, session);
+    return error ? error
+                 : alloc_recall_members(stopper->runner->alloc, session->key, recall_member,
+                                        &job_of(stopper, session->key)->members);
+}
+
 int stopper_start(struct stopper *stopper)
 {
     int error = sd_event_add_time(stopper->runner->loop, &stopper->timer, CLOCK_BOOTTIME, 0,
                                   MILLISECOND, start_scan, stopper);
     FOR_EACH_SESSION(session, host_of(stopper))
         if (error >= 0 && session->state == SESSION_STOPPING && session_has_job(session))
-            error = take_up(stopper, session);
+            error = resume(stopper, session);
     return MIN(error, 0);
 }
 

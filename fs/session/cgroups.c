@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
+enum { FEW_CGROUPS = 32, FEW_PROCESSES = 256 };
+
 static bool is_cgroup2(const char *path)
 {
     struct statfs status;
@@ -81,16 +83,24 @@ int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode)
     return 0;
 }
 
-int cgroup_is_populated(const struct cgroups *tree, const char *name)
+/* The number after `key` in one of its files: 0 also if the cgroup is gone, or a negative errno. */
+static int read_count(const struct cgroups *tree, const char *name, const char *file,
+                      const char *key)
 {
     char text[128] = "";
-    AUTO_CLOSE int fd = open_in(tree, name, "cgroup.events", 0);
+    AUTO_CLOSE int fd = open_in(tree, name, file, 0);
     int error = fd < 0 ? fd : 0;
     if (!error && read(fd, text, sizeof(text) - 1) < 0)
         error = -errno;
     if (error)
         return means_removed(error) ? 0 : error;
-    return !strstr(text, "populated 0");
+    const char *line = strstr(text, key);
+    return line ? (int)strtol(line + strlen(key), NULL, 10) : -ENODATA;
+}
+
+int cgroup_is_populated(const struct cgroups *tree, const char *name)
+{
+    return read_count(tree, name, "cgroup.events", "populated ");
 }
 
 int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context)
@@ -114,9 +124,15 @@ int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, 
     return first_error;
 }
 
+struct collector {
+    struct pid_list *list;
+    size_t most;
+};
+
 static int add_processes(void *context, const struct cgroups *tree, const char *name)
 {
-    struct pid_list *list = context;
+    const struct collector *collector = context;
+    struct pid_list *list = collector->list;
     int fd = open_in(tree, name, "cgroup.procs", 0);
     AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
     if (!file) {
@@ -124,6 +140,8 @@ static int add_processes(void *context, const struct cgroups *tree, const char *
         return fd < 0 ? fd : -ENOMEM;
     }
     for (char line[16]; fgets(line, sizeof(line), file);) {
+        if (list->count == collector->most)
+            return -E2BIG;
         pid_t *pid = APPEND(list->pids, list->count);
         if (!pid)
             return -ENOMEM;
@@ -136,7 +154,17 @@ static int add_processes(void *context, const struct cgroups *tree, const char *
 int cgroup_list_processes(const struct cgroups *tree, const char *name, struct pid_list *list)
 {
     int is_populated = cgroup_is_populated(tree, name);
-    return is_populated <= 0 ? is_populated : cgroups_walk(tree, name, add_processes, list);
+    return is_populated <= 0
+               ? is_populated
+               : cgroups_walk(tree, name, add_processes, &(struct collector){list, SIZE_MAX});
+}
+
+int cgroup_list_few(const struct cgroups *tree, const char *name, struct pid_list *list)
+{
+    int below = read_count(tree, name, "cgroup.stat", "nr_descendants ");
+    if (below < 0 || below > FEW_CGROUPS)
+        return below < 0 ? below : -E2BIG;
+    return cgroups_walk(tree, name, add_processes, &(struct collector){list, FEW_PROCESSES});
 }
 
 bool cgroup_go_up(char *name)

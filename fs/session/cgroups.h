@@ -37,6 +37,8 @@ struct pid_list {
 
 /* Adds the processes in it and below it. Returns 0 or a negative errno. */
 int cgroup_list_processes(const struct cgroups *tree, const char *name, struct pid_list *list);
+/* The same for the loop. It gives up with -E2BIG where there are many cgroups or processes. */
+int cgroup_list_few(const struct cgroups *tree, const char *name, struct pid_list *list);
 
 /* Makes `name` that of its parent. Returns false, and leaves it, if that would be the root. */
 bool cgroup_go_up(char *name);

@@ -29,6 +29,11 @@ static inline bool tracker_has_seen_exit(const struct session *session)
     return session->terms.process.pid && (!watch || exit_watch_is_over(watch));
 }
 
+static inline uint64_t mark_of(const struct session *session)
+{
+    return job_mark(session->id, session->key, session->created);
+}
+
 /* Makes and frees the trackers, so it comes before every effect that uses them. */
 struct effect tracker_effect(struct exits *exits);
 

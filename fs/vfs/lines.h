@@ -36,6 +36,7 @@ struct chunk {
     int64_t time;
     bool may_be_list;
     bool starts_afresh; /* the writer has gone back to the start, or has read an answer */
+    bool can_read;      /* its descriptor is open for reading too */
     bool is_impatient;  /* through a descriptor with O_NONBLOCK */
     bool is_block;      /* known to be cut without regard to lines, whatever its size */
 };

@@ -145,13 +145,14 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     if (!handle)
         return;
     /* A descriptor that can also read is for a request and its answer. */
-    bool may_be_list = node_file(&handle->vfs->tree, id)->flags & FILE_TAKES_LISTS &&
-                       (info->flags & O_ACCMODE) == O_WRONLY;
+    bool can_read = (info->flags & O_ACCMODE) != O_WRONLY;
+    bool may_be_list = node_file(&handle->vfs->tree, id)->flags & FILE_TAKES_LISTS && !can_read;
     struct chunk chunk = {data,
                           size,
                           moment_now().boot,
                           may_be_list,
                           .starts_afresh = offset == 0 || handle->content,
+                          .can_read = can_read,
                           .is_impatient = info->flags & O_NONBLOCK};
     /* The one common program that cuts its output at sizes which do not show that. */
     chunk.is_block = may_be_list && !handle->lines.comes_in_blocks && memchr(data, '\n', size) &&

@@ -52,6 +52,7 @@ struct command {
     const struct fuse_ctx *writer; /* who writes now */
     struct handle *handle;         /* NULL for a removal */
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
+    bool can_read;                 /* its descriptor is open for reading too */
     bool may_hold;                 /* the line had no newline, and can wait for more */
     bool was_held;                 /* its start did, and more has come */
     bool is_settling;              /* it was taken, and `settle` has not yet returned 0 */

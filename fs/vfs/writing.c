@@ -80,6 +80,7 @@ static int carry_out(struct write *write, char *line, struct refusal *why)
     *tree->receipt = next_receipt(write);
     write->command.may_hold =
         write->lines.seems_cut_off || (write->chunk.may_be_list && lines_may_hold(&write->lines));
+    write->command.can_read = write->chunk.can_read;
     write->command.was_held = lines_was_held(&write->lines);
     undo->kind = UNDO_IMPOSSIBLE;
     int result = write->file->write(&write->command, line, why);

@@ -1,6 +1,6 @@
 #include "origins.h"
 
-static uint64_t tag_by_descent(const struct gpu *gpu, const struct origin *origin)
+static uint32_t tag_by_descent(const struct gpu *gpu, const struct origin *origin)
 {
     const struct session *nearest = NULL;
     size_t least = COUNT_OF(origin->lineage);

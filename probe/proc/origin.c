@@ -3,18 +3,18 @@
 
 #include "proc.h"
 
-int process_read_mark(pid_t pid, uint64_t *tag)
+int process_read_mark(pid_t pid, uint64_t *mark)
 {
     static const char name[] = "Max file locks";
     char text[4096];
     int length = process_read_file(pid, "limits", text, sizeof(text));
     const char *line = length < 0 ? NULL : strstr(text, name);
     uint64_t limit = line ? strtoull(line + strlen(name), NULL, 10) : 0;
-    *tag = is_job_tag(limit) ? limit : 0;
+    *mark = is_job_mark(limit) ? limit : 0;
     return MIN(length, 0);
 }
 
-static uint64_t tag_in_environment(struct shortage *shortage, pid_t pid)
+static uint32_t tag_in_environment(struct shortage *shortage, pid_t pid)
 {
     char session[129];
     shortage_record(shortage, environ_read(PATH("/proc/%d/environ", pid), "GPUFS_SESSION", session,
@@ -64,8 +64,9 @@ void process_trace_origin(struct shortage *shortage, struct gpu_process *process
     origin->start_time = id.start_time;
     /* The variable comes first, since a job may have sourced another session's env.sh. */
     origin->tag = tag_in_environment(shortage, process->pid);
-    if (!origin->tag)
-        shortage_record(shortage, process_read_mark(process->pid, &origin->tag));
+    uint64_t mark;
+    if (!origin->tag && shortage_record(shortage, process_read_mark(process->pid, &mark)) == 0)
+        origin->tag = (uint32_t)mark;
     trace_ancestors(shortage, process, status->parent);
 
     uid_t maker = process_namespace_maker(process->pid);

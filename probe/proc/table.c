@@ -26,7 +26,7 @@ static int read_row(pid_t pid, uint64_t since, struct process_row *row)
         return error;
     free(status.groups);
     row->real_uid = status.real_uid;
-    return process_read_mark(pid, &row->tag);
+    return process_read_mark(pid, &row->mark);
 }
 
 int process_table_read(uint64_t since, struct process_row **rows, size_t *count)

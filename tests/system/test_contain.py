@@ -22,6 +22,7 @@ LEAVE_BEHIND = """mkfifo {name}.in {name}.out
 (exec 8<>{name}.in 9<>{name}.out; setsid {prefix} bash <&8 >&9 2>&9 8<&- 9<&- &); echo"""
 # A descriptor that reaches no driver is all that these nodes give.
 HOLD = "import os, sys; os.dup2(os.open(sys.argv[1], os.O_PATH), 7); os.execvp('bash', ['bash'])"
+ASK_AS_RANK = "exec 3<>/run/gpufs/allocate; echo job on=1 ancestor=$PPID contain wait >&3"
 RANKS = """mkdir $$; ln -s /bin/bash $$/mpiexec
 export OMPI_COMM_WORLD_LOCAL_SIZE=2
 $$/mpiexec -c 'for rank in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$rank "$@" & done; wait; opens' sh """
@@ -163,6 +164,12 @@ def test_a_scope_that_systemd_refuses_ends_the_session_with_the_cause(host):
         result = host.run(f"{script} bash -c {shlex.quote(write)}")
         assert "Operation not supported" in result.stderr
         assert "cannot contain: systemd" in result.stdout
+        host.write("allocate", "holder on=1")
+        lines = f"{ASK_AS_RANK}; echo; cat /run/gpufs/sessions/job/wait"
+        rank = host.spawn(f"{script} bash -c {shlex.quote(lines)}; exit")
+        rank.stdout.readline()
+        host.write("release", "holder")
+        assert "Operation not supported" in rank.communicate(timeout=PATIENCE)[1]
     finally:
         mask.unlink()
 
@@ -206,6 +213,31 @@ def test_ranks_share_the_sessions_gpus_and_their_launcher_stays_outside(host):
     assert sorted(ranks) == [f"1 0 {nodes(1, 2)}", f"2 1 {nodes(1, 2)}"]
     assert nodes(0, 1, 2) in launcher
     host.await_sessions()
+
+
+def test_a_script_is_contained_as_a_rank_by_its_write(host):
+    rank = "echo job on=1 ancestor=$PPID contain >/run/gpufs/allocate; opens"
+    inside, launcher = host.output(f"bash -c '{rank}'; opens", "user1").splitlines()
+    assert inside == nodes(1) and nodes(0, 1, 2) in launcher
+
+
+def test_a_rank_that_waits_is_contained_by_its_read_also_after_a_restart(host):
+    host.write("allocate", "holder on=1")
+    rank = host.spawn(f"bash -ec '{ASK_AS_RANK}; echo; read; cat <&3 >/dev/null; opens'; exit", "user1")
+    rank.stdout.readline()
+    host.output("systemctl restart gpufs")
+    host.write("release", "holder")
+    output = rank.communicate("\n", timeout=PATIENCE)[0].strip()
+    # An older kernel does not keep the mount, and with it the descriptor.
+    assert (output, bool(rank.returncode)) in [(nodes(1), False), ("", True)]
+
+
+@pytest.mark.parametrize("first", [":", ASK_AS_RANK])
+def test_a_rank_cannot_wait_without_reading_the_answer(host, first):
+    host.write("allocate", "holder on=1")
+    write = "echo job on=1 ancestor=$PPID contain wait >/run/gpufs/allocate"
+    result = host.run(f"bash -c '{first}; {write} || tail -1 /run/gpufs/errors'; exit", "user1")
+    assert "Invalid argument" in result.stderr and "open allocate for reading too" in result.stdout
 
 
 def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
@@ -264,6 +296,15 @@ def test_a_release_shuts_the_fence_and_signals_nothing(host):
     assert job("opens") == ""
 
 
+def test_a_release_shuts_the_fence_also_while_a_session_is_inside(host):
+    outer = contained(host, "gpus=2 on=0,1", "outer")
+    inner = contained(host, "in=outer on=1", "inner")
+    host.write("release", "outer")
+    assert (outer("opens"), inner("opens")) == ("", nodes(1))
+    host.crash()
+    assert (outer("opens"), inner("opens")) == ("", nodes(1))
+
+
 def test_the_fence_follows_the_sessions_slots(host):
     job = contained(host, "on=1")
     assert job("echo job >/run/gpufs/gpus/4/slots/0; opens") == nodes(1, 4)
@@ -289,6 +330,22 @@ def test_cancel_stops_all_that_is_in_the_scope_and_nothing_else(host):
     assert host.ending("job")["reason"] == "cancelled"
     assert not host.is_running(job.pid) and not host.is_running(left.pid)
     assert other("opens") == nodes(2)
+
+
+def test_cancel_spares_a_job_that_was_detached_from_inside(host):
+    dev = contained(host, "on=0", "dev")
+    dev("gpufs-run --nested --detach --session train on=1 -- sh -c 'opens; exec sleep inf'")
+    eventually(lambda: (host.folder / "gpufs-train.out").read_text() == f"{nodes(1)}\n", "train")
+    host.write("cancel", "dev")
+    assert (host.ending("dev")["reason"], host.sessions()) == ("cancelled", ["train"])
+    host.write("cancel", "train")
+    assert (host.ending("train")["reason"], host.ending("train")["exit_status"]) == ("cancelled", "143")
+
+
+def test_a_job_leaves_the_scope_that_it_was_started_in_for_its_users_slice(host):
+    script = "systemd-run -q --scope -p TasksMax=50 setpriv --reuid=user1 --regid=user1 --init-groups"
+    cgroup = host.output(f"{script} gpufs-run --contain -- sed -n s/^0:://p /proc/self/cgroup")
+    assert cgroup.startswith("/user.slice/user-61001.slice/gpufs-run-")
 
 
 def test_a_job_does_not_depend_on_the_daemon(host):
@@ -335,6 +392,17 @@ def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, tro
             host.write("release", "job")
     output = shell.process.communicate(timeout=PATIENCE)[0].strip()
     assert (shell.process.returncode, output) == ((125, "") if trouble == "release" else (0, nodes(1)))
+
+
+def test_wait_returns_only_once_the_ranks_are_fenced(host):
+    host.write("allocate", "holder on=1")
+    rank = Shell(host.spawn("bash; exit", "user1"))
+    rank(f"{ASK_AS_RANK}; echo")
+    with standing_still(host):
+        host.write("release", "holder")
+        rank("echo; cat /run/gpufs/sessions/job/wait >/dev/null; opens")
+        host.output("gpufs-run on=2 -- opens")  # takes longer than that line would
+    assert rank.process.stdout.readline().strip() == nodes(1)
 
 
 def test_what_a_process_leaves_before_its_fence_stands_is_fenced_too(host):
@@ -429,7 +497,7 @@ def test_a_stranger_with_the_pid_of_a_dead_rank_is_not_moved(host):
     host.write("allocate", "holder on=1")
     user = host.shell("")
     root = Shell(host.spawn("exec systemd-run -q --scope --unit=test-stranger bash"))
-    pid = user("bash -c 'echo job on=1 ancestor=$PPID contain wait >/run/gpufs/allocate; echo $$'")
+    pid = user(f"bash -c '{ASK_AS_RANK}; echo $$'")
     user("echo")
     (host.folder / "take_pid.py").write_text(TAKE_PID)
     assert root(f"/usr/bin/python3 take_pid.py {pid} &") == pid

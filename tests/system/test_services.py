@@ -28,8 +28,9 @@ SANDBOX = "DynamicUser=yes\nProtectSystem=strict\nRestart=always\nRestartSec=50m
 
 
 class Service:
-    def __init__(self, host, lines, held=False):
-        self.host, self.name = host, "test-server"
+    def __init__(self, host, lines, held=False, instance=None):
+        self.host, self.name = host, "test-server" + (f"@{instance}" if instance else "")
+        self.holder = f"gpufs-hold@{self.name.replace('@', '-')}.service"
         self.output = host.folder / "server.out"
         self.output.write_text("")
         # DynamicUser= hides /tmp, where the test's own folder is.
@@ -38,9 +39,11 @@ class Service:
         (host.root / "run/bin/server").chmod(0o755)
         for_server, for_holder = code_block("recipes.md", "A service") if held else ("", "")
         unit = UNIT.format(bin="/run/bin", output=self.output, lines=lines)
-        host.write_unit(f"{self.name}.service", unit)
-        host.write_unit(f"{self.name}.service.d/override.conf", for_server)
-        host.write_unit(f"gpufs-hold@{self.name}.service.d/override.conf", for_holder)
+        name = "test-server@.service" if instance else "test-server.service"
+        for_server = for_server.replace("%N", "%p-%i") if instance else for_server
+        host.write_unit(name, unit)
+        host.write_unit(f"{name}.d/override.conf", for_server)
+        host.write_unit(f"{self.holder}.d/override.conf", for_holder)
         host.output("systemctl daemon-reload")
 
     def control(self, verb):
@@ -114,6 +117,16 @@ def test_a_main_process_is_fenced_where_it_is(host):
     assert service.await_start(2) == ("0", nodes(2))
 
 
+def test_a_main_process_is_not_moved_away_from_what_is_left_in_its_unit(host):
+    host.configure("contain = true")
+    leftover = "ExecStartPre=/bin/sh -c 'sleep 100 &'\nKillMode=process"
+    service = Service(host, f"ExecStart=/run/bin/gpufs-run -- server\n{leftover}")
+    service.control("start")
+    eventually(lambda: host.unit(service.name, "ExecMainStatus") == "75", "the refusal")
+    assert "where other processes are already" in service.output.read_text()
+    assert host.sessions() == []
+
+
 def test_a_units_commands_take_one_gpu_in_turn(host):
     commands = [f"ExecStart=/run/bin/gpufs-run --contain --no-wait on={n} -- opens" for n in "1121"]
     service = Service(host, "\n".join(["Type=oneshot", *commands]))
@@ -123,11 +136,12 @@ def test_a_units_commands_take_one_gpu_in_turn(host):
 
 
 def test_a_services_other_processes_are_moved_and_fence_nobody_else(host):
-    script = "gpufs-run --contain on=1 -- opens; opens"
+    orphan = '(sh -c "sleep 0.1; exec gpufs-run --contain on=2 -- opens" &) | cat'
+    script = f"gpufs-run --contain on=1 -- opens; {orphan}; opens"
     service = Service(host, f"Type=oneshot\nExecStart=sh -ec '{script}'")
     service.control("start")
-    job, runner = service.output.read_text().splitlines()
-    assert job == nodes(1) and nodes(0, 1, 2) in runner
+    *jobs, runner = service.output.read_text().splitlines()
+    assert jobs == [nodes(1), nodes(2)] and nodes(0, 1, 2) in runner
 
 
 def test_a_held_service_keeps_its_gpus_ahead_of_waiters(host):
@@ -149,6 +163,59 @@ def test_a_held_service_keeps_its_gpus_ahead_of_waiters(host):
 
     service.control("stop")
     assert waiter.communicate(timeout=PATIENCE)[0] == "ran\n"
+
+
+def test_a_held_service_that_fails_for_good_frees_its_gpus(host):
+    limit = "[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=2"
+    service = Service(host, f"ExecStart=/run/bin/server\n{SANDBOX}\n{limit}", held=True)
+    service.control("start")
+    for count in (1, 2):
+        service.await_start(count)
+        session = service.session()
+        host.output(f"kill -KILL {service.main}")
+    assert host.ending(session)["reason"] == "exited"
+    assert host.unit(service.name, "ActiveState") == "failed" and not host.is_running(service.worker)
+
+
+def test_cancelling_has_systemd_stop_a_service_of_another_user_than_its_holder(host):
+    host.configure("grace = 100ms")
+    service = Service(host, f"ExecStart=/run/bin/server\n{SANDBOX}\n{PATIENT}", held=True)
+    service.control("start")
+    service.await_start()
+    session = service.session()
+    host.write("cancel", session)
+    eventually(lambda: not host.is_running(service.main), "systemd's SIGTERM")
+    eventually(lambda: "did not stop" in host.value("status"), "the end of the grace")
+    assert host.is_running(service.worker)
+    host.output(f"kill -KILL {service.worker}")
+    assert host.ending(session)["reason"] == "cancelled"
+    assert host.unit(service.name, "ActiveState") in ("inactive", "failed")
+
+
+def test_a_restart_of_its_holder_gives_a_released_service_gpus_again(host):
+    service = Service(host, f"ExecStart=/run/bin/server\n{SANDBOX}", held=True)
+    service.control("start")
+    service.await_start()
+    host.write("release", service.session())
+    service.control("restart")
+    assert service.await_start(2)[1] == ""
+    host.output(f"systemctl restart {service.holder}")
+    assert service.await_start(3) == ("0,1", nodes(3, 4))
+
+
+def test_each_instance_of_a_template_is_held_by_itself(host):
+    lines = f"ExecStart=/run/bin/server\n{SANDBOX}"
+    services = [Service(host, lines, held=True, instance=name) for name in ("a", "a-b")]
+    for count, service in enumerate(services, 1):
+        host.write_unit(f"{service.holder}.d/override.conf", "")
+        host.output("systemctl daemon-reload")
+        service.control("start")
+        service.opened = service.await_start(count)[1]
+    first, second = services
+    assert first.opened in booted.NODES and second.opened in set(booted.NODES) - {first.opened}
+    first.control("stop")
+    eventually(lambda: len(host.sessions()) == 1, "the end of one session")
+    assert second.session().startswith("test-server-a-b-") and host.is_running(second.main)
 
 
 def test_a_held_service_does_not_run_while_it_waits(host):

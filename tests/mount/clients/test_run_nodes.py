@@ -34,8 +34,10 @@ def test_the_nodes_come_with_the_grant_and_stay_out_of_the_environment(host):
     with host.open("allocate", "r+") as allocate:
         allocate.write(b"job on=0 command=test\n")
         answer = allocate.read().decode()
-    assert answer == host.read("sessions/job/env") + f"GPUFS_NODES=/dev/kfd,{NODE}\n"
-    result = host.run("gpufs-run", "--", "printenv", "GPUFS_GPUS", "GPUFS_NODES")
+    rest, mark = answer.split("GPUFS_MARK=")
+    assert rest == host.read("sessions/job/env") + f"GPUFS_NODES=/dev/kfd,{NODE}\n"
+    assert int(mark) >> 61 == 1
+    result = host.run("gpufs-run", "--", "printenv", "GPUFS_GPUS", "GPUFS_NODES", "GPUFS_MARK")
     assert result.stdout == "1\n"
 
 

@@ -1,7 +1,9 @@
 """`cancel` ends waiters at once, and stops a job before its GPUs pass on."""
 
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +73,18 @@ def test_a_worker_that_outlives_its_launcher_keeps_the_slots(clock, mount, start
     assert (reason(mount, "job"), job.stdout.read()) == ("cancelled", "")
 
 
+def test_a_restart_remembers_a_worker_that_has_no_mark(clock, mount):
+    script = 'echo job pid=$$ >$GPUFS_ROOT/allocate; /usr/bin/python3 -c "$0" & wait'
+    job = mount.spawn("bash", "-c", script, STUBBORN, user="user1")
+    assert job.stdout.readline() == "ready\n"
+    assert mount.write("cancel", "job") == "ok"
+    assert (job.stdout.readline(), job.wait(PATIENCE)) == ("term\n", -signal.SIGTERM)
+    check_others_are_stopped(mount.restart(signal.SIGKILL))
+    assert state(mount, "job") == "stopping"
+    clock.skip(3601)
+    assert (reason(mount, "job"), job.stdout.read()) == ("cancelled", "")
+
+
 def test_what_a_job_starts_to_tidy_up_gets_no_sigterm(mount):
     script = "trap 'head -1; exit' TERM; echo ready; sleep inf & wait"
     job = run(mount, "job", "bash", "-c", script)
@@ -136,6 +150,72 @@ def test_a_launcher_is_never_hit(mount):
     assert [is_running(pid) for pid in (launcher.pid, sibling, rank_pid)] == [True, True, False]
 
 
+def test_a_job_that_cannot_be_told_among_its_launchers_children_is_waited_for(clock, mount):
+    rank = "echo job ancestor=$PPID >$GPUFS_ROOT/allocate; echo $$; exec head -1"
+    launcher = mount.spawn("sh", "-c", 'sh -c "$0"; exec cat', rank)
+    rank_pid = int(launcher.stdout.readline())
+    assert mount.write("cancel", "job") == "ok"
+    clock.skip(3610)
+    check_others_are_stopped(mount)
+    assert "keeps the slots of session job" in mount.read("status") and is_running(rank_pid)
+    print(file=launcher.stdin, flush=True)
+    assert (reason(mount, "job"), launcher.poll()) == ("cancelled", None)
+
+
+# Each starts the session `train`, of which one process prints its pid and waits for a line.
+WORKER = "sh -c 'echo $$; read line <input'"
+OWN_SESSIONS = {
+    "nested": f"gpufs-run --nested --session train -- {WORKER}",
+    "by hand": f"(echo train pid=self >$GPUFS_ROOT/allocate; {WORKER}; exit)",
+    "ranks": "OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=1 ./mpiexec -c "
+    f"""'"$@"; exit' sh gpufs-run --nested --per-rank --session train -- {WORKER}""",
+    "orphan": f"""gpufs-run --nested --session train -- sh -c '("$@" &); exec cat input' sh {WORKER}""",
+}
+# Orphans become its children, as they do with `tini -s`.
+REAPER = "import ctypes, os, sys; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0); os.execvp('sh', sys.argv[1:])"
+
+
+@pytest.mark.parametrize("start", OWN_SESSIONS.values(), ids=OWN_SESSIONS)
+def test_a_job_with_a_session_of_its_own_is_not_stopped_with_the_one_that_started_it(mount, start):
+    (mount.folder / "mpiexec").symlink_to("/bin/sh")
+    os.mkfifo(mount.folder / "input")
+    dev = run(mount, "dev", "/usr/bin/python3", "-c", REAPER, "sh", "-c", f"{start} & wait")
+    assert mount.write("cancel", "dev") == "ok"
+    assert (reason(mount, "dev"), dev.wait(PATIENCE)) == ("cancelled", -signal.SIGTERM)
+    assert is_running(dev.first_line) and is_running(mount.value("sessions/train/pid"))
+    (mount.folder / "input").write_text("\n")
+    assert reason(mount, "train") == "exited"
+
+
+def test_a_detached_job_keeps_its_keeper_when_the_one_that_started_it_is_stopped(mount):
+    start = "gpufs-run --nested --detach --session train -- sleep inf; exec cat"
+    run(mount, "dev", "sh", "-c", start)
+    status = Path(f"/proc/{mount.value('sessions/train/pid')}/status")
+    keeper = re.search(r"PPid:\s+(\d+)", status.read_text())[1]
+    assert mount.write("cancel", "dev") == "ok"
+    assert (reason(mount, "dev"), is_running(keeper)) == ("cancelled", True)
+    assert mount.write("cancel", "train") == "ok"
+    assert reason(mount, "train") == "cancelled"
+
+
+def test_the_mark_of_an_outer_job_does_not_spare_an_inner_ones_children(mount):
+    inner = "(echo inner pid=self >$GPUFS_ROOT/allocate; sleep inf & echo $!; wait); exec cat"
+    outer = run(mount, "outer", "sh", "-c", inner)
+    assert mount.write("cancel", "inner") == "ok"
+    assert reason(mount, "inner") == "cancelled"
+    assert (is_running(outer.first_line), outer.poll()) == (False, None)
+
+
+def test_an_earlier_job_of_the_same_id_is_never_hit(mount):
+    earlier = run(mount, "job", "sh", "-c", "echo; read line; sleep inf & echo $!; wait")
+    release(mount, "job")
+    run(mount, "job", *SLEEP)
+    print(file=earlier.stdin, flush=True)
+    child = earlier.stdout.readline().strip()
+    assert mount.write("cancel", "job") == "ok"
+    assert (reason(mount, "job"), is_running(child)) == ("cancelled", True)
+
+
 def test_another_users_process_is_waited_for_and_never_hit(clock, mount):
     process = mount.spawn("sh", "-c", "sleep inf & echo $!; exec cat", user="user2")
     child = int(process.stdout.readline())
@@ -150,6 +230,7 @@ def test_another_users_process_is_waited_for_and_never_hit(clock, mount):
     assert (reason(mount, "job"), is_running(child)) == ("cancelled", True)
 
 
+@pytest.mark.alone  # it has the pids of others' ended processes given out again
 def test_a_reused_pid_is_never_hit(clock, mount):
     job = stubborn(mount, "job")
     assert mount.write("cancel", "job") == "ok"
@@ -169,7 +250,7 @@ def test_a_reused_pid_is_never_hit(clock, mount):
     assert innocent.poll() is None
 
 
-def test_a_tag_does_not_make_another_users_process_part_of_a_job(mount):
+def test_a_mark_does_not_make_another_users_process_part_of_a_job(mount):
     job = run(mount, "job", "bash", "-c", "ulimit -x; exec sleep inf", user="user1")
     script = f"ulimit -S -x {job.first_line}; echo; exec cat"
     impostor = mount.spawn("bash", "-c", script, user="user2")

@@ -140,6 +140,21 @@ def test_in_its_own_cgroup_only_the_owners_processes_are_signalled(gpufs, cgroup
     assert reason(gpufs, "job") == "cancelled"
 
 
+@pytest.mark.signals
+def test_a_large_tree_of_cgroups_is_not_the_writers_own_but_holds_its_session(gpufs, cgroups):
+    below = [cgroups.root / f"own.service/{n}" for n in range(33)]
+    for cgroup in below:
+        cgroup.mkdir(parents=True)
+    first, second = (stay(cgroups, "own.service", ASK, f"{name} cgroup=self") for name in "ab")
+    worker = stay(cgroups, "own.service/32")
+    assert gpufs.write_as("user1", "cancel", "a") == "ok"
+    assert (reason(gpufs, "a"), first.wait(PATIENCE)) == ("cancelled", -signal.SIGTERM)
+    end(second)
+    assert gpufs.restart().sessions() == ["b"] and is_running(worker.pid)
+    end(worker)
+    assert reason(gpufs, "b") == "exited"
+
+
 @pytest.mark.parametrize(
     "words",
     ["cgroup=other", "cgroup", "cgroup=self pid=self", "contain", "contain=yes pid=self"]
