@@ -12,7 +12,7 @@ from reports import rows
 
 pytestmark = pytest.mark.root
 
-REPORTS = ["status", "status.json", "queue", "history", "usage", "metrics", "errors"]
+REPORTS = ["status", "status.json", "queue", "history", "usage", "week", "metrics", "errors"]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from harness import outcome
 
 # The metrics of 24 GPUs outgrow the first buffer of a memory stream.
-FILES = ["sessions/job/env", "sessions/job/oci.json", "history", "status", "metrics"]
+FILES = ["sessions/job/env", "sessions/job/oci.json", "history", "status", "week", "metrics"]
 
 
 class Fault(ctypes.Structure):

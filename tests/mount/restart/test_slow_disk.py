@@ -14,7 +14,7 @@ from harness import PATIENCE, eventually, outcome
 from reports import rows
 from syncs import Syncs, build as build_syncs
 
-READABLE = ["status", "status.json", "queue", "history", "usage", "metrics", "errors"]
+READABLE = ["status", "status.json", "queue", "history", "usage", "week", "metrics", "errors"]
 
 
 @pytest.fixture(scope="session")
