@@ -3,22 +3,49 @@
 
 #include "fs/config/file.h"
 #include "fs/enclosure/enclosures.h"
+#include "fs/grant/grant.h"
 #include "fs/util/directory.h"
 #include "fs/util/text.h"
 #include "probe.h"
 
-/* Only the state file has the GPUs' numbers, so a section with a number cannot be judged here. */
+/* Only the state file has the GPUs' numbers, so such a section cannot be judged here. */
+static bool goes_by_number(const struct gpu_rule *rule)
+{
+    return rule->end || (strlen(rule->selector) <= strlen("255") &&
+                         !rule->selector[strspn(rule->selector, DIGITS)]);
+}
+
 static void check_section(const struct gpu_rule *rule, const struct inventory *inventory,
                           const char *path)
 {
-    if (rule->end || (strlen(rule->selector) <= strlen("255") &&
-                      !rule->selector[strspn(rule->selector, DIGITS "*")]))
+    if (goes_by_number(rule) || strcmp(rule->selector, "*") == 0)
         return;
     for (size_t i = 0; i < inventory->count; i++)
         if (gpu_rule_match(rule, GPU_MAX, &inventory->devices[i]) != MATCH_NONE)
             return;
     report_line(LINE_NOTE, "%s:%u: [gpu %s] names no GPU of this host.", path, rule->line,
                 rule->selector);
+}
+
+static void check_division(const struct config *config, const struct inventory *inventory)
+{
+    bool is_sure = true;
+    for (size_t i = 0; i < config->gpu_rule_count; i++)
+        is_sure &= !goes_by_number(&config->gpu_rules[i]);
+    for (unsigned i = 0; i < inventory->count; i++) {
+        struct gpu gpu = {.number = i, .device = inventory->devices[i]};
+        rules_apply(config, &gpu);
+        unsigned most = compute_exceeded_limit(&gpu);
+        if (!most)
+            continue;
+        report_line(is_sure ? LINE_PROBLEM : LINE_NOTE,
+                    "divide_compute can make at most %u slots of the GPU %s, not %u%s.", most,
+                    gpu.device.pci, gpu.configured_slots,
+                    is_sure ? "" : ", if the GPUs still have the numbers of a first start");
+        report_line(LINE_FIX, "Lower its slots, or set divide_compute = false for it; gpufs does "
+                              "not start otherwise.");
+        return;
+    }
 }
 
 static bool may_allocate(const struct config *config)
@@ -42,6 +69,7 @@ static void check_config(const struct options *options, const struct inventory *
     }
     for (size_t i = 0; i < config->gpu_rule_count; i++)
         check_section(&config->gpu_rules[i], inventory, options->config_path);
+    check_division(config, inventory);
     if (config->contain && geteuid() == 0 && containment_check(&why) < 0) {
         report_line(LINE_PROBLEM, "Every job of gpufs-run would be refused: %s.", why.sentence);
         report_line(LINE_FIX, "Set contain = false in %s.", options->config_path);

@@ -13,13 +13,19 @@ static unsigned group_count(const struct gpu *gpu)
     return is_divided ? device->compute_units / device->compute_group : 0;
 }
 
+unsigned compute_exceeded_limit(const struct gpu *gpu)
+{
+    unsigned most = group_count(gpu);
+    return !gpu->masked && gpu->configured_slots > most ? most : 0;
+}
+
 int compute_check(const struct host *host, const struct config *config, struct refusal *why)
 {
     FOR_EACH_GPU(number, host->known) {
         struct gpu gpu = *host->gpus[number];
         rules_apply(config, &gpu);
-        unsigned most = group_count(&gpu);
-        if (gpu_is_present(&gpu) && !gpu.masked && most > 0 && gpu.configured_slots > most)
+        unsigned most = compute_exceeded_limit(&gpu);
+        if (gpu_is_present(&gpu) && most)
             return REFUSE(why, EINVAL,
                           "divide_compute: the %u compute units of GPU %u make at most %u slots, "
                           "not %u; lower its slots, or set divide_compute = false under [gpu %u]",

@@ -47,8 +47,9 @@ void environment_print(const struct access *access, enum job_place place, const 
 
 /* compute.c: divide_compute */
 
-/* Returns 0, or -EINVAL if under `config` a GPU would have more slots than it can be divided into.
- */
+/* The most slots that the GPU can be divided into, if it is to have more; else 0. */
+unsigned compute_exceeded_limit(const struct gpu *gpu);
+/* Returns 0, or -EINVAL if that is so for a GPU under `config`. */
 int compute_check(const struct host *host, const struct config *config, struct refusal *why);
 
 /* Writes the variable's line, if the job has a part of a divided GPU. `indices` are ROCr's for the

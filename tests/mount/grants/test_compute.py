@@ -1,5 +1,7 @@
 """divide_compute: each slot of an AMD GPU has compute units of its own."""
 
+import re
+
 import pytest
 
 import hosts
@@ -133,6 +135,24 @@ def test_more_slots_than_groups_are_refused(gpufs, on_host, folder):
     logged = gpufs.reload(f"{DIVIDED}slots = 15\n")
     assert complaint in logged and "not reloaded" in logged
     assert ask(gpufs, "job on=1") == "ENODEV"
+
+
+@pytest.mark.parametrize(
+    "lines, kind",
+    [
+        ("slots = 14", None),
+        ("slots = 15", "problem"),
+        ("slots = 15\n[gpu 0000:02:00.0]\ndivide_compute = false", None),
+        ("slots = 15\n[gpu 1]\nmask = true", None),
+        ("[gpu 1]\nslots = 15", "note"),
+    ],
+)
+def test_the_check_tells_of_too_many_slots(gpufs, on_host, folder, lines, kind):
+    on_host(hosts.write(folder, [hosts.instinct(1), hosts.radeon(2)]))
+    gpufs.config.write_text(f"{DIVIDED}{lines}\n")
+    text = " ".join(gpufs.run("gpufs", "--check", "--config", gpufs.config).stdout.lower().split())
+    found = re.findall(r"(\w+): divide_compute can make (.*?), not 15", text)
+    assert found == ([(kind, "at most 14 slots of the gpu 0000:02:00.0")] if kind else [])
 
 
 def test_a_gpu_that_comes_later_and_cannot_be_divided_is_logged(start, on_host, folder):
