@@ -1,6 +1,5 @@
 #include "job_fence.h"
 
-#include "array.h"
 #include "fs/session/device_program.h"
 #include "probe.h"
 
@@ -13,9 +12,11 @@ enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_MODESET_MINOR = 254 };
 
 struct rules {
     size_t count;
-    struct device_rule *list;
-    bool is_incomplete;
+    struct device_rule list[DEVICE_RULES_MAX];
 };
+
+_Static_assert(DEVICE_RULES_MAX >= (2 * GPU_MAX + VENDOR_COUNT) * DEVICE_NODES_MAX + 3,
+               "see list_rules()");
 
 static void add_rule(struct rules *rules, dev_t device, bool is_allowed)
 {
@@ -24,10 +25,7 @@ static void add_rule(struct rules *rules, dev_t device, bool is_allowed)
     for (size_t i = 0; i < rules->count; i++)
         if (rules->list[i].device == device && rules->list[i].is_allowed == is_allowed)
             return;
-    struct device_rule *rule = APPEND(rules->list, rules->count);
-    if (rule)
-        *rule = (struct device_rule){device, is_allowed};
-    rules->is_incomplete |= !rule;
+    rules->list[rules->count++] = (struct device_rule){device, is_allowed};
 }
 
 static void add_nodes(struct rules *rules, const struct node_list *nodes, bool is_allowed)
@@ -79,12 +77,10 @@ int job_fence_try(struct refusal *why)
 int job_fence_set(const struct host *host, const struct cgroups *tree, const char *name,
                   struct gpu_set gpus, struct refusal *why)
 {
-    struct rules rules = {0};
+    struct rules rules;
+    rules.count = 0;
     list_rules(host, gpus, &rules);
-    AUTO_CLOSE int program = rules.is_incomplete
-                                 ? -ENOMEM
-                                 : device_program_load_rules(rules.list, rules.count, program_name);
-    free(rules.list);
+    AUTO_CLOSE int program = device_program_load_rules(rules.list, rules.count, program_name);
     AUTO_CLOSE int cgroup = cgroup_open(tree, name);
     if (cgroup < 0)
         return REFUSE(why, cgroup == -ENOENT ? ESRCH : ENOTSUP,

@@ -80,11 +80,12 @@ static void announce(const struct stopper *stopper, const struct stopping_job *j
              end_reason_name(session->stop_reason));
 }
 
-/* Gives the signal to the members that have not had it. Returns how many that were. */
-static unsigned signal_members(struct stopping_job *job, uid_t owner, int signal, unsigned most)
+/* Gives the signal to the members that have not had it, as far as this turn's `signals` last.
+ * Returns whether some are still without it. */
+static bool signal_members(struct stopping_job *job, uid_t owner, int signal, unsigned *signals)
 {
-    unsigned sent = 0;
-    for (size_t i = 0; i < job->members.count && sent < most; i++) {
+    bool has_failed = false;
+    for (size_t i = 0; i<job->members.count && * signals> 0; i++) {
         struct member *member = &job->members.list[i];
         if (member->is_spared || member->last_signal == signal)
             continue;
@@ -94,9 +95,10 @@ static unsigned signal_members(struct stopping_job *job, uid_t owner, int signal
             (void)process_signal(member->id, owner, SIGCONT);
         if (!error || error == -ESRCH || error == -EPERM)
             member->last_signal = signal;
-        sent++;
+        has_failed |= member->last_signal != signal;
+        --*signals;
     }
-    return sent;
+    return has_failed || *signals == 0;
 }
 
 /* Before they are signalled, since that makes orphans. After a failure the next scan tries again.
@@ -137,14 +139,12 @@ static int64_t go_on_stopping(struct stopper *stopper, struct stopping_job *job,
     }
     /* What the job starts after its SIGTERM is its tidying up, and is left alone until the end. */
     int signal = now.boot >= job->kill_at ? SIGKILL : SIGTERM;
-    unsigned sent = signal == SIGKILL || job->has_terms_due
-                        ? signal_members(job, session->owner.uid, signal, *signals)
-                        : 0;
-    *signals -= sent;
-    job->has_terms_due &= *signals == 0;
+    unsigned before = *signals;
+    if (signal == SIGKILL || job->has_terms_due)
+        job->has_terms_due &= signal_members(job, session->owner.uid, signal, signals);
     if (!job->has_terms_due && !session->has_had_sigterm)
         (void)alloc_note_sigterm(stopper->runner->alloc, job->key, job->kill_at, now, &unused);
-    if (sent > 0 || *signals == 0)
+    if (*signals < before || *signals == 0)
         return SHORT_PAUSE;
     return signal == SIGKILL ? LONG_PAUSE : MIN(SCAN_PAUSE, job->kill_at - now.boot);
 }
@@ -156,11 +156,11 @@ static int64_t follow_job(struct stopper *stopper, struct stopping_job *job,
     const struct host *host = host_of(stopper);
     const struct session *session = host_session(host, job->key);
     const struct members *members = &job->members;
-    if (job->cgroups->error ||
-        members_update(&job->members, host, session, &job->cgroups->processes, &scan->census) < 0)
+    if (members_update(&job->members, host, session, &job->cgroups->processes, &scan->census) < 0)
         return SCAN_PAUSE;
     /* A job of which no process was ever found may be any of its neighbours. */
-    bool may_hide = members->has_unseen || (members->has_neighbours && job->kill_at == NEVER);
+    bool may_hide = job->cgroups->error || members->has_unseen ||
+                    (members->has_neighbours && job->kill_at == NEVER);
     return members->count == 0 && may_hide ? SCAN_PAUSE : go_on_stopping(stopper, job, signals);
 }
 

@@ -3,9 +3,9 @@
 #include "array.h"
 #include "basics.h"
 
+#include <argz.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <linux/magic.h>
 #include <mntent.h>
 #include <sys/stat.h>
@@ -103,24 +103,37 @@ int cgroup_is_populated(const struct cgroups *tree, const char *name)
     return read_count(tree, name, "cgroup.events", "populated ");
 }
 
-int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context)
+static int add_children(const struct cgroups *tree, const char *name, char **names, size_t *size)
 {
     char path[2 * PATH_MAX];
-    (void)snprintf(path, sizeof(path), "%s%s", tree->mount, strcmp(top, "/") == 0 ? "" : top);
-    int options = FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV;
-    FTS *walk = fts_open((char *[]){path, NULL}, options, NULL);
-    if (!walk)
+    (void)snprintf(path, sizeof(path), "%s%s", tree->mount, name);
+    AUTO_CLOSEDIR DIR *folder = opendir(path);
+    if (!folder)
         return -errno;
-    int first_error = 0;
-    for (const FTSENT *entry; (entry = fts_read(walk));) {
-        const char *name = entry->fts_path + strlen(tree->mount);
-        int error = entry->fts_info == FTS_DNR ? -entry->fts_errno : 0;
-        if (entry->fts_info == FTS_D)
-            error = visit(context, tree, *name ? name : "/");
-        if (!first_error && !means_removed(error))
-            first_error = error;
+    int error = 0;
+    for (const struct dirent *entry; !error && (entry = readdir(folder));) {
+        if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+            continue;
+        int length = snprintf(path, sizeof(path), "%s/%s", name[1] ? name : "", entry->d_name);
+        error = length < PATH_MAX ? -argz_add(names, size, path) : -ENAMETOOLONG;
     }
-    fts_close(walk);
+    return error;
+}
+
+/* Not by fts_open(), which in glibc crashes when memory has run out. */
+int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context)
+{
+    AUTO_FREE char *names = NULL;
+    size_t size = 0;
+    int first_error = -argz_add(&names, &size, top);
+    for (size_t at = 0; at < size; at += strlen(names + at) + 1) {
+        char name[PATH_MAX];
+        SET_TEXT(name, names + at);
+        const int errors[] = {visit(context, tree, name), add_children(tree, name, &names, &size)};
+        for (size_t i = 0; i < COUNT_OF(errors); i++)
+            if (!first_error && !means_removed(errors[i]))
+                first_error = errors[i];
+    }
     return first_error;
 }
 

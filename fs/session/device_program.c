@@ -154,10 +154,7 @@ int device_program_load_rules(const struct device_rule *rules, size_t rule_count
 {
     enum { FIXED_PART_MAX = 32, RULE_SIZE_MAX = 6 };
     size_t count = 0;
-    AUTO_FREE struct bpf_insn *program =
-        calloc(FIXED_PART_MAX + RULE_SIZE_MAX * rule_count, sizeof(*program));
-    if (!program)
-        return -ENOMEM;
+    struct bpf_insn program[FIXED_PART_MAX + RULE_SIZE_MAX * DEVICE_RULES_MAX];
     /* NOLINTBEGIN(misc-redundant-expression): some parts of an opcode are 0 */
     EMIT(program, count, ALLOW_ALL_BUT_OPENING_A_CHARACTER_DEVICE);
     for (const struct device_rule *rule = rules; rule < rules + rule_count; rule++) {

@@ -29,7 +29,10 @@ struct device_rule {
     bool is_allowed;
 };
 
-/* For root too. The first rule that matches decides, and without one a device is allowed. */
+enum { DEVICE_RULES_MAX = 2100 };
+
+/* For root too. The first rule that matches decides, and without one a device is allowed. It
+ * allocates nothing, so that a fence can be shut when memory has run out. */
 int device_program_load_rules(const struct device_rule *rules, size_t rule_count,
                               const char name[DEVICE_PROGRAM_NAME_SIZE]);
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* tests/mount/restart/test_out_of_memory.py knows this layout, and writes to it at any time. */
+/* tests/support/faulting.py knows this layout, and writes to it at any time. */
 struct fault {
     uint64_t countdown; /* the call that finds 1 here fails; none does at 0 */
     uint64_t lasts;

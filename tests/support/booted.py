@@ -57,6 +57,11 @@ nodes=$({fencing.TRY_NODES})
 echo $nodes
 """
 
+LEAVE_BEHIND = """mkfifo {name}.in {name}.out
+(exec 8<>{name}.in 9<>{name}.out; setsid {prefix} bash <&8 >&9 2>&9 8<&- 9<&- &); echo"""
+# A descriptor that reaches no driver is all that these nodes give.
+HOLD = "import os, sys; os.dup2(os.open(sys.argv[1], os.O_PATH), 7); os.execvp('bash', ['bash'])"
+
 
 def nodes(*gpus):
     """What the command `opens` prints for a job with these GPUs."""
@@ -202,6 +207,23 @@ class Shell:
         self.process.stdin.write(f"exit {status}\n")
         self.process.stdin.flush()
         assert self.process.wait(PATIENCE) == status
+
+
+class LeftBehind:
+    """A bash in the job's scope that is nobody's child, and bears none of the job's marks."""
+
+    def __init__(self, host, job, holding=None):
+        name = f"left-{job.pid}-{job('echo $RANDOM')}"
+        python = f"/usr/bin/python3 -Sc {shlex.quote(HOLD)} {holding}" if holding else ""
+        prefix = f"prlimit --locks=unlimited: env -u GPUFS_SESSION {python}"
+        job(LEAVE_BEHIND.format(name=name, prefix=prefix))
+        self.lines, self.answers = host.folder / f"{name}.in", host.folder / f"{name}.out"
+        self.pid = int(self("echo $$"))
+
+    def __call__(self, line):
+        self.lines.write_text(f"{line}\n")
+        with self.answers.open() as answers:
+            return answers.readline().strip()
 
 
 def code_block(page, heading):

@@ -11,38 +11,17 @@ import pytest
 import booted
 import programs
 import runtimes
-from booted import NODES, Shell, nodes
+from booted import NODES, LeftBehind, Shell, nodes
 from harness import PATIENCE, eventually, parse_env
 from stopping import read_terminal
 
 pytestmark = pytest.mark.root
 host, shared_host = booted.host, booted.shared_host
 
-LEAVE_BEHIND = """mkfifo {name}.in {name}.out
-(exec 8<>{name}.in 9<>{name}.out; setsid {prefix} bash <&8 >&9 2>&9 8<&- 9<&- &); echo"""
-# A descriptor that reaches no driver is all that these nodes give.
-HOLD = "import os, sys; os.dup2(os.open(sys.argv[1], os.O_PATH), 7); os.execvp('bash', ['bash'])"
 ASK_AS_RANK = "exec 3<>/run/gpufs/allocate; echo job on=1 ancestor=$PPID contain wait >&3"
 RANKS = """mkdir $$; ln -s /bin/bash $$/mpiexec
 export OMPI_COMM_WORLD_LOCAL_SIZE=2
 $$/mpiexec -c 'for rank in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$rank "$@" & done; wait; opens' sh """
-
-
-class LeftBehind:
-    """A bash in the job's scope that is nobody's child, and bears none of the job's marks."""
-
-    def __init__(self, host, job, holding=None):
-        name = f"left-{job.pid}-{job('echo $RANDOM')}"
-        python = f"/usr/bin/python3 -Sc {shlex.quote(HOLD)} {holding}" if holding else ""
-        prefix = f"prlimit --locks=unlimited: env -u GPUFS_SESSION {python}"
-        job(LEAVE_BEHIND.format(name=name, prefix=prefix))
-        self.lines, self.answers = host.folder / f"{name}.in", host.folder / f"{name}.out"
-        self.pid = int(self("echo $$"))
-
-    def __call__(self, line):
-        self.lines.write_text(f"{line}\n")
-        with self.answers.open() as answers:
-            return answers.readline().strip()
 
 
 def contained(host, words="", session="job", user="user1"):
@@ -148,6 +127,15 @@ def test_what_another_keeps_is_not_moved(host, launcher, keeper):
     assert (result.returncode, result.stdout) == (125, "")
     assert f"is kept by {keeper}" in result.stderr
     assert host.sessions() == []
+
+
+def test_a_process_that_is_too_deep_in_cgroups_is_refused(host):
+    script = """cd $(findmnt -nt cgroup2 -o TARGET | tail -1)$(sed -n s/^0:://p /proc/self/cgroup)
+    deep=$(seq -s/ 31); mkdir -p $deep; echo $$ >$deep/cgroup.procs
+    exec gpufs-run --contain -- echo ran"""
+    (host.folder / "deep.sh").write_text(script)
+    result = host.run("systemd-run -q --scope -p Delegate=yes bash -e deep.sh")
+    assert (result.returncode, result.stdout) == (125, "") and "too long" in result.stderr
 
 
 def test_a_scope_that_systemd_refuses_ends_the_session_with_the_cause(host):

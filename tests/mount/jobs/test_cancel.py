@@ -79,6 +79,7 @@ def test_a_restart_remembers_a_worker_that_has_no_mark(clock, mount):
     assert job.stdout.readline() == "ready\n"
     assert mount.write("cancel", "job") == "ok"
     assert (job.stdout.readline(), job.wait(PATIENCE)) == ("term\n", -signal.SIGTERM)
+    assert state(mount, "job") == "stopping"  # by now it has also noted the SIGTERM
     check_others_are_stopped(mount.restart(signal.SIGKILL))
     assert state(mount, "job") == "stopping"
     clock.skip(3601)
@@ -204,6 +205,23 @@ def test_the_mark_of_an_outer_job_does_not_spare_an_inner_ones_children(mount):
     assert mount.write("cancel", "inner") == "ok"
     assert reason(mount, "inner") == "cancelled"
     assert (is_running(outer.first_line), outer.poll()) == (False, None)
+
+
+def test_a_job_inside_gets_one_sigterm(mount):
+    inner = 'gpufs-run --session inner in=outer -- /usr/bin/python3 -c "$0" & wait'
+    outer = run(mount, "outer", "sh", "-c", inner, STUBBORN)
+    assert mount.write("cancel", "outer") == "ok"
+    assert (outer.stdout.readline(), outer.wait(PATIENCE)) == ("term\n", -signal.SIGTERM)
+    check_others_are_stopped(mount)
+    os.kill(int(mount.value("sessions/inner/pid")), signal.SIGKILL)
+    assert (reason(mount, "outer"), outer.stdout.read()) == ("cancelled", "")
+
+
+def test_the_launcher_of_a_session_inside_is_stopped_with_the_outer_job(mount):
+    rank = "echo inner in=outer ancestor=$PPID >$GPUFS_ROOT/allocate; echo $$; exec sleep inf"
+    outer = run(mount, "outer", "sh", "-c", '(sh -c "$0"; exit); exit', rank)
+    assert mount.write("cancel", "outer") == "ok"
+    assert (reason(mount, "outer"), is_running(outer.first_line)) == ("cancelled", False)
 
 
 def test_an_earlier_job_of_the_same_id_is_never_hit(mount):

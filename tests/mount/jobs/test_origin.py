@@ -111,6 +111,20 @@ def test_cancelling_finds_the_orphan_that_counts_for_the_job(host, clock):
         assert (reason(host.mount, "job"), is_running(worker)) == ("cancelled", False)
 
 
+def test_cancelling_spares_what_an_earlier_job_of_the_id_starts_on_the_gpu(host, clock):
+    ask_for = ("gpufs-run", "--session=job", "slots=1", "--", "sh", "-c")
+    earlier = host.mount.spawn(*ask_for, 'echo; read line; sh -c "$0"; exit', WAIT, user="user1")
+    earlier.stdout.readline()
+    assert host.mount.write("release", "job") == "ok"
+    host.mount.spawn(*ask_for, WAIT, user="user1").stdout.readline()
+    print(file=earlier.stdin, flush=True)
+    worker = on_gpu(host, earlier)
+    assert counts_for(host.mount) == "job"
+    assert host.mount.write("cancel", "job user=user1") == "ok"
+    with clock.running():
+        assert (reason(host.mount, "job"), is_running(worker)) == ("cancelled", True)
+
+
 def test_whoever_sources_another_users_session_is_noticed(host):
     script = f". sessions/other/env.sh && sh -c '{WAIT}'"
     pid = on_gpu(host, host.mount.spawn("sh", "-c", script, user="user2", cwd=host.mount.root))

@@ -1,51 +1,25 @@
 """The daemon's Nth allocation fails while it serves a call, for every N."""
 
-import ctypes
-import itertools
-import mmap
 import os
 
 import pytest
 
-from harness import outcome
+from faulting import share_fault, under_every_fault
 
 # The metrics of 24 GPUs outgrow the first buffer of a memory stream.
 FILES = ["sessions/job/env", "sessions/job/oci.json", "history", "status", "week", "metrics"]
-
-
-class Fault(ctypes.Structure):
-    """As in tests/faults/fault.h."""
-
-    _fields_ = [(name, ctypes.c_uint64) for name in ("countdown", "lasts", "strikes")]
 
 
 @pytest.fixture
 def fault(gpufs):
     """Starts a daemon whose allocations obey the fault; `job` holds GPU 1, and `past` has ended."""
     path = gpufs.folder / "fault"
-    path.write_bytes(bytes(Fault()))
+    fault = share_fault(path)
     gpufs.program = "gpufs-faulty"
     gpufs.environment["GPUFS_FAULT_FILE"] = str(path)
     gpufs.start("--simulate", 24, "--cdi-dir", gpufs.folder / "cdi")
     assert gpufs.write("allocate", "past\njob on=1") == gpufs.write("release", "past") == "ok"
-    with path.open("r+b") as file:
-        return Fault.from_buffer(mmap.mmap(file.fileno(), 0))
-
-
-def under_every_fault(fault, lasts, call):
-    """Yields what call() returns, or None if it was refused, until no allocation fails."""
-    for number in itertools.count(1):
-        results = []
-        fault.strikes, fault.lasts, fault.countdown = 0, lasts, number
-        error = outcome(lambda: results.append(call()))
-        fault.countdown = 0
-        struck = fault.strikes
-        assert error == "ok" or (error == "ENOMEM" and struck), f"allocation {number}"
-        yield results[0] if results else None
-        if not struck:
-            break
-    assert number > 1
-    print(number - 1, "allocations")
+    return fault
 
 
 @pytest.mark.parametrize("lasts", [False, True])
