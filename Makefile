@@ -135,14 +135,16 @@ format: ## reformat the C sources
 # Texts name the default folders, and link to each other as they lie in the checkout.
 RELOCATE = sed -e 's|/usr/local/bin/|$(BINDIR)/|g; s|/usr/local/share/doc/gpufs|$(DOCDIR)|g' \
 	-e 's|/usr/local/share/containers/oci/hooks.d|$(HOOKDIR)|g; s|@VERSION@|$(VERSION)|' \
-	-e 's|](docs/|](|g; s|](\.\./contrib/\([a-z]*/\)*|](|g'
+	-e 's|\(](\(\.\./\)*\)contrib/\([a-z]*/\)*|\1|g'
 install_texts = for file in $(1); do $(RELOCATE) $$file | \
 	install -D -m 644 /dev/stdin '$(DESTDIR)$(2)/'$${file\#\#*/} || exit; done;
 remove_files = rm -f $(foreach name,$(notdir $(1)),'$(DESTDIR)$(2)/$(name)');
+MANUAL := $(patsubst %/,%,$(sort $(dir $(wildcard docs/*.md docs/*/*.md))))
 each_text_folder = \
 	$(call $(1),contrib/systemd/gpufs.service contrib/systemd/gpufs-hold@.service,$(UNITDIR)) \
 	$(call $(1),contrib/oci/gpufs.json,$(HOOKDIR)) \
-	$(call $(1),README.md $(wildcard docs/*.md) $(EXAMPLES),$(DOCDIR)) \
+	$(call $(1),README.md $(EXAMPLES),$(DOCDIR)) \
+	$(foreach part,$(MANUAL),$(call $(1),$(wildcard $(part)/*.md),$(DOCDIR)/$(part))) \
 	$(call $(1),$(COMPLETIONS),$(COMPLETIONDIR)) \
 	$(foreach n,1 5 8,$(call $(1),$(wildcard contrib/man/*.$(n)),$(MANDIR)/man$(n)))
 
@@ -161,7 +163,7 @@ deb: ## install what is missing, then build the Debian package
 
 uninstall: ## remove what install made; the state and the configuration stay
 	$(Q)set -e; $(call remove_files,$(COMMANDS),$(BINDIR)) $(call each_text_folder,remove_files)
-	$(Q)[ ! -d '$(DESTDIR)$(DOCDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+	$(Q)[ ! -d '$(DESTDIR)$(DOCDIR)' ] || find '$(DESTDIR)$(DOCDIR)' -type d -empty -delete
 
 clean: ## remove the build folder
 	rm -rf '$(BUILD)'

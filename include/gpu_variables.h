@@ -2,7 +2,7 @@
  *
  * The daemon prints them from this table, and keeps the configuration from setting them. gpufs-run
  * takes from it which inherited ones to clear and how to join those of a rank's GPUs, and the Slurm
- * hook gets the selectors from gpufs-run. docs/environment.md describes them. */
+ * hook gets the selectors from gpufs-run. docs/reference/environment.md describes them. */
 #pragma once
 
 #include "basics.h"

@@ -280,7 +280,7 @@ struct cohort {
     struct standing standing;
 };
 
-/* See hold_back in docs/queue.md. */
+/* See hold_back in docs/using/queue.md. */
 struct hold {
     uint64_t spell; /* in a later spell of its cohort, only `lapses` still counts */
     uint64_t lapses;

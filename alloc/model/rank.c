@@ -1,4 +1,4 @@
-/* Which of several users' requests goes first. docs/queue.md explains the rule. */
+/* Which of several users' requests goes first. docs/using/queue.md explains the rule. */
 #include "model.h"
 
 #define SHORTEST_GUESS (5 * MINUTE)

@@ -1,4 +1,5 @@
-/* AMD's gfx targets. docs/runtimes.md has the sources of the first table, and how to extend it. */
+/* AMD's gfx targets. docs/reference/runtimes.md has the sources of the first table, and how to
+ * extend it. */
 #include "amd.h"
 
 const char rocm_checked_release[] = "7.13";

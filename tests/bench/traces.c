@@ -1,6 +1,6 @@
 /* Replays workloads on an allocator with 8 simulated GPUs, in both orders. GPUFS_TRACES names a
  * folder of *.csv or *.csv.xz with the columns submit_s,user,gpus,run_s. Without it, one workload
- * is generated. docs/queue.md has the method. */
+ * is generated. docs/using/queue.md has the method. */
 #include "alloc.h"
 #include "array.h"
 #include "fs/config/file.h"

@@ -1,7 +1,7 @@
 """usage: layers.py BUILD
 
 Checks the objects in BUILD, and the includes of the sources, against the diagram in
-docs/architecture.md: a folder uses only folders on lower lines, and no cycle has more than two files.
+docs/internals/architecture.md: a folder uses only folders on lower lines, and no cycle has more than two files.
 """
 
 import re
@@ -30,7 +30,7 @@ CONFINED = {
 
 def read_levels():
     """The line of the diagram that each folder is on."""
-    diagram = Path("docs/architecture.md").read_text().split("```")[1]
+    diagram = Path("docs/internals/architecture.md").read_text().split("```")[1]
     rows = enumerate(diagram.splitlines())
     return {folder: level for level, row in rows for folder in re.findall(r"[a-z/]+/(?!\S)", row)}
 
@@ -103,4 +103,4 @@ def faults(build):
 
 if __name__ == "__main__":
     found = list(faults(Path(sys.argv[1])))
-    sys.exit("\n".join([*found, "see docs/architecture.md"]) if found else None)
+    sys.exit("\n".join([*found, "see docs/internals/architecture.md"]) if found else None)

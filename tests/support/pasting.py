@@ -5,7 +5,7 @@ import re
 from harness import REPOSITORY
 
 DOCS = REPOSITORY / "docs"
-PAGES = [REPOSITORY / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 # The programs that the manual starts on GPUs. Each only notes which it was given, and its arguments.
 STAND_IN = """#!/bin/sh
@@ -23,7 +23,7 @@ def blocks(text):
 
 
 def recipe(heading):
-    return blocks(section(DOCS / "recipes.md", heading))
+    return blocks(section(DOCS / "using/recipes.md", heading))
 
 
 def commands_of(block):

@@ -96,8 +96,8 @@ def test_install_remove_and_purge(package, host):
     assert host.output("jq -r .hook.path /usr/share/containers/oci/hooks.d/gpufs.json") == (
         host.output("command -v gpufs-oci-hook")
     )
-    assert "/usr/share/doc/gpufs/daemon.md" in host.output("man gpufs")
-    assert host.succeeds("cd /usr/share/doc/gpufs; ls daemon.md gpufs.conf.example")
+    assert "/usr/share/doc/gpufs/docs/admin/install.md" in host.output("man gpufs")
+    assert host.succeeds("cd /usr/share/doc/gpufs; ls docs/admin/install.md gpufs.conf.example")
 
     dpkg(host, "--remove gpufs")
     assert not host.succeeds("grep fuse.gpufs /proc/mounts")

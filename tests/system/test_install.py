@@ -6,6 +6,7 @@ import re
 import pytest
 
 from harness import REPOSITORY
+from pasting import PAGES
 
 pytestmark = pytest.mark.no_mount
 
@@ -26,8 +27,7 @@ def stage(folder, make):
 def test_everything_goes_below_destdir_and_prefix(stage):
     programs = ["gpufs", "gpufs-run", "gpufs-oci-hook", "gpufs-runc"]
     programs += ["gpufs-slurm-gres", "gpufs-slurm-hook"]
-    documents = [path.name for path in (REPOSITORY / "docs").glob("*.md")] + [
-        "README.md",
+    documents = [page.relative_to(REPOSITORY) for page in PAGES] + [
         "example-hook",
         "gpufs.conf.example",
         "gpufs-alerts.yml",
@@ -53,11 +53,13 @@ def test_everything_goes_below_destdir_and_prefix(stage):
 
 def test_the_installed_documents_find_each_other(stage):
     folder = stage / "opt/gpu/share/doc/gpufs"
-    text = "".join(page.read_text() for page in folder.glob("*.md"))
-    # What is still above the folder is source code.
-    targets = set(re.findall(r"\]\((?!\.\./)([\w./-]+)[#)]", text))
-    assert {"files.md", "gpufs.conf.example"} <= targets
-    assert [target for target in targets if not (folder / target).exists()] == []
+    targets = {
+        (page.parent / link).resolve()
+        for page in folder.rglob("*.md")
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    }
+    assert {folder / "docs/reference/files.md", folder / "gpufs.conf.example"} <= targets
+    assert [target for target in targets if not target.exists()] == []
 
 
 def test_the_unit_names_the_prefix_without_destdir(stage):

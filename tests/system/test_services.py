@@ -37,7 +37,7 @@ class Service:
         host.output(f"mkdir -p /run/bin; cp {host.bin}/opens {host.bin}/gpufs-run /run/bin")
         (host.root / "run/bin/server").write_text(SERVER)
         (host.root / "run/bin/server").chmod(0o755)
-        for_server, for_holder = code_block("recipes.md", "A service") if held else ("", "")
+        for_server, for_holder = code_block("using/recipes.md", "A service") if held else ("", "")
         unit = UNIT.format(bin="/run/bin", output=self.output, lines=lines)
         name = "test-server@.service" if instance else "test-server.service"
         for_server = for_server.replace("%N", "%p-%i") if instance else for_server
@@ -61,7 +61,7 @@ class Service:
 
 
 def with_cgroup_word(host):
-    [unit] = code_block("jobs.md", "A session that ends with a cgroup")
+    [unit] = code_block("admin/containment.md", "A session that ends with a cgroup")
     return Service(host, f"{unit.replace('vllm serve MODEL', 'server')}\n{PATIENT}")
 
 

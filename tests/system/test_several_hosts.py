@@ -13,7 +13,7 @@ from pasting import DOCS, blocks, paste, section
 
 pytestmark = pytest.mark.root
 
-MANUAL = section(DOCS / "monitoring.md", "Several hosts")
+MANUAL = section(DOCS / "admin/monitoring.md", "Several hosts")
 RULES = REPOSITORY / "contrib/prometheus/gpufs-alerts.yml"
 HOUR = 3600
 

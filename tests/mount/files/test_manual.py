@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness import REPOSITORY
 from pasting import DOCS, PAGES, section
 
 
@@ -18,7 +19,7 @@ from pasting import DOCS, PAGES, section
 )
 def test_the_reference_lists_exactly_the_files(mount, heading, path, explained_elsewhere):
     mount.write("allocate", "job1")
-    first_cells = re.findall(r"(?m)^\| (`.*?) \|", section(DOCS / "files.md", heading))
+    first_cells = re.findall(r"(?m)^\| (`.*?) \|", section(DOCS / "reference/files.md", heading))
     documented = set(re.findall(r"`([^`/]+)[^`]*`", " ".join(first_cells)))
     assert documented == set(os.listdir(mount.root / path)) - explained_elsewhere
 
@@ -26,7 +27,7 @@ def test_the_reference_lists_exactly_the_files(mount, heading, path, explained_e
 def test_the_reference_lists_every_word_of_a_request(mount):
     mount.write("allocate", "job1 nonsense")
     words = mount.lines("errors")[-1].split("they are ")[1].split()
-    reference = section(DOCS / "files.md", "Writing")
+    reference = section(DOCS / "reference/files.md", "Writing")
     assert len(words) > 10
     assert [word for word in words if f"`{word}" not in reference] == []
 
@@ -39,7 +40,7 @@ def anchors(page):
 @pytest.mark.no_mount
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_is_listed_and_its_links_lead_somewhere(page):
-    assert page == PAGES[0] or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page == PAGES[0] or f"({page.relative_to(REPOSITORY)})" in PAGES[0].read_text()
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path

@@ -1,4 +1,4 @@
-"""docs/monitoring.md names every field of every report."""
+"""docs/admin/monitoring.md names every field of every report."""
 
 import re
 
@@ -12,7 +12,7 @@ from reports import document, pairs, samples
 
 def documented(*headings):
     """The words in backquotes under these headings."""
-    sections = (REPOSITORY / "docs/monitoring.md").read_text().split("\n## ")
+    sections = (REPOSITORY / "docs/admin/monitoring.md").read_text().split("\n## ")
     text = "".join(section for section in sections if section.split("\n")[0] in headings)
     return set(re.findall(r"`(\w+)`", text))
 

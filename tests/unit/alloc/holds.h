@@ -1,4 +1,4 @@
-/* Judges the hold-back rule of docs/scheduling.md in hindsight, from the whole record of one
+/* Judges the hold-back rule of docs/using/queue.md in hindsight, from the whole record of one
  * waiter's bookings. It predicts nothing and does not read the scheduler's timers: it cuts the
  * record into holds and pauses, and checks what the manual says of each. */
 #pragma once

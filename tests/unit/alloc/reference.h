@@ -1,4 +1,4 @@
-/* The rules of docs/scheduling.md for a small host, written to be plainly right: no database, no
+/* The scheduling rules for a small host, written to be plainly right: no database, no
  * derived state, and everything is looked at again after every change. It shares no code with
  * alloc/, and is told two things. One is which slots were chosen, and it checks that they may be.
  * The other is which GPUs are booked for whom: it checks that the bookings are respected and that

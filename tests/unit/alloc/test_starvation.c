@@ -13,7 +13,7 @@ struct trial {
     unsigned hold_back, longest_job, jobs;
 };
 
-/* The longest wait of the first waiter, by docs/queue.md. Nothing starts on its GPUs during a
+/* The longest wait of the first waiter, by docs/using/queue.md. Nothing starts on its GPUs during a
  * hold, so the jobs in its way at a lapse were running when the hold began. `longest_job` after
  * that they have ended, and the next hold begins. The first hold to last that long succeeds. */
 static unsigned longest_wait(const struct trial *trial)
