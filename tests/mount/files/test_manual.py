@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from harness import REPOSITORY
 from pasting import DOCS, PAGES, section
 
 
@@ -40,7 +39,8 @@ def anchors(page):
 @pytest.mark.no_mount
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_is_listed_and_its_links_lead_somewhere(page):
-    assert page == PAGES[0] or f"({page.relative_to(REPOSITORY)})" in PAGES[0].read_text()
+    index = (DOCS / "README.md").read_text()
+    assert page.name == "README.md" or f"({page.relative_to(DOCS)})" in index
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path

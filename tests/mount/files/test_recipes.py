@@ -8,7 +8,7 @@ import pytest
 import hosts
 from asking import ask, granted, release, waiters
 from harness import REPOSITORY, eventually
-from pasting import PAGES, blocks, commands_of, jobs_run, paste, put_stand_ins, recipe
+from pasting import PAGES, blocks, commands_of, jobs_run, paste, put_stand_ins, recipe, section
 from reports import rows
 
 
@@ -22,12 +22,12 @@ def test_the_readme_transcript(gpufs, on_host, folder):
     on_host(hosts.write(folder, hosts.two_hives()))
     mount = gpufs.start()
     put_stand_ins(mount)
-    transcript = blocks(PAGES[0].read_text())[0]
+    transcript = blocks(section(PAGES[0], "Files and containers"))[0]
     output = paste(mount, commands_of(transcript)).stdout
     assert re.sub(r"line \d+: ", "", output).splitlines() == [
         line for line in transcript.splitlines() if not line.startswith("$ ")
     ]
-    assert [gpus for gpus, _ in jobs_run(mount)] == ["2", "4,5"]
+    assert [gpus for gpus, _ in jobs_run(mount)] == ["2"]
     assert mount.lines("sessions/job3/gpus") == ["0", "1", "2", "3"]
     assert mount.sessions() == ["job3"]
 
