@@ -122,7 +122,7 @@ int alloc_drain(struct alloc *alloc, unsigned number, const char *reason, struct
                 struct refusal *why);
 int alloc_forget(struct alloc *alloc, unsigned number, struct moment now, struct refusal *why);
 
-/* Requests. Their errors are those of docs/reference/files.md. */
+/* Requests. Their errors are those of docs/reference/requests.md. */
 
 /* Who asks, for whom and when. The caller has checked that `process` is the asker's to bind. */
 struct asker {

@@ -1,5 +1,5 @@
 /* Jobs that have to do with cgroups: those that are contained, and those whose session lasts while
- * a cgroup has a process. docs/admin/containment.md has the rules.
+ * a cgroup has a process. docs/reference/sessions.md has the rules.
  *
  * A contained job is moved into a scope after its grant is committed, and fenced there. Until then
  * nobody is told of the grant. Scopes and fences are the kernel's and systemd's to keep, and the

@@ -6,7 +6,6 @@ The nodes have no driver; see fencing.py.
 
 import contextlib
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -224,12 +223,6 @@ class LeftBehind:
         self.lines.write_text(f"{line}\n")
         with self.answers.open() as answers:
             return answers.readline().strip()
-
-
-def code_block(page, heading):
-    """The texts of the fenced blocks under that heading of the manual."""
-    section = (REPOSITORY / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"(?s)```\w+\n(.*?)```", section)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The examples of docs/containers/docker.md, so that tests run what a reader would type."""
+"""The examples of docs/containers, so that tests run what a reader would type."""
 
 import re
 
@@ -9,7 +9,7 @@ IMAGE = "localhost/report"
 
 def blocks(heading):
     """The code blocks between this heading and the next."""
-    page = (REPOSITORY / "docs/containers/docker.md").read_text()
+    page = "\n".join(path.read_text() for path in (REPOSITORY / "docs/containers").iterdir())
     section = re.split(r"\n#+ ", re.split(rf"(?m)^#+ {heading}\n", page)[1])[0]
     return [block.replace("IMAGE", IMAGE) for block in re.findall(r"(?s)```\w+\n(.*?)```", section)]
 

@@ -22,8 +22,12 @@ def blocks(text):
     return re.findall(r"```(?:sh|console)\n(.*?)```", text, re.S)
 
 
-def recipe(heading):
-    return blocks(section(DOCS / "using/recipes.md", heading))
+def recipe(heading, page="using/recipes.md"):
+    return blocks(section(DOCS / page, heading))
+
+
+def configuration_in(text):
+    return re.search(r"```ini\n(.*?)```", text, re.S)[1]
 
 
 def commands_of(block):
@@ -46,6 +50,13 @@ def paste(mount, script, user=None, **variables):
     env = {"PATH": path, "USER": user or "me", "CI_JOB_ID": "7", "HOME": str(mount.folder)}
     script = "exec 2>&1\n" + script.replace("/run/gpufs", str(mount.root))
     return mount.run("bash", "-c", script, env={**env, **variables}, user=user)
+
+
+def output_of(mount, script, **options):
+    """As paste(), for commands that must all succeed."""
+    result = paste(mount, f"set -e\n{script}", **options)
+    assert result.returncode == 0, result.stdout
+    return result.stdout
 
 
 def jobs_run(mount):

@@ -56,7 +56,7 @@ def test_nvidias_libraries_come_through_cdi_and_the_hook(lab):
     lab.output("echo job1 > /run/gpufs/release")
     with lab.with_nvidia():
         (lab.root / "run/cdi/nvidia.yaml").write_text(toolkit.install(lab.gpufs.folder))
-        for heading in ("CDI", "The OCI hook"):
+        for heading in ("CDI", "podman"):
             for runtime in RUNTIMES:
                 script = manual.block(heading, "podman run").replace("gpus=2", "on=1")
                 script = script if heading == "CDI" else script.splitlines()[0]

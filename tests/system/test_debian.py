@@ -96,7 +96,7 @@ def test_install_remove_and_purge(package, host):
     assert host.output("jq -r .hook.path /usr/share/containers/oci/hooks.d/gpufs.json") == (
         host.output("command -v gpufs-oci-hook")
     )
-    assert "/usr/share/doc/gpufs/docs/admin/install.md" in host.output("man gpufs")
+    assert "/usr/share/doc/gpufs/docs/README.md" in host.output("man gpufs")
     assert host.succeeds("cd /usr/share/doc/gpufs; ls docs/admin/install.md gpufs.conf.example")
 
     dpkg(host, "--remove gpufs")

@@ -49,7 +49,7 @@ def crash_behind_a_waiter(lab):
 
 
 def test_the_manuals_commands(lab):
-    lines = [manual.line("Containers", "docker"), manual.line("Waiting", "wait=10m")]
+    lines = [manual.line("Docker", "GPUFS_REQUEST"), manual.line("Waiting", "wait=10m")]
     readme = (REPOSITORY / "README.md").read_text().replace("IMAGE", IMAGE)
     assert manual.block("Docker", "register") + lines[0] in readme
     if not lab.version.startswith("20."):
@@ -235,7 +235,7 @@ def test_as_the_default_runtime_while_gpufs_is_down(lab):
 def test_after_undo_a_container_starts_with_plain_runc(lab):
     lab.output(command("gpus=1", "--name web").replace("run", "create", 1))
     path = "docker info -f '{{.Runtimes.gpufs.Path}}'"
-    lab.output(manual.block("Docker", "--undo"))
+    lab.output(manual.block("Before you remove gpufs", "--undo"))
     try:
         eventually(lambda: lab.output(path) == "runc", "the reload")
         assert lab.seen("docker start -a web").nodes == []
@@ -272,7 +272,8 @@ def test_nvidias_libraries_come_from_its_runtime_or_else_from_its_cdi_file(lab):
 
 
 def test_a_runner_in_a_container_allocates_for_its_job(lab):
-    runner = manual.line("Asking from inside a container", "docker").replace("--rm", "-di --name ci")
+    runner = manual.line("Allocating from inside a container", "docker")
+    runner = runner.replace("--rm", "-di --name ci")
     lab.output(f"{runner} cat")
     job = "echo job pid=self on=2 > /run/gpufs/allocate; cat /run/gpufs/sessions/job/gpus"
     assert lab.output('docker exec ci sh -ec "$1"', job) == "2"

@@ -109,7 +109,7 @@ def test_a_container_that_has_other_gpus_already_is_refused(lab, option, rootles
 @pytest.mark.parametrize("word, gpus", [("=gpus=2 ", (0, 1)), ("wait", (0,)), ("on=", (1, 3))])
 def test_the_manuals_commands(lab, word, gpus):
     lab.import_image()
-    lab.seen(manual.line("The OCI hook", word)).assert_has_gpus(*gpus)
+    lab.seen(manual.line("podman", word)).assert_has_gpus(*gpus)
 
 
 def test_a_rule_that_opens_other_gpus_is_refused(lab):

@@ -4,7 +4,8 @@ import pytest
 
 import booted
 import hosts
-from booted import code_block, nodes
+import manual
+from booted import nodes
 from harness import PATIENCE, eventually
 
 pytestmark = pytest.mark.root
@@ -37,7 +38,7 @@ class Service:
         host.output(f"mkdir -p /run/bin; cp {host.bin}/opens {host.bin}/gpufs-run /run/bin")
         (host.root / "run/bin/server").write_text(SERVER)
         (host.root / "run/bin/server").chmod(0o755)
-        for_server, for_holder = code_block("using/recipes.md", "A service") if held else ("", "")
+        for_server, for_holder = manual.blocks("Keeping the GPUs across restarts") if held else ("", "")
         unit = UNIT.format(bin="/run/bin", output=self.output, lines=lines)
         name = "test-server@.service" if instance else "test-server.service"
         for_server = for_server.replace("%N", "%p-%i") if instance else for_server
@@ -61,12 +62,14 @@ class Service:
 
 
 def with_cgroup_word(host):
-    [unit] = code_block("admin/containment.md", "A session that ends with a cgroup")
+    [unit] = manual.blocks("Without containment")
     return Service(host, f"{unit.replace('vllm serve MODEL', 'server')}\n{PATIENT}")
 
 
 def as_main_process(host):
-    return Service(host, f"ExecStart=/run/bin/gpufs-run --contain gpus=2 -- server\n{PATIENT}")
+    [unit] = manual.blocks("systemd services")
+    unit = unit.replace("gpufs-run", "/run/bin/gpufs-run").replace("vllm serve MODEL", "server")
+    return Service(host, f"{unit}\n{PATIENT}")
 
 
 def held(host):

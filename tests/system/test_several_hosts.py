@@ -13,7 +13,8 @@ from pasting import DOCS, blocks, paste, section
 
 pytestmark = pytest.mark.root
 
-MANUAL = section(DOCS / "admin/monitoring.md", "Several hosts")
+MONITORING = DOCS / "admin/monitoring.md"
+MANUAL = section(MONITORING, "Prometheus")
 RULES = REPOSITORY / "contrib/prometheus/gpufs-alerts.yml"
 HOUR = 3600
 
@@ -50,7 +51,7 @@ def test_three_hosts_over_ssh(gpufs):
     (mount.folder / "ssh").write_text('#!/bin/sh\nshift; exec "$@"\n')
     (mount.folder / "ssh").chmod(0o755)
     host = socket.gethostname()
-    lines = paste(mount, blocks(MANUAL)[0]).stdout.splitlines()
+    lines = paste(mount, blocks(section(MONITORING, "Several hosts"))[0]).stdout.splitlines()
     assert lines == [f"{host}\t0\tfull\t-\tuser1,user2", f"{host}\t1\tfree\t-\t"] * 3
 
 

@@ -186,7 +186,7 @@ def test_dockers_containers_have_their_gpus_after_a_boot(machine, gpufs, units):
     machine.output("sudo() { \"$@\"; }\n" + manual.block("Docker", "register"))
     eventually(lambda: "gpufs" in machine.output("docker info -f '{{.Runtimes}}'"), "the reload")
     options = "-d --name web --restart always --stop-timeout 0"
-    server = manual.line("Containers", "docker").replace("--rm", options)
+    server = manual.line("Docker", "GPUFS_REQUEST").replace("--rm", options)
     machine.output(f"{server} sh -c 'echo $GPUFS_GPUS; exec sleep 600'")
     eventually(lambda: machine.output("docker logs web"), "its start")
 

@@ -52,7 +52,7 @@ def test_the_readme_of_the_mount(mount):
 
 
 def test_the_reference_of_requests(mount):
-    section = between(text_of("docs/reference/files.md"), "\n### Requests\n", "\n#")
+    section = between(text_of("docs/reference/requests.md"), "\n## Words\n", "\n#")
     first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", section))
     assert words_in_code_spans(first_cells) == request_words(mount)
 
@@ -60,7 +60,7 @@ def test_the_reference_of_requests(mount):
 def test_the_reference_of_slots(mount):
     assert mount.write("gpus/0/slots/0", "job1 nonsense") == "EINVAL"
     accepted = words_listed(mount.errors()[-1][1], "a session id and")
-    documented = between(text_of("docs/reference/files.md"), "\n### Slots\n", "\n#")
+    documented = between(text_of("docs/reference/requests.md"), "\n## Claiming a slot\n", "\n#")
     assert words_listed(documented.replace("[", ""), "`ID") == accepted
 
 
@@ -68,5 +68,5 @@ def test_the_reference_of_annotations(mount):
     hook = mount.spawn("gpufs-oci-hook", "precreate")
     output, _ = hook.communicate(json.dumps({"annotations": {"gpufs.request": "nonsense"}}))
     accepted = words_listed(output, "gpufs.request takes")
-    exceptions = between(text_of("docs/containers/docker.md"), "#requests) except", ". ")
+    exceptions = between(text_of("docs/containers/docker.md"), "#words) except", ".\n")
     assert accepted == request_words(mount) - words_in_code_spans(exceptions)

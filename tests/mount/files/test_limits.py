@@ -1,4 +1,4 @@
-"""One user takes all that docs/reference/files.md allows. Others are still served, in bounded memory."""
+"""One user takes all that docs/reference/requests.md allows. Others are still served, in bounded memory."""
 
 import re
 import shutil

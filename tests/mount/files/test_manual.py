@@ -26,7 +26,7 @@ def test_the_reference_lists_exactly_the_files(mount, heading, path, explained_e
 def test_the_reference_lists_every_word_of_a_request(mount):
     mount.write("allocate", "job1 nonsense")
     words = mount.lines("errors")[-1].split("they are ")[1].split()
-    reference = section(DOCS / "reference/files.md", "Writing")
+    reference = section(DOCS / "reference/requests.md", "Words")
     assert len(words) > 10
     assert [word for word in words if f"`{word}" not in reference] == []
 
@@ -37,7 +37,7 @@ def anchors(page):
 
 
 @pytest.mark.no_mount
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
 def test_a_page_is_listed_and_its_links_lead_somewhere(page):
     index = (DOCS / "README.md").read_text()
     assert page.name == "README.md" or f"({page.relative_to(DOCS)})" in index

@@ -1,4 +1,4 @@
-"""The recipes of the manual, run from its own text."""
+"""The manual's recipes for users, run from its own text."""
 
 import csv
 import re
@@ -6,16 +6,13 @@ import re
 import pytest
 
 import hosts
-from asking import ask, granted, release, waiters
+from asking import ask, granted, release, state, waiters
 from harness import REPOSITORY, eventually
-from pasting import PAGES, blocks, commands_of, jobs_run, paste, put_stand_ins, recipe, section
+from pasting import DOCS, PAGES, blocks, commands_of, jobs_run, output_of, paste
+from pasting import put_stand_ins, recipe, section
 from reports import rows
 
-
-def output_of(mount, script, **options):
-    result = paste(mount, f"set -e\n{script}", **options)
-    assert result.returncode == 0, result.stdout
-    return result.stdout
+HOLDING = recipe("Holding GPUs without a job", "using/jobs.md")
 
 
 def test_the_readme_transcript(gpufs, on_host, folder):
@@ -32,23 +29,51 @@ def test_the_readme_transcript(gpufs, on_host, folder):
     assert mount.sessions() == ["job3"]
 
 
-@pytest.mark.parametrize(
-    ("heading", "gpu_counts"),
-    [
-        ("A sweep", [1, 1, 1]),
-        ("A notebook", [1]),
-        ("A GPU for the day", [1]),
-        ("A CI runner with one user", [2]),
-        ("An admin's day", []),
-    ],
-)
-def test_a_recipe_runs_and_leaves_nothing(mount, heading, gpu_counts):
+def test_the_first_commands_of_a_user(gpufs):
+    mount = gpufs.start("--simulate", 4, "--slots", 4)
     put_stand_ins(mount)
-    output_of(mount, "".join(recipe(heading)))
-    assert [len(gpus.split(",")) for gpus, _ in jobs_run(mount)] == gpu_counts
+    output_of(mount, blocks((DOCS / "using/jobs.md").read_text())[0])
+    assert [gpus for gpus, _ in jobs_run(mount)] == ["0", "0,1", "0", "0"]
     assert mount.sessions() == []
-    assert len(mount.lines("history")) == 1 + max(len(gpu_counts), 1)
-    assert {mount.value(f"gpus/{gpu}/state") for gpu in range(4)} == {"free"}
+
+
+def test_a_ci_runner(mount):
+    put_stand_ins(mount)
+    output_of(mount, *recipe("A CI runner"))
+    assert jobs_run(mount) == [["0,1", "-m pytest"]]
+    eventually(lambda: not mount.sessions(), "the end of the session")
+
+
+def test_workers_divide_their_job_and_let_nobody_in(mount):
+    assert ask(mount, "others gpus=2 on=0,3") == [0, 3]
+    work = "until [ -e go ]; do sleep 0.01; done"
+    put_stand_ins(mount, f'mkdir "on-$GPUFS_GPUS"; {work}; rmdir "on-$GPUFS_GPUS"')
+    paste(mount, f"({recipe('Workers that divide a job')[0]}) >output 2>&1 &")
+    eventually(lambda: (len(jobs_run(mount)), len(waiters(mount))) == (2, 2), "the four workers")
+    assert sorted(gpus for gpus, _ in jobs_run(mount)) == ["1", "2"]
+    assert ask(mount, "colleague wait") == "queued"
+    (mount.folder / "go").touch()
+    assert mount.read("sessions/colleague/wait") == "active\n"
+    parts = sorted(arguments for _, arguments in jobs_run(mount))
+    assert parts == [f"evaluate.py --part {part}" for part in (1, 2, 3, 4)]
+    assert {gpus for gpus, _ in jobs_run(mount)} == {"1", "2"}
+    assert (mount.folder / "output").read_text() == ""
+
+
+def test_a_deadline(clock, mount):
+    reserve, give_back = recipe("A deadline")
+    put_stand_ins(mount)
+    *jobs, booking = output_of(mount, reserve).splitlines()
+    assert booking.split()[2::2] == ["0,1,2,3", "paper"]
+    assert (waiters(mount), jobs_run(mount)) == (jobs, [])
+    assert ask(mount, "colleague lease=3d wait") == "queued"
+
+    clock.skip(40 * 3600)  # from any time of day, that is within the two days
+    eventually(lambda: len(jobs_run(mount)) == 3, "the experiments")
+    assert [len(gpus.split(",")) for gpus, _ in jobs_run(mount)] == [2, 2, 2]
+    assert state(mount, "colleague") == "queued"
+    output_of(mount, give_back)
+    assert mount.read("sessions/colleague/wait") == "active\n"
 
 
 @pytest.mark.root
@@ -75,16 +100,15 @@ def test_a_detached_sweep_and_its_cancel(mount):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("heading", ["A notebook", "A GPU for the day"])
-def test_two_users_who_paste_one_recipe_get_a_gpu_each(mount, heading):
+def test_two_users_who_paste_one_recipe_get_a_gpu_each(mount):
     put_stand_ins(mount, f"until [ $(wc -l < {mount.folder}/jobs) = 2 ]; do sleep 0.01; done")
-    paste(mount, f"({recipe(heading)[0]}) >/dev/null 2>&1 &", user="user1")
-    output_of(mount, recipe(heading)[0], user="user2")
+    paste(mount, f"({HOLDING[0]}) >/dev/null 2>&1 &", user="user1")
+    output_of(mount, HOLDING[0], user="user2")
     assert sorted(gpus for gpus, _ in jobs_run(mount)) == ["0", "1"]
 
 
 def test_what_ctrl_c_leaves_of_a_gpu_for_the_day(mount):
-    take, give_up = recipe("A GPU for the day")
+    take, give_up = HOLDING
     put_stand_ins(mount)
     assert ask(mount, "holder gpus=4") == [0, 1, 2, 3]
     interrupted = take.replace("cat ", "timeout --signal=INT 0.1 cat ")
@@ -108,7 +132,7 @@ def examples_that_write():
 def test_no_example_goes_on_after_a_refusal(gpufs):
     """Somebody else has each id, and the reader may not allocate."""
     mount = gpufs.start("--simulate", 4, "--slots", 4, config="[gpufs]\nusers = user1\n")
-    for id in ("job1", "job2", "job3", "demo", "ci-7", "day-user2"):
+    for id in ("job1", "job2", "job3", "paper", "repair", "ci-7", "day-user2"):
         assert ask(mount, f"{id} slots=1", "user1")
     put_stand_ins(mount)
     examples = examples_that_write()

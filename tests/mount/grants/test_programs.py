@@ -1,4 +1,4 @@
-"""What docs/reference/environment.md says of real programs, and the variables that keep them off Vulkan."""
+"""What docs/using/frameworks.md says of real programs, and the variables that keep them off Vulkan."""
 
 import re
 
@@ -54,7 +54,7 @@ def test_who_refuses_a_grant_and_that_the_manuals_recipe_serves_all(
     vendor = mount.value(f"gpus/{gpu}/vendor")
     assert programs.refusing(mount.env(f"gpus/{gpu}/env"), vendor) == refusing
 
-    manual = (REPOSITORY / "docs/reference/environment.md").read_text().replace("\\\n", "")
+    manual = (REPOSITORY / "docs/using/frameworks.md").read_text().replace("\\\n", "")
     [recipe] = re.findall(r"(?m)^gpufs-run (--isolate .*) COMMAND$", manual)
     words = [f"on={gpu}" if word.startswith("gpus=") else word for word in recipe.split()]
     [seen] = jobs.views(mount.run("gpufs-run", *words, jobs.install(folder), env=runtimes.HOSTILE))

@@ -1,18 +1,19 @@
-"""docs/admin/monitoring.md names every field of every report."""
+"""The manual names every field of every report."""
 
 import re
 
 import pytest
 
-from harness import REPOSITORY
 from hosts import GIB
 from live_host import LiveHost, mi210s
+from pasting import DOCS
 from reports import document, pairs, samples
 
 
 def documented(*headings):
     """The words in backquotes under these headings."""
-    sections = (REPOSITORY / "docs/admin/monitoring.md").read_text().split("\n## ")
+    pages = [DOCS / "admin/monitoring.md", DOCS / "reference/reports.md"]
+    sections = [section for page in pages for section in page.read_text().split("\n## ")]
     text = "".join(section for section in sections if section.split("\n")[0] in headings)
     return set(re.findall(r"`(\w+)`", text))
 
