@@ -19,12 +19,27 @@ static struct path path_of(const struct state_files *files, const char *suffix)
     return path;
 }
 
+/* Asks for no times. From Linux 6.13 on, the next write would then get a finer one, and its sync
+ * would have to write the inode too. */
+static bool identify(const char *path, struct statx *identity)
+{
+    return statx(AT_FDCWD, path, 0, STATX_INO, identity) == 0;
+}
+
+/* A new access time would cost the next sync the same. Only the owner may ask for none. */
+static int open_log(const struct state_files *files)
+{
+    int log = open(path_of(files, suffixes[1]).text, O_RDONLY | O_CLOEXEC);
+    (void)fcntl(log, F_SETFL, O_NOATIME);
+    return log;
+}
+
 int state_files_open(struct state_files **files, const char *path, struct refusal *why)
 {
     *files = calloc(1, sizeof(**files));
     if (!*files)
         return REFUSE_NO_MEMORY(why);
-    (*files)->waiting.lock = -1;
+    (*files)->waiting.lock = (*files)->log = -1;
     return database_open(&(*files)->database, path, why);
 }
 
@@ -33,32 +48,34 @@ int state_files_accept(struct state_files *files, const char *path, struct refus
     database_accept(&files->database);
     int error = database_open_beside(&files->waiting, path, why);
     for (size_t i = 0; !error && i < DATABASE_FILES; i++)
-        (void)stat(path_of(files, suffixes[i]).text, &files->identities[i]);
+        (void)identify(path_of(files, suffixes[i]).text, &files->identities[i]);
+    if (!error)
+        files->log = open_log(files);
     return error;
 }
 
 void state_files_close(struct state_files *files)
 {
     if (files) {
+        close_descriptor(&files->log);
         database_close(&files->waiting);
         database_close(&files->database);
     }
     free(files);
 }
 
-static bool is_at(const struct stat *identity, const char *path)
+static bool is_at(const struct statx *identity, const char *path)
 {
-    struct stat found;
-    return stat(path, &found) == 0 && found.st_dev == identity->st_dev &&
-           found.st_ino == identity->st_ino;
+    struct statx found;
+    return identify(path, &found) && found.stx_dev_major == identity->stx_dev_major &&
+           found.stx_dev_minor == identity->stx_dev_minor && found.stx_ino == identity->stx_ino;
 }
 
 /* A log that was truncated and then written to starts with a hole. */
 static bool log_was_emptied(const struct state_files *files)
 {
-    AUTO_CLOSE int log = open(path_of(files, suffixes[1]).text, O_RDONLY | O_CLOEXEC);
     char first;
-    return read(log, &first, 1) == 1 && first == 0;
+    return pread(files->log, &first, 1, 0) == 1 && first == 0;
 }
 
 bool state_files_are_in_place(const struct state_files *files, const char *path)
@@ -110,7 +127,7 @@ static int replace_files(struct state_files *files, const char *target, struct r
         (void)unlink(copy.text);
         return error;
     }
-    (void)fstat(fd, &files->identities[0]);
+    (void)statx(fd, "", AT_EMPTY_PATH, STATX_INO, &files->identities[0]);
     for (size_t i = 1; i < DATABASE_FILES; i++) {
         (void)snprintf(copy.text, sizeof(copy.text), "%s%s", target, suffixes[i]);
         (void)unlink(copy.text);

@@ -11,7 +11,8 @@ enum { DATABASE_FILES = 3 }; /* the database, its log and the log's index */
 struct state_files {
     struct database database; /* for the allocator's own thread, which never waits for the disk */
     struct database waiting;  /* for the jobs that do */
-    struct stat identities[DATABASE_FILES];
+    struct statx identities[DATABASE_FILES];
+    int log; /* for reading */
 };
 
 /* Opens `database`, with the errors of alloc_open(). state_files_close() is due either way. */
