@@ -165,7 +165,6 @@ static bool has_claim(const struct session *session, const struct claim *claim)
     return own && own->asked_lease == claim->asked_lease && own->asked_pid == claim->asked_pid;
 }
 
-/* In the order that the foreign keys need: a claim exists only while its session does. */
 void store_write_change(struct store *store, struct change *change, struct moment now)
 {
     const struct session *session = change->session;

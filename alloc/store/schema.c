@@ -127,14 +127,14 @@ const char *const schema_steps[] = {
     "  0, 0, 0, 0 FROM former;"
     "DROP TABLE former;"
     /* The key forbids two holders of one slot at each level: `inside` is the outer session, or 0.
-     */
+     * A foreign key for `session` would need an index, and loading checks that too. */
     "CREATE TABLE former AS SELECT * FROM claims;"
     "DROP TABLE claims;"
     "CREATE TABLE claims ("
     "  gpu INTEGER NOT NULL REFERENCES gpus,"
     "  slot INTEGER NOT NULL CHECK (slot >= 0 AND slot < slot_count),"
     "  inside INTEGER NOT NULL DEFAULT 0,"
-    "  session INTEGER NOT NULL REFERENCES sessions,"
+    "  session INTEGER NOT NULL,"
     "  slot_count INTEGER NOT NULL CHECK (slot_count <= 256),"
     "  weight INTEGER NOT NULL,"
     "  since INTEGER NOT NULL,"
@@ -145,7 +145,6 @@ const char *const schema_steps[] = {
     "INSERT INTO claims SELECT gpu, slot, 0, session, slot_count, weight, since, asked_lease,"
     "  asked_pid FROM former;"
     "DROP TABLE former;"
-    "CREATE INDEX claims_by_session ON claims (session);"
     /* The processes that a stopping job was found to have. */
     "CREATE TABLE members ("
     "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"

@@ -73,9 +73,9 @@ def test_releasing_a_slot_that_a_waiter_then_gets(keeper, mount, moment, nth):
     assert (mount.holder(0), waiters(mount), history(mount)) == ("next", [], ["holder"])
 
 
-# A line's commit takes about ten calls, and one sync serves all lines.
+# A line's commit takes six calls for a claim and ten for a release. One sync serves all lines.
 @pytest.mark.parametrize(
-    "moment, nth", [*((BEFORE_COMMIT, n) for n in (12, 24, 36, 44)), (AFTER_COMMIT, 1)]
+    "moment, nth", [*((BEFORE_COMMIT, n) for n in (9, 19, 27, 35)), (AFTER_COMMIT, 1)]
 )
 def test_each_line_of_a_write_counts_once(keeper, mount, moment, nth):
     lines = b"a new\nrelease a\na new\nrelease a\nb new\nrefused\n"
