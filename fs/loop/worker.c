@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -12,54 +13,70 @@
 /* On a loaded machine a new thread waits for its first time slice, and a sleeping one does not. */
 enum { IDLE_THREADS_MAX = 8 };
 
+struct idle_thread {
+    sem_t wake;
+    struct task *task; /* NULL tells it to end */
+    SLIST_ENTRY(idle_thread) link;
+};
+
 struct workers {
     int wake;
     sd_event_source *source;
-    pthread_cond_t has_work, has_news;
+    pthread_cond_t has_news;
     pthread_mutex_t lock; /* for what follows, and for the tasks' flags */
-    TAILQ_HEAD(, task) queued, done;
-    unsigned threads, idle; /* an idle thread has no task, and none is queued for it */
+    TAILQ_HEAD(, task) done;
+    SLIST_HEAD(, idle_thread) idle; /* the last to have worked is first: its caches are warm */
+    unsigned threads, idle_count;
     bool is_stopping;
 };
 
-/* Called with the lock held. Returns NULL when the thread is to end. */
-static struct task *next_task(struct workers *workers)
+/* Hands the task back, and waits for the next. Returns NULL when the thread is to end. */
+static struct task *next_task(struct task *done, struct idle_thread *self)
 {
-    while (TAILQ_EMPTY(&workers->queued)) {
-        if (workers->is_stopping || workers->idle > IDLE_THREADS_MAX)
-            return NULL;
-        pthread_cond_wait(&workers->has_work, &workers->lock);
-    }
-    struct task *task = TAILQ_FIRST(&workers->queued);
-    TAILQ_REMOVE(&workers->queued, task, link);
-    return task;
+    struct workers *workers = done->workers;
+    pthread_mutex_lock(&workers->lock);
+    bool is_awaited = done->is_awaited;
+    bool stays = !workers->is_stopping && workers->idle_count < IDLE_THREADS_MAX;
+    done->is_done = true;
+    TAILQ_INSERT_TAIL(&workers->done, done, link);
+    if (stays)
+        SLIST_INSERT_HEAD(&workers->idle, self, link);
+    workers->idle_count += stays;
+    /* Unlocked, or the loop would wake only to wait for the lock. */
+    pthread_mutex_unlock(&workers->lock);
+    if (is_awaited)
+        pthread_cond_signal(&workers->has_news);
+    else
+        eventfd_write(workers->wake, 1);
+    return stays && TEMP_FAILURE_RETRY(sem_wait(&self->wake)) == 0 ? self->task : NULL;
 }
 
-static void *work(void *context)
+static void *work(void *first)
 {
-    struct workers *workers = context;
-    pthread_mutex_lock(&workers->lock);
-    for (struct task *task; (task = next_task(workers));) {
-        pthread_mutex_unlock(&workers->lock);
+    struct workers *workers = ((struct task *)first)->workers;
+    struct idle_thread self;
+    sem_init(&self.wake, 0, 0);
+    for (struct task *task = first; task; task = next_task(task, &self))
         task->work(task);
-        pthread_mutex_lock(&workers->lock);
-        bool is_awaited = task->is_awaited;
-        task->is_done = true;
-        TAILQ_INSERT_TAIL(&workers->done, task, link);
-        workers->idle++;
-        /* Unlocked, or the loop would wake only to wait for the lock. */
-        pthread_mutex_unlock(&workers->lock);
-        if (is_awaited)
-            pthread_cond_signal(&workers->has_news);
-        else
-            eventfd_write(workers->wake, 1);
-        pthread_mutex_lock(&workers->lock);
-    }
-    workers->idle--;
+    pthread_mutex_lock(&workers->lock);
     workers->threads--;
     pthread_cond_signal(&workers->has_news);
     pthread_mutex_unlock(&workers->lock);
     return NULL;
+}
+
+/* Returns false if no thread is idle. */
+static bool wake_idle_thread(struct workers *workers, struct task *task)
+{
+    pthread_mutex_lock(&workers->lock);
+    struct idle_thread *thread = SLIST_FIRST(&workers->idle);
+    if (thread) {
+        SLIST_REMOVE_HEAD(&workers->idle, link);
+        workers->idle_count--;
+        thread->task = task;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return thread && sem_post(&thread->wake) == 0;
 }
 
 static struct timespec deadline_after(int64_t timeout)
@@ -106,10 +123,8 @@ int workers_new(sd_event *loop, struct workers **workers)
     if (!made)
         return -ENOMEM;
     *made = (struct workers){.wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                             .has_work = PTHREAD_COND_INITIALIZER,
                              .has_news = PTHREAD_COND_INITIALIZER,
                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                             .queued = TAILQ_HEAD_INITIALIZER(made->queued),
                              .done = TAILQ_HEAD_INITIALIZER(made->done)};
     if (made->wake < 0)
         return -errno;
@@ -117,31 +132,20 @@ int workers_new(sd_event *loop, struct workers **workers)
     return MIN(error, 0);
 }
 
-/* Called with the lock held. */
-static int add_thread(struct workers *workers)
-{
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, work, workers);
-    if (error)
-        return -error;
-    pthread_detach(thread);
-    workers->threads++;
-    workers->idle++;
-    return 0;
-}
-
 int task_start(struct workers *workers, struct task *task)
 {
     task->workers = workers;
+    if (wake_idle_thread(workers, task))
+        return 0;
+    pthread_t thread;
     pthread_mutex_lock(&workers->lock);
-    int error = workers->idle > 0 ? 0 : add_thread(workers);
+    int error = pthread_create(&thread, NULL, work, task);
     if (!error) {
-        workers->idle--;
-        TAILQ_INSERT_TAIL(&workers->queued, task, link);
+        pthread_detach(thread);
+        workers->threads++;
     }
     pthread_mutex_unlock(&workers->lock);
-    pthread_cond_signal(&workers->has_work);
-    return error;
+    return -error;
 }
 
 void task_wait(struct task *task, int64_t timeout)
@@ -168,7 +172,10 @@ void workers_free(struct workers *workers)
     struct timespec deadline = deadline_after(TIMEOUT_AT_EXIT);
     pthread_mutex_lock(&workers->lock);
     workers->is_stopping = true;
-    pthread_cond_broadcast(&workers->has_work);
+    pthread_mutex_unlock(&workers->lock);
+    while (wake_idle_thread(workers, NULL)) {
+    }
+    pthread_mutex_lock(&workers->lock);
     while (workers->threads > 0 && await_news(workers, &deadline)) {
     }
     bool some_hang = workers->threads > 0;
