@@ -37,6 +37,10 @@ static void plan_next_turn(struct runner *runner, struct moment moment)
 {
     int64_t now = moment.boot;
     int64_t disk_due = alloc_disk_due(runner->alloc);
+    if (disk_due <= now)
+        runner_catch_up_soon(runner);
+    if (sd_event_source_get_enabled(runner->soon, NULL) > 0)
+        return; /* that turn plans the next */
     int64_t due = alloc_awaits_disk(runner->alloc) ? NEVER : alloc_next_due(runner->alloc, moment);
     /* Reservations follow the wall clock, which may be set at any time. */
     if (alloc_host(runner->alloc)->reservation_count > 0)
@@ -46,10 +50,7 @@ static void plan_next_turn(struct runner *runner, struct moment moment)
         sd_event_source_set_enabled(runner->idle, SD_EVENT_ONESHOT);
         due = now + LONGEST_PAUSE;
     }
-    if (disk_due <= now)
-        runner_catch_up_soon(runner);
-    else
-        due = MIN(due, disk_due);
+    due = MIN(due, disk_due);
     /* A timer that fires early does no harm, so it is only ever brought forward. */
     if (due < runner->timer_due) {
         runner->timer_due = due;
@@ -124,9 +125,9 @@ static void finish_on_disk(struct task *task, bool is_wanted)
         watch_state_folder(runner);
         alloc_check_files(runner->alloc, moment_now()); /* for what the old watch has missed */
     }
+    runner_catch_up_soon(runner);
     if (runner->disk_done)
         runner->disk_done(runner->context, MIN(result, 0), &why);
-    runner_catch_up_soon(runner);
 }
 
 static void start_disk_job(struct runner *runner)
@@ -187,6 +188,9 @@ int runner_start(struct runner *runner)
                                   on_timer, runner);
     if (error >= 0)
         error = sd_event_add_defer(runner->loop, &runner->soon, take_turn, runner);
+    /* So it runs right after the event that asked for it, without another poll between. */
+    if (error >= 0)
+        error = sd_event_source_set_prepare(runner->soon, take_turn);
     if (error >= 0)
         error = sd_event_add_defer(runner->loop, &runner->idle, take_turn, runner);
     if (error >= 0)

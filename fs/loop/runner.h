@@ -47,7 +47,7 @@ void runner_done(struct runner *runner);
 /* Does a slice of what is due, and has the loop do the rest. Returns 0 if there is no rest, so that
  * a request can be made; else -EAGAIN, or -EINPROGRESS if it needs the next job for the disk. */
 int runner_catch_up(struct runner *runner);
-/* Has the loop do that, after the exits that are pending. */
+/* Has the loop do that once the present event is dealt with. */
 void runner_catch_up_soon(struct runner *runner);
 /* Has `resume` called once, at this time on the boot clock or after the callers that wait now. */
 void runner_resume_at(struct runner *runner, int64_t time);

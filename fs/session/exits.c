@@ -10,7 +10,7 @@
 #define POLL_PAUSE_AFTER_FIND (10 * MILLISECOND)
 
 enum {
-    BATCH = 256,            /* processes or sessions in one pass of the loop */
+    BATCH = 256,            /* processes that are polled at a time */
     OWN_DESCRIPTORS = 1024, /* left for the daemon's other work, or half of a low limit */
 };
 
@@ -120,21 +120,6 @@ static int look_at(struct watched_process *process)
     return MIN(pidfd, 0);
 }
 
-/* The pidfds have an epoll of their own, since sd-event would collect all that are ready for each
- * one that it dispatches. */
-static int on_pidfds(sd_event_source *source, int fd, uint32_t unused, void *exits)
-{
-    struct epoll_event events[BATCH];
-    int count = epoll_wait(fd, events, BATCH, 0);
-    for (int i = 0; i < count; i++) {
-        struct watched_process *process = events[i].data.ptr;
-        process->has_exited = true;
-        refile(process);
-    }
-    report_soon(exits);
-    return 0;
-}
-
 static int on_poll_timer(sd_event_source *source, uint64_t time, void *context)
 {
     struct exits *exits = context;
@@ -169,7 +154,7 @@ static void record_status(const struct watched_process *process, uint64_t key)
 static int report_exits(sd_event_source *source, void *context)
 {
     struct exits *exits = context;
-    for (unsigned i = 0; i < BATCH && !TAILQ_EMPTY(&exits->exited); i++) {
+    while (!TAILQ_EMPTY(&exits->exited)) {
         struct watched_process *process = TAILQ_FIRST(&exits->exited);
         struct exit_watch *watch = TAILQ_FIRST(&process->unreported);
         TAILQ_REMOVE(&process->unreported, watch, link);
@@ -178,9 +163,25 @@ static int report_exits(sd_event_source *source, void *context)
         record_status(process, watch->key);
         exits->on_exit(exits->context, watch->key);
     }
-    report_soon(exits);
     runner_catch_up_soon(exits->runner);
     return 0;
+}
+
+/* The pidfds have an epoll of their own, since sd-event would collect all that are ready for each
+ * one that it dispatches. All are taken before any grant, or it could go to a waiter that is gone.
+ */
+static int on_pidfds(sd_event_source *source, int fd, uint32_t unused, void *exits)
+{
+    struct epoll_event events[BATCH];
+    for (int count = BATCH; count == BATCH;) {
+        count = epoll_wait(fd, events, BATCH, 0);
+        for (int i = 0; i < count; i++) {
+            struct watched_process *process = events[i].data.ptr;
+            process->has_exited = true;
+            refile(process);
+        }
+    }
+    return report_exits(source, exits);
 }
 
 static struct watched_process *find_or_add(struct exits *exits, struct process_id id)
