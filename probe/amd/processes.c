@@ -4,6 +4,8 @@
 #include "probe/proc/process_list.h"
 #include "probe/sysfs/sensors.h"
 
+#include <sys/stat.h>
+
 #define PROCESSES "/sys/class/kfd/kfd/proc"
 
 /* Each process has a file for every GPU, and resolving the whole path to each would be most of the
@@ -130,13 +132,12 @@ void amd_scan(struct shortage *shortage, const struct device *devices, size_t co
     }
 }
 
+/* A folder has two links, and one more for each folder in it. */
 bool amd_is_plainly_unused(const struct device *device, struct condition *condition)
 {
-    AUTO_CLOSEDIR DIR *all = device->kfd_gpu_id ? opendir(PROCESSES) : NULL;
-    for (const struct dirent *entry; all && (entry = readdir(all));)
-        if (entry->d_name[0] != '.')
-            return false;
-    if (!all || drm_clients_may_exist(device))
+    struct stat all;
+    if (!device->kfd_gpu_id || stat(PROCESSES, &all) < 0 || all.st_nlink != 2 ||
+        drm_clients_may_exist(device))
         return false;
     *condition = condition_of(device, &(struct process_list){.is_known = true},
                               amd_health(device->pci, false));
