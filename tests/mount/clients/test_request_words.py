@@ -68,5 +68,6 @@ def test_the_reference_of_annotations(mount):
     hook = mount.spawn("gpufs-oci-hook", "precreate")
     output, _ = hook.communicate(json.dumps({"annotations": {"gpufs.request": "nonsense"}}))
     accepted = words_listed(output, "gpufs.request takes")
-    exceptions = between(text_of("docs/containers/docker.md"), "#words) except", ".\n")
+    page = text_of("docs/containers/docker.md")
+    exceptions = between(page, "requests.md#words)", ".\n")
     assert accepted == request_words(mount) - words_in_code_spans(exceptions)

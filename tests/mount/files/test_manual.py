@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness import REPOSITORY
 from pasting import DOCS, PAGES, section
 
 
@@ -32,12 +33,13 @@ def test_the_reference_lists_every_word_of_a_request(mount):
 
 
 def anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    headings = re.findall(r"(?m)^#+ (.*)", prose)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.no_mount
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_a_page_is_listed_and_its_links_lead_somewhere(page):
     index = (DOCS / "README.md").read_text()
     assert page.name == "README.md" or f"({page.relative_to(DOCS)})" in index
@@ -45,3 +47,12 @@ def test_a_page_is_listed_and_its_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), anchor
+
+
+@pytest.mark.no_mount
+def test_the_pages_that_sources_and_manual_pages_name_exist():
+    folders = ("alloc", "contrib", "fs", "include", "probe")
+    files = [path for name in folders for path in (REPOSITORY / name).rglob("*") if path.is_file()]
+    named = {page for path in files for page in re.findall(r"docs/\S+\.md", path.read_text())}
+    assert "docs/README.md" in named
+    assert [page for page in named if not (REPOSITORY / page).exists()] == []
