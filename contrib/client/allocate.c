@@ -6,14 +6,18 @@
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (250 * MILLISECOND)
 
+/* An upgrade replaces the clients first and restarts the daemon later, so they wait for that. */
+#define REFUSAL_BY_0_1_0 "'command' is no word"
+
 /* One request, through all its attempts. */
 struct exchange {
     const struct client_request *request;
     char **env;
     char *sentence;
-    bool sent;      /* the daemon may have made the session */
-    bool accepted;  /* the latest write succeeded */
-    bool announced; /* on_queued has been called */
+    bool sent;        /* the daemon may have made the session */
+    bool accepted;    /* the latest write succeeded */
+    bool announced;   /* on_queued has been called */
+    bool is_outdated; /* the latest write went to a daemon that is too old for it */
 };
 
 /* Sets the sentence, and yields `error`. */
@@ -51,9 +55,10 @@ static int explain_refusal(struct exchange *exchange, int fd, int error)
     AUTO_FREE char *text = NULL;
     if (is_disconnection(error))
         return -ENOTCONN;
-    if (client_read_descriptor(fd, &text) == 0 && *text)
-        return EXPLAIN(exchange, error, "%.*s", (int)strcspn(text, "\n"), text);
-    return EXPLAIN(exchange, error, "the request was refused: %s", strerror(-error));
+    if (client_read_descriptor(fd, &text) < 0 || !*text)
+        return EXPLAIN(exchange, error, "the request was refused: %s", strerror(-error));
+    exchange->is_outdated = has_prefix(text, REFUSAL_BY_0_1_0);
+    return EXPLAIN(exchange, error, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
 static int explain_end(struct exchange *exchange, int error)
@@ -114,7 +119,7 @@ static bool is_env_of(const char *env, const char *id)
 
 static int attempt(struct exchange *exchange)
 {
-    exchange->accepted = false;
+    exchange->accepted = exchange->is_outdated = false;
     char path[CLIENT_PATH_SIZE];
     AUTO_CLOSE int fd = client_open(client_path(path, "allocate"), O_RDWR | O_NONBLOCK);
     if (fd < 0)
@@ -145,10 +150,16 @@ int client_allocate(const struct client_request *request, char **env,
     struct exchange exchange = {.request = request, .env = env, .sentence = sentence};
     int64_t away = 0; /* the sum of the pauses: time spent under Ctrl-Z does not count */
     int result;
-    while (result = attempt(&exchange), daemon_is_away(&exchange, result)) {
+    while (result = attempt(&exchange), exchange.is_outdated || daemon_is_away(&exchange, result)) {
         if (exchange.accepted)
             away = 0;
-        if (away >= request->reconnect_seconds * SECOND)
+        bool gives_up = away >= request->reconnect_seconds * SECOND;
+        if (gives_up && exchange.is_outdated)
+            return EXPLAIN(&exchange, -ENOTCONN,
+                           "gpufs was upgraded, but the old daemon still serves %s; ask an admin "
+                           "to run: systemctl restart gpufs",
+                           client_root());
+        if (gives_up)
             return EXPLAIN(&exchange, -ENOTCONN,
                            "the gpufs daemon of %s stopped and was not back within %u s",
                            client_root(), request->reconnect_seconds);

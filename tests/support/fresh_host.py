@@ -1,13 +1,16 @@
-"""A lab with systemd, two made-up GPUs and a /usr that can be installed into.
+"""A lab with systemd, made-up GPUs and a /usr that can be installed into.
 
 The checkout is hidden there, and no service of this machine is known.
 """
 
 import os
+import re
 import signal
+from unittest import mock
 
 import pytest
 
+import fencing
 import hosts
 from harness import PATIENCE, REPOSITORY, eventually
 
@@ -49,18 +52,22 @@ exec env -i container=test SYSTEMD_GENERATOR_PATH=/nonexistent \\
 SHELL = ("env", "-i", "PATH=/usr/local/bin:/usr/sbin:/usr/bin", "TMPDIR=/var/tmp", "bash", "-ec")
 
 # As after a login: that is where `enforce` applies.
-AS_USER1 = """mkdir -p /sys/fs/cgroup/user.slice/login
-echo $$ >/sys/fs/cgroup/user.slice/login/cgroup.procs
-exec setpriv --reuid=user1 --regid=user1 --init-groups bash -ec "$0"
+LOGIN = """login=/sys/fs/cgroup/user.slice/login-$1
+mkdir -p "$login"
+echo $$ >"$login/cgroup.procs"
+exec setpriv --reuid="$1" --regid="$1" --init-groups env USER="$1" bash -ec "$0"
 """
+
+KERNEL_KEEPS_MOUNTS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9)
 
 
 class FreshHost:
     """The test's folder is there too, to be read."""
 
-    def __init__(self, gpufs):
+    def __init__(self, gpufs, gpus):
         self.gpufs = gpufs
-        cards = hosts.write(gpufs.folder, [hosts.instinct(1), hosts.instinct(2)])
+        with mock.patch.multiple(hosts, **fencing.MAJORS):
+            cards = hosts.write(gpufs.folder, [hosts.instinct(1 + n) for n in range(gpus)])
         command = ("unshare", "--mount", "sh", "-c", ENTER, "sh", REPOSITORY, cards, BOOT)
         self.lab = gpufs.spawn(*command)
         self.pid = int(self.lab.stdout.readline() or pytest.fail(self.lab.stderr.read()))
@@ -68,8 +75,8 @@ class FreshHost:
     def await_boot(self):
         eventually(lambda: self.succeeds("systemctl is-active basic.target"), "the boot")
 
-    def spawn(self, script, as_user=False):
-        scripts = (AS_USER1, script) if as_user else (script,)
+    def spawn(self, script, user=None):
+        scripts = (LOGIN, script, user) if user else (script,)
         return self.gpufs.spawn("nsenter", "--all", "--target", self.pid, *SHELL, *scripts)
 
     def run(self, script, **options):
@@ -85,6 +92,18 @@ class FreshHost:
         status, output, complaints = self.run(script, **options)
         assert status == 0, output + complaints
         return output
+
+    def dpkg(self, arguments):
+        """Returns what it printed."""
+        status, output, complaints = self.run(f"dpkg {arguments}")
+        assert status == 0 and "gpufs:" not in complaints, output + complaints
+        return output
+
+    def may_open(self, gpu, user):
+        """The node has no driver, so ENXIO means that nothing stood in the way."""
+        complaint = self.run(f": </dev/dri/renderD{128 + gpu}", user=user)[2]
+        verdicts = {"No such device or address": True, "Operation not permitted": False}
+        return verdicts[complaint.strip().rsplit(": ", 1)[-1]]
 
     def power_off(self):
         os.kill(self.pid, signal.SIGKILL)

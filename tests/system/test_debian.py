@@ -1,77 +1,33 @@
 """make deb, and the life of gpufs on a host that has no checkout."""
 
-import fcntl
-import os
-import re
 import shutil
-import subprocess
 
 import pytest
 
-from fresh_host import FreshHost
-from harness import PATIENCE, REPOSITORY, eventually
-
-KERNEL_KEEPS_MOUNTS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (6, 9)
+from fresh_host import KERNEL_KEEPS_MOUNTS
+from harness import PATIENCE, eventually
 
 CRASH = """gpufs --foreground /run/gpufs >/dev/null 2>&1 &
 until [ -e /run/gpufs/README ]; do sleep 0.01; done
 kill -KILL $!"""
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """The folder of make deb, which the first of the parallel test processes runs for all."""
-    own = tmp_path_factory.getbasetemp()
-    build = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "package"
-    with open(f"{build}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not any(build.glob("gpufs_*.deb")):
-            command = ("make", "-C", REPOSITORY, f"BUILD={build}", "deb")
-            settings = {**os.environ, "MAKEFLAGS": ""}
-            result = subprocess.run(command, env=settings, capture_output=True, text=True)
-            assert result.returncode == 0, result.stdout + result.stderr
-    return build
-
-
 @pytest.fixture
-def package(built, folder):
-    [package] = built.glob("gpufs_*.deb")
-    return shutil.copy(package, folder)
-
-
-@pytest.fixture
-def host(gpufs):
-    host = FreshHost(gpufs)
-    try:
-        host.await_boot()
-        yield host
-    finally:
-        host.power_off()
-
-
-def dpkg(host, arguments):
-    status, output, complaints = host.run(f"dpkg {arguments}")
-    assert status == 0 and "gpufs:" not in complaints, output + complaints
-
-
-def may_open_a_gpu(host):
-    """The node has no driver, so ENXIO means that nothing stood in the way."""
-    complaint = host.run(": </dev/dri/renderD128", as_user=True)[2]
-    verdicts = {"No such device or address": True, "Operation not permitted": False}
-    return verdicts[complaint.strip().rsplit(": ", 1)[-1]]
+def host(fresh_host):
+    return fresh_host()
 
 
 def assert_serves_a_user(host):
-    host.output("echo job1 >/run/gpufs/gpus/0/slots/0", as_user=True)
-    assert "busy" in host.run("echo job2 >/run/gpufs/gpus/0/slots/0", as_user=True)[2]
+    host.output("echo job1 >/run/gpufs/gpus/0/slots/0", user="user1")
+    assert "busy" in host.run("echo job2 >/run/gpufs/gpus/0/slots/0", user="user1")[2]
     assert host.output("cat /run/gpufs/sessions/job1/owner") == "user1"
-    assert host.output("gpufs-run -- printenv GPUFS_GPUS", as_user=True) == "1"
+    assert host.output("gpufs-run -- printenv GPUFS_GPUS", user="user1") == "1"
 
 
 def assert_is_set_up_for_sharing(host):
     keys = host.output("grep '^[a-z]' /etc/gpufs.conf").splitlines()
     assert keys == ["contain = true", "nvidia_indices = true"]
-    assert host.output("gpufs-run -- printenv GPUFS_CONTAINED", as_user=True) == "1"
+    assert host.output("gpufs-run -- printenv GPUFS_CONTAINED", user="user1") == "1"
 
 
 @pytest.mark.no_mount
@@ -88,7 +44,7 @@ def test_the_package_depends_on_what_no_linker_sees(gpufs, package):
 
 @pytest.mark.root
 def test_install_remove_and_purge(package, host):
-    dpkg(host, f"--install {package}")
+    host.dpkg(f"--install {package}")
     assert host.output("systemctl is-enabled gpufs") == "enabled"
     assert_is_set_up_for_sharing(host)
     assert host.succeeds("systemctl cat gpufs-hold@server")
@@ -99,14 +55,14 @@ def test_install_remove_and_purge(package, host):
     assert "/usr/share/doc/gpufs/docs/README.md" in host.output("man gpufs")
     assert host.succeeds("cd /usr/share/doc/gpufs; ls docs/admin/install.md gpufs.conf.example")
 
-    dpkg(host, "--remove gpufs")
+    host.dpkg("--remove gpufs")
     assert not host.succeeds("grep fuse.gpufs /proc/mounts")
     assert host.output("find /run/gpufs* /run/cdi/* /usr/bin/gpufs* || true") == ""
 
-    dpkg(host, f"--install {package}")
+    host.dpkg(f"--install {package}")
     assert host.output("cat /run/gpufs/gpus/0/slots/0") == "job1"
 
-    dpkg(host, "--purge gpufs")
+    host.dpkg("--purge gpufs")
     assert host.output("find /etc /var/lib /run/usr/upper /lib/systemd -name '*gpufs*'") == ""
 
 
@@ -117,18 +73,18 @@ def test_an_upgrade_keeps_sessions_waiters_and_the_mount(gpufs, package, host):
         sed -i '/^Version:/s/$/+1/' "$1/DEBIAN/control"
         dpkg-deb -Znone --build "$1" """
     assert gpufs.run("sh", "-ec", repack, package, newer).returncode == 0
-    dpkg(host, f"--install {package}")
+    host.dpkg(f"--install {package}")
 
-    host.output("echo job1 >/run/gpufs/gpus/0/slots/0", as_user=True)
-    job = host.spawn("gpufs-run --session running -- sh -c 'echo started; cat'", as_user=True)
+    host.output("echo job1 >/run/gpufs/gpus/0/slots/0", user="user1")
+    job = host.spawn("gpufs-run --session running -- sh -c 'echo started; cat'", user="user1")
     assert job.stdout.readline() == "started\n"
-    waiter = host.spawn("gpufs-run --session waiter -- printenv GPUFS_GPUS", as_user=True)
+    waiter = host.spawn("gpufs-run --session waiter -- printenv GPUFS_GPUS", user="user1")
     queue = eventually(lambda: host.output("cat /run/gpufs/queue"), "the waiter")
     shell = host.spawn("cd /run/gpufs/gpus/0; echo inside; read; cat slots/0")
     assert shell.stdout.readline() == "inside\n"
 
     host.output("rm /etc/gpufs.conf")
-    dpkg(host, f"--install {newer}.deb")
+    host.dpkg(f"--install {newer}.deb")
     assert not host.succeeds("test -e /etc/gpufs.conf")
     daemon = host.output("systemctl show --value --property=MainPID gpufs")
     assert host.output(f"readlink /proc/{daemon}/exe") == "/usr/bin/gpufs"  # not "(deleted)"
@@ -146,21 +102,21 @@ def test_an_upgrade_keeps_sessions_waiters_and_the_mount(gpufs, package, host):
 @pytest.mark.parametrize("daemon", ["running", "stopped", "crashed"])
 def test_removal_lifts_the_fence(package, host, daemon):
     host.output(r"printf '[gpufs]\nenforce = true\n' >/etc/gpufs.conf")
-    dpkg(host, f"--install {package}")
+    host.dpkg(f"--install {package}")
     if daemon != "running":
         host.output("systemctl stop gpufs")
     if daemon == "crashed":
         host.output(CRASH)
         eventually(lambda: not host.succeeds("stat --file-system /run/gpufs"), "the crash")
-    assert not may_open_a_gpu(host)
-    dpkg(host, "--remove gpufs")
-    assert may_open_a_gpu(host)
+    assert not host.may_open(0, "user1")
+    host.dpkg("--remove gpufs")
+    assert host.may_open(0, "user1")
     assert not host.succeeds("grep fuse.gpufs /proc/mounts")
 
 
 @pytest.mark.root
 def test_removal_tells_of_a_daemon_that_it_did_not_start_and_of_docker(package, host):
-    dpkg(host, f"--install {package}")
+    host.dpkg(f"--install {package}")
     host.output("systemctl stop gpufs; gpufs /run/gpufs; gpufs-runc register")
     status, _, complaints = host.run("dpkg --remove gpufs")
     assert status == 0 and "still serves /run/gpufs" in complaints and "--undo" in complaints
