@@ -228,7 +228,7 @@ static void print_sessions(const struct snapshot *snapshot, FILE *out)
         end_sample(out, (double)counts[state]);
     }
     print_family(out, "queue_longest_wait_seconds", "gauge",
-                 "How long the first waiter has waited.");
+                 "The longest time that any waiter has waited.");
     (void)fprintf(out, "gpufs_queue_longest_wait_seconds %.3f\n", (double)longest_wait / SECOND);
 }
 

@@ -19,7 +19,7 @@ struct table {
 static const struct table each_session[TABLES] = {
     {rows_of_gpus, true, ALL, NULL},          {rows_of_notes, false, ALL, NULL},
     {rows_of_holders, true, ALL, NULL},       {rows_of_reservations, true, 3, "calendar"},
-    {rows_of_waiting_users, true, ALL, NULL}, {rows_of_waiters, true, ALL, NULL},
+    {rows_of_waiting_users, true, ALL, NULL}, {rows_of_waiters, true, 1, "queue"},
 };
 
 /* With the least of each, this always fits. */

@@ -49,18 +49,29 @@ static void print_faults(const struct snapshot *snapshot, bool has_failed, FILE 
     }
 }
 
-static const struct gpu_process *first_foreign(const struct gpu_copy *gpu)
+/* Of the processes that were not given the GPU, each user's largest gets a sentence. */
+static bool is_named_intruder(const struct gpu_copy *gpu, const struct process_copy *copy)
 {
-    for (size_t i = 0; i < gpu->process_count; i++)
-        if (gpu->processes[i].is_foreign)
-            return &gpu->processes[i].process;
-    return NULL;
+    for (const struct process_copy *larger = gpu->processes; copy->is_foreign && larger < copy;
+         larger++)
+        if (larger->is_foreign && larger->user == copy->user)
+            return false;
+    return copy->is_foreign;
 }
 
-static bool have_same_intruder(const struct gpu_copy *a, const struct gpu_copy *b)
+/* The GPUs on which the same is to be said of this process. */
+static struct gpu_set intruded_by(const struct snapshot *snapshot,
+                                  const struct gpu_process *process)
 {
-    const struct gpu_process *first = first_foreign(a), *second = first ? first_foreign(b) : NULL;
-    return second && first->pid == second->pid && first->memory == second->memory;
+    struct gpu_set gpus = {0};
+    FOR_EACH_GPU_COPY(gpu, snapshot)
+        for (size_t i = 0; i < gpu->process_count; i++) {
+            const struct process_copy *copy = &gpu->processes[i];
+            if (copy->process.pid == process->pid && copy->process.memory == process->memory &&
+                is_named_intruder(gpu, copy))
+                gpu_set_add(&gpus, gpu->number);
+        }
+    return gpus;
 }
 
 static const struct session_copy *job_of(const struct snapshot *snapshot,
@@ -73,32 +84,56 @@ static const struct session_copy *job_of(const struct snapshot *snapshot,
     return NULL;
 }
 
+/* A job's id comes early, since the end of a long line is cut. */
 static void print_intruder(struct snapshot *snapshot, struct gpu_set busy,
                            const struct gpu_process *process, FILE *rows)
 {
-    char name[PROCESS_NAME_TEXT_SIZE], size[QUANTITY_TEXT_SIZE], gpus[GPU_LIST_SIZE];
+    char escaped[PROCESS_NAME_TEXT_SIZE], size[QUANTITY_TEXT_SIZE], gpus[GPU_LIST_SIZE];
     const struct session_copy *job = job_of(snapshot, process);
-    (void)fprintf(rows, "GPU %s is busy: process %d (%s) of %s has %s, ", format_ranges(busy, gpus),
-                  process->pid, *process->name ? ESCAPED(process->name, name) : "unknown",
-                  name_in(&snapshot->names, process->uid), format_size(process->memory, size));
+    const char *name = *process->name ? ESCAPED(process->name, escaped) : "unknown";
+    const char *user = name_in(&snapshot->names, process->uid);
+    format_size(process->memory, size);
+    (void)fprintf(rows, "GPU %s is busy: ", format_ranges(busy, gpus));
     if (job)
-        (void)fprintf(rows, "but was given GPU %s (%s)\n",
-                      format_ranges(session_copy_gpus(job), gpus), job->id);
+        (void)fprintf(rows, "%s of %s was given GPU %s, but has %s here: process %d (%s)\n",
+                      job->id, user, format_ranges(session_copy_gpus(job), gpus), size,
+                      process->pid, name);
     else
-        (void)fputs("outside any session\n", rows);
+        (void)fprintf(rows, "process %d (%s) of %s has %s, outside any session\n", process->pid,
+                      name, user, size);
+}
+
+/* Returns whether the GPU has any, also if they were told of with an earlier GPU. */
+static bool print_intruders(struct snapshot *snapshot, const struct gpu_copy *gpu, FILE *rows)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < gpu->process_count; i++) {
+        if (!is_named_intruder(gpu, &gpu->processes[i]))
+            continue;
+        struct gpu_set busy = intruded_by(snapshot, &gpu->processes[i].process);
+        if (gpu_set_next(busy, 0) == gpu->number)
+            print_intruder(snapshot, busy, &gpu->processes[i].process, rows);
+        has_any = true;
+    }
+    return has_any;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct process_copy *first = a, *second = b;
+    return COMPARE(second->process.memory, first->process.memory)
+               ?: COMPARE(first->process.pid, second->process.pid);
 }
 
 static void print_obstacles(struct snapshot *snapshot, FILE *rows)
 {
     char size[QUANTITY_TEXT_SIZE];
+    FOR_EACH_GPU_COPY(gpu, snapshot)
+        qsort(gpu->processes, gpu->process_count, sizeof(*gpu->processes), largest_first);
     FOR_EACH_GPU_COPY(gpu, snapshot) {
-        const struct gpu_process *foreign = first_foreign(gpu);
-        struct gpu_set alike = led_by(snapshot, gpu, have_same_intruder);
-        if (!gpu_set_empty(alike))
-            print_intruder(snapshot, alike, foreign, rows);
-        else if (foreign)
+        if (print_intruders(snapshot, gpu, rows))
             continue;
-        else if (gpu->state == GPU_BUSY)
+        if (gpu->state == GPU_BUSY)
             (void)fprintf(rows, "GPU %u is busy: a GPU of its card is missing but still held\n",
                           gpu->number);
         else if (gpu->memory_in_the_way)

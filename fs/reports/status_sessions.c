@@ -23,13 +23,14 @@ struct holding {
     size_t count, marks[MARK_COUNT];
     struct gpu_set gpus;
     double memory;
-    int64_t lease_left, idle; /* the longest */
+    int64_t lease_left, overdue, idle; /* the longest */
     const struct session_copy *first;
     const char *command;
     bool has_other_commands;
 };
 
-static void add_holder(struct holding *holding, const struct session_copy *session)
+static void add_holder(struct holding *holding, const struct session_copy *session,
+                       struct moment now)
 {
     const struct held *held = session->held;
     bool is_inside = *session->outer, is_maintenance = held->period.is_maintenance;
@@ -45,6 +46,8 @@ static void add_holder(struct holding *holding, const struct session_copy *sessi
     holding->marks[MARK_IDLE] += is_idle;
     holding->gpus = gpu_set_or(holding->gpus, session_copy_gpus(session));
     holding->idle = MAX(holding->idle, is_idle ? held->job.idle : 0);
+    if (session->state == SESSION_EXPIRED && held->lease_end)
+        holding->overdue = MAX(holding->overdue, now.wall - held->lease_end);
     /* The outer session's figures cover those inside. */
     if (!is_inside || session == holding->first) {
         holding->memory += held->job.memory.now;
@@ -60,7 +63,7 @@ static void print_marks(const struct holding *holding, FILE *rows)
 {
     static const char *const names[MARK_COUNT] = {
         "maintenance", "filler", "inside", "expired", "stopping", "over its memory", "idle"};
-    char idle[QUANTITY_TEXT_SIZE];
+    char time[QUANTITY_TEXT_SIZE];
     size_t printed = 0;
     for (enum mark mark = 0; mark < MARK_COUNT; mark++) {
         if (!holding->marks[mark])
@@ -72,9 +75,10 @@ static void print_marks(const struct holding *holding, FILE *rows)
             (void)fprintf(rows, "in %s", holding->first->outer);
         else
             (void)fputs(names[mark], rows);
-        if (mark == MARK_IDLE)
-            (void)fprintf(rows, " %s",
-                          format_roughly(holding->idle - holding->idle % MINUTE, idle));
+        int64_t age = mark == MARK_IDLE ? holding->idle : holding->overdue;
+        if ((mark == MARK_IDLE || mark == MARK_EXPIRED) && age >= MINUTE)
+            (void)fprintf(rows, " %s%s", format_roughly(age - age % MINUTE, time),
+                          mark == MARK_EXPIRED ? " ago" : "");
     }
     (void)fputs(printed ? ")" : "", rows);
 }
@@ -111,7 +115,7 @@ void rows_of_holders(struct snapshot *snapshot, FILE *rows)
         char gpus[GPU_LIST_SIZE], since[TIME_TEXT_SIZE];
         if (session->state == SESSION_RESERVED)
             continue;
-        add_holder(&holding, session);
+        add_holder(&holding, session, snapshot->now);
         (void)fprintf(rows, "%s%s\t%s\t%s\t", heading,
                       *session->outer ? "" : name_in(&snapshot->names, session->uid),
                       format_gpus(holding.gpus, gpus),
@@ -182,7 +186,7 @@ void rows_of_users(struct snapshot *snapshot, FILE *rows)
     {
         struct holding holding = {0};
         for (size_t i = 0; i < user->holder_count; i++)
-            add_holder(&holding, user->holders[i]);
+            add_holder(&holding, user->holders[i], snapshot->now);
         (void)fprintf(rows, "%s%s\t%zu\t%s\t%s\t",
                       user == snapshot->users ? "USER\tWAITING\tSTART\tGPUS\tMEMORY\tLEASE\tRUNS\n"
                                               : "",

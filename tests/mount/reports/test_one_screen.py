@@ -5,6 +5,7 @@ import re
 import pytest
 
 import sandbox
+from harness import eventually
 from hosts import GIB
 from reports import document, events_so_far, metric
 from scenes import NAMES, Lab, twelve_users
@@ -44,7 +45,7 @@ def test_a_sweep_leaves_room_for_every_job_and_every_user(gpufs, on_host, clock)
         idle = r" \(idle 3h\)" * (gpu == 2)
         row = rf"{user} {gpu} \d\d:\d\d {10 + gpu}G 4h59m run-471100{gpu}-9f3a0c21{idle}: python train.py"
         assert matches(lines, row)
-    assert matches(lines, r"GPU 1 is busy: .* of ann has 3G, but was given GPU 0 \(run-4711000-.*")
+    assert matches(lines, r"GPU 1 is busy: run-4711000-9f3a0c21 of ann was given GPU 0, but has 3G here.*")
     assert metric(gpufs, "gpu_foreign_processes") == {str(gpu): gpu == 1 for gpu in range(8)}
     assert "GPU 6,7 is kept for @research, grace, hiroshi" in lines
     assert matches(lines, r"ann [\d,]+ .* paper") and matches(lines, r".* driver \(maintenance\)")
@@ -87,6 +88,40 @@ def test_a_few_students_each_have_a_row_with_their_memory(gpufs, on_host):
     lines = screen(gpufs)
     assert matches(lines, r"carla 0 \S+ 30G - nb-carla \(over its memory\): jupyter lab")
     assert len(matches(lines, r"\S+ 0 \S+ 1G - nb-\S+: jupyter lab")) == 7
+
+
+def test_each_users_largest_intruder_is_named_with_a_whole_id(gpufs, on_host):
+    lab = Lab(gpufs, on_host, gpus=3)
+    job = "finetuning-4711000-9f3a0c21"
+    lab.run("benjamin", job, 0, 1)
+    small = lab.start_process({1: GIB, 2: GIB}, user="ann", name="small")
+    lab.start_process({1: 2 * GIB}, user="carla", name="lesser")
+    huge = lab.start_process({1: 50 * GIB}, user="carla", name="huge")
+    lab.start_process({2: 20 * GIB}, user="benjamin", name="pt_main_thread", session=job)
+    eventually(lambda: metric(gpufs, "gpu_foreign_processes") == {"0": 0, "1": 3, "2": 2})
+    first, second, third = matches(screen(gpufs), ".* is busy: .*")
+    assert first == f"GPU 1 is busy: process {huge} (huge) of carla has 50G, outside any session"
+    assert second.startswith(f"GPU 1,2 is busy: process {small} (small) of ann has 1G")
+    assert third.startswith(f"GPU 2 is busy: {job} of benjamin was given GPU 0, but has 20G here")
+
+
+def test_the_list_of_waiters_gives_way_to_the_running_jobs(gpufs):
+    mount = gpufs.start("--simulate", 8, "--slots", 4)
+    holders = [f"job{number} slots=1 policy=spread user=ann" for number in range(15)]
+    waiters = [f"wide-{user} gpus=2 wait user={user}" for user in NAMES[:5]]
+    assert mount.write("allocate", "\n".join(holders + waiters)) == "ok"
+    lines = screen(mount)
+    assert len(matches(lines, r"ann \d \S+ - - job\d+")) == 15
+    assert lines[-1] == "... and 3 more; see queue"
+
+
+def test_an_expired_session_says_for_how_long(gpufs, clock):
+    mount = gpufs.start("--simulate", 1)
+    assert mount.write("allocate", "late lease=1h pid=self") == "ok"
+    clock.skip(3610)
+    assert screen(mount)[-1].endswith(" late (expired)")
+    clock.skip(3 * 3600)
+    assert screen(mount)[-1].endswith(" late (expired 3h ago)")
 
 
 def test_more_users_than_lines_are_counted(gpufs, monkeypatch):
