@@ -45,11 +45,12 @@ int nodes_check(const char *nodes, const char *session)
                         "%s was granted, but does not exist here; inside --isolate, a container or "
                         "a service with PrivateDevices=, no other GPU can be reached",
                         path);
-        return FAIL(error, "%s was granted, but cannot be opened here: %s", path,
-                    error == EACCES ? "ask an admin to add you to its group, then log in again"
-                    : error == EPERM
-                        ? "the device rules of this container, service or job forbid it"
-                        : strerror(error));
+        return FAIL(
+            error, "%s was granted, but cannot be opened here: %s", path,
+            error == EACCES
+                ? "ask an admin to add you to its group, as gpufs --check tells, then log in again"
+            : error == EPERM ? "the device rules of this container, service or job forbid it"
+                             : strerror(error));
     }
     return 0;
 }

@@ -146,6 +146,18 @@ static int take_reconnect(struct options *options, const char *text)
     return 0;
 }
 
+/* Slurm and Docker have --gpus. */
+static int refuse_option(const struct parser *parser, const char *argument)
+{
+    const char *word = argument + strspn(argument, "-");
+    if (!request_word_has(word, WORD_FOR_CONTAINER))
+        return FAIL(EINVAL, "unknown option '%s'; see gpufs-run --help", argument);
+    const char *next = *parser->next;
+    bool has_value = !strchr(word, '=') && next && *next != '-' && !strchr(next, '=');
+    return FAIL(EINVAL, "unknown option '%s'; a request's words have no dashes, as in: %s%s%s",
+                argument, word, has_value ? "=" : "", has_value ? next : "");
+}
+
 static int take_option(struct parser *parser, const char *argument)
 {
     struct options *options = parser->options;
@@ -179,7 +191,7 @@ static int take_option(struct parser *parser, const char *argument)
     else if (strcmp(argument, "--print-selectors") == 0) /* for gpufs-slurm-hook, not for users */
         options->action = ACTION_SELECTORS;
     else
-        return FAIL(EINVAL, "unknown option '%s'; see gpufs-run --help", argument);
+        return refuse_option(parser, argument);
     return 0;
 }
 

@@ -41,6 +41,7 @@ struct bad_node {
 
 struct bad_nodes {
     size_t count;
+    gid_t needed_group; /* of a node that this user may open, but not everybody; or 0 */
     struct bad_node all[NODES_MAX];
 };
 
@@ -59,6 +60,8 @@ static void check_node(struct bad_nodes *list, const char *path)
         bad.error = errno;
         bad.group = node.st_gid;
         bad.open_to_group = (node.st_mode & group_bits) == group_bits;
+    } else if (!(node.st_mode & S_IROTH) && (node.st_mode & group_bits) == group_bits) {
+        list->needed_group = node.st_gid;
     }
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->all[i].path, path) == 0)
@@ -147,6 +150,18 @@ static void report_bad_nodes(struct bad_nodes *list, const struct wording *wordi
     }
 }
 
+/* Whoever installs gpufs can usually open the GPUs, and would not learn that the others cannot. */
+static void report_needed_group(gid_t gid)
+{
+    const struct group *group = gid ? getgrgid(gid) : NULL;
+    if (!group)
+        return;
+    report_line(LINE_NOTE, "Other users can run jobs only if they are in the group %s.",
+                group->gr_name);
+    report_line(LINE_FIX, "Run `sudo usermod -aG %s USER` for each, and have them log in again.",
+                group->gr_name);
+}
+
 void check_nodes(const struct inventory *inventory)
 {
     struct bad_nodes list = {0};
@@ -157,6 +172,7 @@ void check_nodes(const struct inventory *inventory)
                 check_compute_nodes(&list, vendor, &inventory->devices[i].nodes);
         report_bad_nodes(&list, &gpu_wording[vendor]);
     }
+    report_needed_group(list.needed_group);
     check_node(&list, "/dev/fuse");
     report_bad_nodes(&list, &fuse_wording);
 }

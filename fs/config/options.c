@@ -84,6 +84,18 @@ static void take_path(const char *given, char path[PATH_MAX])
         path[--length] = '\0';
 }
 
+/* `gpufs status` would make that folder, and start a second daemon on the same GPUs. */
+static void refuse_subcommand(const char *word)
+{
+    static const char *const guesses[] = {"status", "queue",  "list",    "ls",     "info",
+                                          "run",    "cancel", "release", "start",  "stop",
+                                          "check",  "verify", "help",    "version"};
+    for (size_t i = 0; i < COUNT_OF(guesses); i++)
+        if (strcmp(word, guesses[i]) == 0 && access(word, F_OK) < 0)
+            fail("this is the daemon, and has no subcommands: see the host with "
+                 "`cat /run/gpufs/status`, and start a job with gpufs-run");
+}
+
 static void choose_state_path(struct options *options)
 {
     const char *name = options->simulate ? "simulated.db" : "state.db";
@@ -143,6 +155,8 @@ static void take_option(int option, struct options *options)
 void options_parse(int argc, char **argv, struct options *options)
 {
     *options = (struct options){.config_path = "/etc/gpufs.conf", .config_is_default = true};
+    if (argc > 1)
+        refuse_subcommand(argv[1]);
     for (int option; (option = getopt_long(argc, argv, "fhV", long_options, NULL)) != -1;)
         take_option(option, options);
     if (options->verify && options->check)

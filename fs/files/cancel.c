@@ -2,6 +2,8 @@
 #include "fs/users/identities.h"
 #include "handlers.h"
 
+#include <fnmatch.h>
+
 static int check_pattern(const char *pattern, struct refusal *why)
 {
     if (!strpbrk(pattern, "*?"))
@@ -34,6 +36,25 @@ static int find_user(const struct command *command, const char *word, uid_t *uid
     return error;
 }
 
+/* Root has hardly any jobs, so it means the users', and must not think them stopped. */
+static int check_roots_pattern(const struct host *host, const char *pattern, struct refusal *why)
+{
+    bool matches_others = false;
+    FOR_EACH_SESSION(session, host) {
+        if (fnmatch(pattern, session->id, 0) != 0)
+            continue;
+        if (session->owner.uid == 0)
+            return 0;
+        matches_others = true;
+    }
+    if (!matches_others)
+        return 0;
+    return REFUSE(why, EPERM,
+                  "'%.40s' matches only sessions of other users; to cancel those, add user=NAME "
+                  "or user=*",
+                  pattern);
+}
+
 int write_cancel(struct command *command, char *line, struct refusal *why)
 {
     const struct files *files = command->context;
@@ -49,6 +70,8 @@ int write_cancel(struct command *command, char *line, struct refusal *why)
         error = find_user(command, line + strspn(line, BLANKS), &uid, why);
     else if (!strpbrk(pattern, "*?"))
         error = check_whole_id(command, pattern, why);
+    else if (asker.who.uid == 0)
+        error = check_roots_pattern(files->host, pattern, why);
     if (error)
         return error;
     if (session && uid != ANY_USER && uid != session->owner.uid)

@@ -47,6 +47,13 @@ def test_other_refusals_name_only_what_its_user_can_type(mount):
     assert [word for word in offered if "leave out" in said(mount, f"{word}1")] == []
 
 
+def test_a_word_that_is_written_as_an_option_is_shown_as_a_word(mount):
+    for typed in ("--gpus 2", "--gpus=2", "-gpus 2 lease=1h"):
+        assert said(mount, typed).endswith("no dashes, as in: gpus=2")
+    assert said(mount, "--wait gpus=2").endswith("as in: wait")
+    assert said(mount, "--cpus 2").endswith("see gpufs-run --help")
+
+
 @pytest.mark.parametrize(
     "slots, words, notice",
     [

@@ -110,6 +110,15 @@ def test_one_closed_render_node_stops_rocm_for_those_outside_its_group(host, che
     assert check(user="user1").problems == []
 
 
+@pytest.mark.parametrize("user", [None, "user1"])
+def test_who_may_open_the_gpus_learns_that_others_need_the_group(host, check, user):
+    host([hosts.instinct(0x10)])
+    assert not [note for note in check(user=user).notes if "group" in note]
+    restrict(["/dev/dri/renderD128"])
+    [note] = [note for note in check(user=user).notes if "group" in note]
+    assert "sudo usermod -aG research USER" in note
+
+
 def test_nodes_of_different_groups_each_have_their_fix(host, check):
     host([hosts.instinct(0x10)])
     restrict(["/dev/kfd"], sandbox.GROUPS["gpu-admins"])

@@ -43,3 +43,11 @@ def test_there_must_be_one_mount_point(gpufs, mount_points):
 def test_a_configuration_that_was_named_must_exist(gpufs):
     gpufs.config.unlink()
     assert str(gpufs.config) in gpufs.refused_start("--simulate", 1)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("words", ["status", "queue", "run -- true"])
+def test_a_guessed_subcommand_starts_no_daemon(gpufs, words):
+    result = gpufs.run("gpufs", *words.split(), env={"HOME": str(gpufs.folder)}, user="user1")
+    assert result.returncode == 2 and "cat /run/gpufs/status" in result.stderr
+    assert not (gpufs.folder / words.split()[0]).exists()

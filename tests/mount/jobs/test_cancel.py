@@ -298,6 +298,13 @@ def test_whose_sessions_a_pattern_matches(mount):
         assert mount.sessions() == [f"job-{name}" for name in left]
 
 
+def test_root_is_told_of_a_pattern_that_matches_only_others_sessions(mount):
+    assert mount.write("allocate", "sweep-1 user=user1\nsweep-2") == "ok"
+    outcomes = [mount.write("cancel", pattern) for pattern in ("other-*", "sweep-*", "sweep-*")]
+    assert (outcomes, mount.sessions()) == (["ok", "ok", "EPERM"], ["sweep-1"])
+    assert mount.errors()[-1][1].endswith("add user=NAME or user=*")
+
+
 @pytest.mark.parametrize("line", ["a b", "[ab]*", "a/*", "* user=", "* user=no-such", "a\\*", "'*'"])
 def test_a_bad_line_cancels_nothing(mount, line):
     assert ask(mount, "a") == [0]
