@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { GPU_LIST_WIDTH = 16 };
+enum { GPU_LIST_WIDTH = 16, NAME_WIDTH = 16 };
 
 const char *format_since(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE])
 {
@@ -37,4 +37,15 @@ const char *format_gpus(struct gpu_set gpus, char text[GPU_LIST_SIZE])
     if (strlen(gpu_set_format(gpus, ',', text)) > GPU_LIST_WIDTH)
         (void)snprintf(text, GPU_LIST_SIZE, "(%u GPUs)", gpu_set_count(gpus));
     return *text ? text : "-";
+}
+
+struct name_word short_name(struct snapshot *snapshot, uid_t uid)
+{
+    static const char mark[] = "@...";
+    struct name_word name;
+    SET_TEXT(name.text, name_in(&snapshot->names, uid));
+    char *domain = strchr(name.text, '@');
+    if (domain && strlen(name.text) > NAME_WIDTH && strlen(domain) > strlen(mark))
+        memcpy(domain, mark, sizeof(mark));
+    return name;
 }

@@ -69,7 +69,7 @@ static void print_who(struct snapshot *snapshot, const struct gpu_copy *gpu, boo
         const struct session_copy *holder = gpu->holders[slot];
         if (!is_first_slot_of_holder(gpu, slot, by_user))
             continue;
-        (void)fprintf(rows, "%s%s", printed++ ? ", " : "", name_in(&snapshot->names, holder->uid));
+        (void)fprintf(rows, "%s%s", printed++ ? ", " : "", short_name(snapshot, holder->uid).text);
         if (!by_user)
             (void)fprintf(rows, " (%s)", holder->id);
     }
@@ -136,7 +136,7 @@ void rows_of_shared_memory(struct snapshot *snapshot, FILE *rows)
             (void)fprintf(rows, "Memory of GPU %u: ", gpu->number);
         for (size_t i = 0; i < count; i++) {
             char size[QUANTITY_TEXT_SIZE];
-            (void)fprintf(rows, "%s %s%s", name_in(&snapshot->names, users[i].uid),
+            (void)fprintf(rows, "%s %s%s", short_name(snapshot, users[i].uid).text,
                           format_size(users[i].bytes, size), i + 1 < count ? ", " : "\n");
         }
     }

@@ -1,4 +1,5 @@
 /* The sentences in `status` on what is out of the ordinary. */
+#include "cells.h"
 #include "status.h"
 
 /* As 0-3,5,6. Returns `text`. */
@@ -91,16 +92,16 @@ static void print_intruder(struct snapshot *snapshot, struct gpu_set busy,
     char escaped[PROCESS_NAME_TEXT_SIZE], size[QUANTITY_TEXT_SIZE], gpus[GPU_LIST_SIZE];
     const struct session_copy *job = job_of(snapshot, process);
     const char *name = *process->name ? ESCAPED(process->name, escaped) : "unknown";
-    const char *user = name_in(&snapshot->names, process->uid);
+    struct name_word user = short_name(snapshot, process->uid);
     format_size(process->memory, size);
     (void)fprintf(rows, "GPU %s is busy: ", format_ranges(busy, gpus));
     if (job)
         (void)fprintf(rows, "%s of %s was given GPU %s, but has %s here: process %d (%s)\n",
-                      job->id, user, format_ranges(session_copy_gpus(job), gpus), size,
+                      job->id, user.text, format_ranges(session_copy_gpus(job), gpus), size,
                       process->pid, name);
     else
         (void)fprintf(rows, "process %d (%s) of %s has %s, outside any session\n", process->pid,
-                      name, user, size);
+                      name, user.text, size);
 }
 
 /* Returns whether the GPU has any, also if they were told of with an earlier GPU. */

@@ -117,7 +117,7 @@ void rows_of_holders(struct snapshot *snapshot, FILE *rows)
             continue;
         add_holder(&holding, session, snapshot->now);
         (void)fprintf(rows, "%s%s\t%s\t%s\t", heading,
-                      *session->outer ? "" : name_in(&snapshot->names, session->uid),
+                      *session->outer ? "" : short_name(snapshot, session->uid).text,
                       format_gpus(holding.gpus, gpus),
                       format_since(session->granted, snapshot->now, since));
         print_memory_and_lease(&holding, rows);
@@ -136,7 +136,7 @@ void rows_of_reservations(struct snapshot *snapshot, FILE *rows)
         if (session->state != SESSION_RESERVED)
             continue;
         (void)fprintf(rows, "%s%s\t%s\t%s\t%s\t%s%s\n", heading,
-                      name_in(&snapshot->names, session->uid), format_gpus(period->gpus, gpus),
+                      short_name(snapshot, session->uid).text, format_gpus(period->gpus, gpus),
                       format_start(period->start, snapshot->now, from),
                       format_start(period->until, snapshot->now, until), session->id,
                       period->is_maintenance ? " (maintenance)" : "");
@@ -152,7 +152,7 @@ void rows_of_waiters(struct snapshot *snapshot, FILE *rows)
         const struct session_copy *session = &snapshot->sessions[i];
         (void)fprintf(rows, "%s%u\t%s\t%s\t%s %s\n",
                       i ? "" : "QUEUE\tUSER\tSINCE\tSESSION AND REQUEST\n", session->position,
-                      name_in(&snapshot->names, session->uid),
+                      short_name(snapshot, session->uid).text,
                       format_since(session->created, snapshot->now, since), session->id,
                       session_copy_request(session, request));
     }
@@ -174,7 +174,7 @@ void rows_of_waiting_users(struct snapshot *snapshot, FILE *rows)
     if (user->waiter_count > 0)
         (void)fprintf(rows, "%s%s\t%zu\t%u\t%s\t%s\n",
                       user == snapshot->users ? "WAITING\tJOBS\tNEXT\tSTART\tWAITS FOR\n" : "",
-                      name_in(&snapshot->names, user->uid), user->waiter_count,
+                      short_name(snapshot, user->uid).text, user->waiter_count,
                       user->waiters[0]->position, next_start(snapshot, user, start),
                       ESCAPED(user->waiters[0]->waits_for, cause));
 }
@@ -190,7 +190,7 @@ void rows_of_users(struct snapshot *snapshot, FILE *rows)
         (void)fprintf(rows, "%s%s\t%zu\t%s\t%s\t",
                       user == snapshot->users ? "USER\tWAITING\tSTART\tGPUS\tMEMORY\tLEASE\tRUNS\n"
                                               : "",
-                      name_in(&snapshot->names, user->uid), user->waiter_count,
+                      short_name(snapshot, user->uid).text, user->waiter_count,
                       next_start(snapshot, user, start), format_gpus(holding.gpus, gpus));
         print_memory_and_lease(&holding, rows);
         if (holding.count > 0)

@@ -124,6 +124,23 @@ def test_an_expired_session_says_for_how_long(gpufs, clock):
     assert screen(mount)[-1].endswith(" late (expired 3h ago)")
 
 
+def test_a_domain_in_a_users_name_gives_way_to_what_they_run(gpufs, folder):
+    name = "bmueller@students.ad.university.example"
+    with (folder / "passwd").open("a") as passwd:
+        passwd.write(f"{name}:x:61201:61201::/:/bin/sh\nann@lab:x:61202:61202::/:/bin/sh\n")
+    mount = gpufs.start("--simulate", 8)
+    for line in (
+        f"run-4711000-9f3a0c21 user={name} priority=low command=python%20train.py",
+        f"paper-deadline user={name} gpus=8 start=+5d lease=1d",
+        "job user=ann@lab",
+    ):
+        assert mount.write("allocate", line) == "ok"
+    lines = screen(mount)
+    assert document(mount)["sessions"][0]["user"] == name
+    assert matches(lines, r"bmueller@\.\.\. .* run-4711000-9f3a0c21 \(filler\): python train.py")
+    assert matches(lines, r"bmueller@\.\.\. .* paper-deadline") and matches(lines, "ann@lab .* job")
+
+
 def test_more_users_than_lines_are_counted(gpufs, monkeypatch):
     mount = gpufs.start("--simulate", 8, "--slots", 8)
     for uid in range(70001, 70065):
