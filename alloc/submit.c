@@ -68,13 +68,31 @@ static int prepare_to_wait(struct host *host, struct session *session, const str
     return session->waiter ? 0 : -ENOMEM;
 }
 
+/* The clients, which name their command, write again without `new` when the mount has been away.
+ * A waiter that was cancelled meanwhile must not come back by that. */
+static int check_not_cancelled(struct alloc *alloc, const struct asker *asker,
+                               const struct request *request, const char *words,
+                               struct refusal *why)
+{
+    if (request->must_be_new || !*request->command || !asker->process.pid)
+        return 0;
+    int64_t started = (int64_t)asker->process.start_time * (SECOND / sysconf(_SC_CLK_TCK));
+    int result = ledger_has_cancelled(&alloc->store, request->id, words, asker->process.pid,
+                                      asker->now.wall - (asker->now.boot - started));
+    if (result < 0)
+        return REFUSE(why, -result, "cannot read the history: %s", strerror(-result));
+    return result ? REFUSE(why, ECANCELED, "session %s was cancelled", request->id) : 0;
+}
+
 static int start_session(struct alloc *alloc, const struct asker *asker,
                          const struct request *request, const char *words, struct outcome *outcome,
                          struct refusal *why)
 {
     struct host *host = &alloc->host;
     struct period period;
-    int error = admit_new_request(host, asker, request, &period, why);
+    int error = check_not_cancelled(alloc, asker, request, words, why);
+    if (!error)
+        error = admit_new_request(host, asker, request, &period, why);
     if (error)
         return error;
     struct session *session = propose(host, asker, request->id, words);

@@ -130,6 +130,36 @@ void ledger_add_history(struct store *store, const struct session *session, stru
                        NUMBERS(too_old));
 }
 
+struct sought {
+    const char *id, *request;
+    int64_t since;
+    bool is_found;
+};
+
+static int stop_at_sought(void *context, void *row)
+{
+    struct sought *sought = context;
+    const struct past_session *past = row;
+    if (past->ended < sought->since)
+        return 1;
+    sought->is_found = !strcmp(past->id, sought->id) && !strcmp(past->request, sought->request);
+    return sought->is_found;
+}
+
+/* This runs on the loop, so SQLite passes over the rows of other processes, and only so many. */
+int ledger_has_cancelled(struct store *store, const char *id, const char *request, pid_t pid,
+                         int64_t since)
+{
+    struct sought sought = {id, request, since};
+    int result =
+        table_read(&store->files->database, &history_of_version_1,
+                   "WHERE number > (SELECT max(number) FROM history) - 20000 AND (ended <"
+                   " ? OR reason = 'cancelled' AND instr(request, '=' || ?))"
+                   " ORDER BY number DESC",
+                   NUMBERS(since, pid), &(struct past_session){0}, stop_at_sought, &sought);
+    return result < 0 ? result : sought.is_found;
+}
+
 static const struct table *history_of(const struct database *reader)
 {
     return reader->version == 1 ? &history_of_version_1 : &history;

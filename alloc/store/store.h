@@ -121,3 +121,7 @@ int store_load_measurements(struct store *store, struct moment now);
 double ledger_charge_claim(struct store *store, uid_t uid, const struct claim *claim,
                            struct moment now);
 void ledger_add_history(struct store *store, const struct session *session, struct moment now);
+/* Whether a recent session with this id and request, of a process that started at `since` on the
+ * wall clock, was cancelled: 1, 0 or a negative errno. Outside a transaction. */
+int ledger_has_cancelled(struct store *store, const char *id, const char *request, pid_t pid,
+                         int64_t since);

@@ -46,6 +46,57 @@ def test_no_waiter_of_a_sweep_starts(mount):
     assert any("cancelled" in job.stderr.read() for job in jobs)
 
 
+@pytest.mark.parametrize("is_cancelled_first", [False, True])
+def test_a_waiter_that_has_lost_the_mount_stays_cancelled(gpufs, is_cancelled_first):
+    mount = gpufs.start("--simulate", 2)  # on the real clock, which the processes' starts are on
+    assert ask(mount, "holder gpus=2") == [0, 1]
+    jobs = [mount.spawn("gpufs-run", "--session", id, "--", "echo", "ran") for id in ("a", "b")]
+    eventually(lambda: len(waiters(mount)) == 2, "the queue")
+    for job in jobs:
+        job.send_signal(signal.SIGSTOP)
+        os.waitpid(job.pid, os.WUNTRACED)
+    if not is_cancelled_first:
+        mount.restart()
+    assert mount.write("cancel", "a") == "ok"
+    release(mount, "b", "holder")
+    if is_cancelled_first:
+        mount.restart()
+    for job in jobs:
+        job.send_signal(signal.SIGCONT)
+    assert jobs[0].communicate(timeout=PATIENCE) == ("", "gpufs-run: session a was cancelled\n")
+    assert (jobs[0].returncode, jobs[1].communicate(timeout=PATIENCE)[0]) == (125, "ran\n")
+    assert mount.run("gpufs-run", "--session", "a", "--", "echo", "ran").stdout == "ran\n"
+
+
+def test_a_rank_that_comes_after_the_cancel_does_not_start(gpufs):
+    mount = gpufs.start("--simulate", 2)
+    (mount.folder / "mpiexec").symlink_to("/bin/sh")
+    rank = "OMPI_COMM_WORLD_LOCAL_RANK={} gpufs-run --per-rank --session job -- echo ran"
+    command = ("./mpiexec", "-c", f"{rank.format(0)}; {rank.format(1)}; exit")
+    variables = {"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}
+    assert ask(mount, "holder") == [0]
+    launcher = mount.spawn(*command, env=variables)
+    eventually(lambda: waiters(mount), "the first rank")
+    assert mount.write("cancel", "job") == "ok"
+    release(mount, "holder")
+    assert (launcher.communicate(timeout=PATIENCE)[0], launcher.returncode) == ("", 125)
+    assert mount.run(*command, env=variables).stdout == "ran\nran\n"
+
+
+def test_a_script_can_ask_again_after_a_cancel(gpufs):
+    mount = gpufs.start("--simulate", 2)
+    assert ask(mount, "holder gpus=2") == [0, 1]
+    for _ in range(2):
+        assert ask(mount, "job pid=self wait") == "queued"
+        assert mount.write("cancel", "job") == "ok"
+
+
+def test_a_list_of_ids_as_windows_saves_it(mount):
+    assert mount.write("allocate", "a\nb\nc wait\nd wait") == "ok"
+    assert mount.write("cancel", b"\xef\xbb\xbfd\r\n\r\n a \r\nc") == "ok"
+    assert mount.sessions() == ["b"]
+
+
 def test_the_slots_pass_on_only_after_sigkill(clock, mount):
     job = stubborn(mount, "job", words=["gpus=2"])
     assert ask(mount, "next wait") == "queued"
