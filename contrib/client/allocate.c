@@ -2,6 +2,8 @@
 #include "client.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
 
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (250 * MILLISECOND)
@@ -117,9 +119,18 @@ static bool is_env_of(const char *env, const char *id)
     return names_session;
 }
 
+/* It may have an `allocate` all the same: root's `echo` makes one while the daemon is stopped. */
+static bool is_bare_folder(void)
+{
+    struct statfs status;
+    return statfs(client_root(), &status) == 0 && status.f_type != FUSE_SUPER_MAGIC;
+}
+
 static int attempt(struct exchange *exchange)
 {
     exchange->accepted = exchange->is_outdated = false;
+    if (exchange->sent && is_bare_folder())
+        return -ENOENT;
     char path[CLIENT_PATH_SIZE];
     AUTO_CLOSE int fd = client_open(client_path(path, "allocate"), O_RDWR | O_NONBLOCK);
     if (fd < 0)
@@ -138,7 +149,7 @@ static int attempt(struct exchange *exchange)
     return 0;
 }
 
-/* While the daemon restarts, its mount point is disconnected or an empty folder. */
+/* While the daemon restarts, its mount point is disconnected or a plain folder. */
 static bool daemon_is_away(const struct exchange *exchange, int result)
 {
     return exchange->sent && (result == -ENOTCONN || (result == -ENOENT && !exchange->accepted));

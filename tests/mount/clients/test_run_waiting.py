@@ -130,6 +130,16 @@ def test_waiters_keep_their_order_through_a_restart(full, how):
     eventually(lambda: not full.sessions(), "the release")
 
 
+def test_waiter_passes_over_a_file_that_was_left_in_the_mount_point(full):
+    full.stop()
+    stray = full.root / "allocate"
+    stray.write_text("written while the daemon was stopped\n")
+    waiter = enqueue(full.start(*full.arguments), "job", "--reconnect=1")
+    full.stop()
+    assert "was not back within 1 s" in finish(waiter)[2]
+    assert stray.read_text() == "written while the daemon was stopped\n"
+
+
 def test_waiter_gives_up_on_a_daemon_that_stays_away(full):
     waiter = enqueue(full, "job", "--reconnect=1")
     full.stop(signal.SIGKILL)
