@@ -120,10 +120,35 @@ int enter_session(char *env)
     return 0;
 }
 
+static int fail_to_run(const char *program, int error)
+{
+    report("cannot run '%s': %s", program, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static bool is_in_a_folder(const char *program, const char *folders)
+{
+    char path[PATH_MAX];
+    for (const char *end;; folders = end + 1) {
+        end = strchrnul(folders, ':');
+        (void)snprintf(path, sizeof(path), "%.*s%s%s", (int)(end - folders), folders,
+                       end > folders ? "/" : "", program);
+        bool exists = access(path, F_OK) == 0;
+        if (exists || !*end)
+            return exists;
+    }
+}
+
+int check_program(const char *program)
+{
+    const char *folders = getenv("PATH");
+    if (!*program || strchr(program, '/'))
+        return access(program, X_OK) == 0 ? 0 : fail_to_run(program, errno);
+    return !folders || is_in_a_folder(program, folders) ? 0 : fail_to_run(program, ENOENT);
+}
+
 int exec_command(char **command)
 {
     execvp(command[0], command);
-    int error = errno;
-    report("cannot run '%s': %s", command[0], strerror(error));
-    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return fail_to_run(command[0], errno);
 }

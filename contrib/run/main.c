@@ -184,6 +184,10 @@ int main(int argc, char **argv)
         return EXIT_OWN_FAILURE;
     if (options.action != ACTION_RUN)
         return print_answer(&options);
+    /* Or a sweep with a typing mistake would wait for hours, and fail with nobody watching. */
+    int status = options.detach ? check_program(*options.command) : 0;
+    if (status)
+        return status;
     if (options.detach)
         detach_fork(&options);
     static char *env; /* becomes part of the environment, so it lives as long as the process */

@@ -132,6 +132,10 @@ static int take_name(struct options *options, const char *name)
 static int take_output(struct options *options, const char *path)
 {
     options->output = path;
+    if (*path == '-')
+        return FAIL(EINVAL,
+                    "--output needs the name of a file, not '%s'; if it is one, put ./ first",
+                    path);
     return *path ? 0 : FAIL(EINVAL, "--output needs the name of a file");
 }
 

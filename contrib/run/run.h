@@ -103,5 +103,8 @@ int take_mark(char *answer);
 /* Sets the variables. The environment then points into `env`. */
 int enter_session(char *env);
 
+/* Returns 0 unless exec_command() would surely fail now, and else does as that would. */
+int check_program(const char *program);
+
 /* Returns only if that fails: it then reports why, and gives an exit status. */
 int exec_command(char **command);

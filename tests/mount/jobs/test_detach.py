@@ -89,6 +89,8 @@ def test_output_is_appended_to_the_named_file(mount):
         (["gpus=3"], 125, "never"),
         (["--no-wait", "gpus=2"], 75, "too few"),
         (["--session", "holder"], 125, "exists"),
+        (["--output", "--no-wait"], 125, "not '--no-wait'"),
+        (["--output", "-"], 125, "not '-'"),
         (["--output", "no/such/file"], 125, "no/such/file: No such file"),
         (["--output", "no/such/file", "gpus=2"], 125, "no/such/file: No such file"),
     ],
@@ -115,10 +117,29 @@ def test_closed_streams_and_an_ignored_sigchld_do_no_harm(mount):
     assert (mount.folder / "gpufs-job.out").read_text() == "hi\n"
 
 
+@pytest.mark.parametrize(
+    "program, status", [("pyhton", 127), ("", 127), ("./missing", 127), ("./gpufs.conf", 126)]
+)
+def test_a_program_that_cannot_run_is_told_at_once(mount, program, status):
+    result = mount.run("gpufs-run", "--detach", "--", program)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert f"cannot run '{program}'" in result.stderr and rows(mount, "history") == []
+
+
+@pytest.mark.parametrize("path", ["/none:", ":/none", "/none:.", None])
+def test_the_program_is_looked_for_as_a_shell_does(mount, path):
+    (mount.folder / "true").symlink_to("/bin/true")
+    change = ["--unset=PATH"] if path is None else [f"PATH={path}"]
+    result = mount.run("env", *change, mount.programs / "gpufs-run", "--detach", "--", "true")
+    assert record(mount, result.stdout.strip())["exit_status"] == "0"
+
+
 def test_what_goes_wrong_later_is_told_in_the_output(mount):
-    missing = detach(mount, "--", "no-such-program")
+    (mount.folder / "train").write_text("#!/no/such/python\n")
+    (mount.folder / "train").chmod(0o755)
+    missing = detach(mount, "--", "./train")
     assert record(mount, missing)["exit_status"] == "127"
-    assert "no-such-program" in (mount.folder / f"gpufs-{missing}.out").read_text()
+    assert "cannot run './train'" in (mount.folder / f"gpufs-{missing}.out").read_text()
     running = detach(mount, "gpus=2", "--name=sweep", "--", "sleep", "inf")
     waiting = detach(mount, "--name=sweep", "--", "true")
     assert mount.write("cancel", "sweep-*") == "ok"
