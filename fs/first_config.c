@@ -11,7 +11,8 @@
     "# After a change: systemctl reload gpufs\n"                                                   \
     "\n"                                                                                           \
     "[gpufs]\n"                                                                                    \
-    "# A job of gpufs-run can open no GPU but its own.\n"                                          \
+    "# A job of gpufs-run can open no GPU but its own. It leaves its login session, so set\n"      \
+    "# RemoveIPC=no in logind.conf, or a logout deletes the shared memory of a job under nohup.\n" \
     "%s"                                                                                           \
     "contain = %s\n"                                                                               \
     "\n"                                                                                           \

@@ -74,6 +74,9 @@ static inline bool is_job_mark(uint64_t limit)
     return limit >> 61 == 1;
 }
 
+/* Gives the mark that gpufs-run has left on it, or 0. Returns 0 or a negative errno. */
+int process_read_mark(pid_t pid, uint64_t *mark);
+
 /* A process that runs now. */
 struct process_row {
     struct process_id id;

@@ -120,10 +120,10 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
         return REFUSE(why, EPERM, "cannot contain: process %d is no job", process.pid);
     if (!is_rank && (error = check_is_owners(process, &asker->who, why)))
         return error;
-    if (found.may_be_main && !found.is_main)
+    if (found.is_main_among_others)
         return REFUSE(why, EBUSY,
                       "cannot contain: process %d seems to be a command of %.100s, where other "
-                      "processes are already; stop them, or start the job without setsid",
+                      "processes are already; stop them",
                       process.pid, basename(found.cgroup));
     if (is_rank && (request->wait || *request->start) && !writer->can_read)
         return refuse_deaf_rank(why);

@@ -71,6 +71,11 @@ static int read_status(pid_t pid, struct thread_status *status)
     return error;
 }
 
+static bool is_older(struct process_id a, struct process_id b)
+{
+    return a.start_time != b.start_time ? a.start_time < b.start_time : a.pid < b.pid;
+}
+
 /* Whether `other` shows that the cgroup was not made for `process`. A service with KillMode=process
  * leaves its users' processes to its next start, so age alone does not tell. */
 static bool is_neighbour(pid_t other, struct process_id process, uid_t uid)
@@ -82,9 +87,7 @@ static bool is_neighbour(pid_t other, struct process_id process, uid_t uid)
         error = read_status(other, &status);
     if (error)
         return error != -ESRCH;
-    bool is_older = id.start_time != process.start_time ? id.start_time < process.start_time
-                                                        : other < process.pid;
-    return is_older || (status.parent == 1 && status.real_uid != uid);
+    return is_older(id, process) || (status.parent == 1 && status.real_uid != uid);
 }
 
 int process_is_first_in(const struct cgroups *tree, const char *name, struct process_id process)
@@ -111,6 +114,28 @@ static bool is_started_by_systemd(pid_t pid, pid_t parent)
            strcmp(basename(cgroup), "init.scope") == 0;
 }
 
+/* Whether a service runs a command that is older than the process, which is then one of its
+ * orphans, as `setsid` makes them. A job does not count: it may be what the service's last start
+ * has left. */
+static bool has_older_command(const struct cgroups *tree, const char *name,
+                              struct process_id process)
+{
+    struct pid_list list = {0};
+    bool has_found = false;
+    (void)cgroup_list_few(tree, name, &list);
+    for (size_t i = 0; !has_found && i < list.count; i++) {
+        struct process_id id;
+        struct thread_status status;
+        uint64_t mark;
+        has_found = list.pids[i] > 0 && process_identify(list.pids[i], &id) == 0 &&
+                    is_older(id, process) && read_status(id.pid, &status) == 0 &&
+                    is_started_by_systemd(id.pid, status.parent) &&
+                    process_read_mark(id.pid, &mark) == 0 && !mark;
+    }
+    free(list.pids);
+    return has_found;
+}
+
 static int look_up(const struct cgroups *tree, struct process_id process, enum question question,
                    struct surroundings *found)
 {
@@ -133,7 +158,9 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
         result = process_is_first_in(tree, found->cgroup, process);
     found->is_first = result > 0;
     found->is_main = found->is_first && is_service;
-    found->may_be_main = is_service && is_started_by_systemd(process.pid, status.parent);
+    found->is_main_among_others = is_service && question == ASK_IF_MAIN && !found->is_first &&
+                                  is_started_by_systemd(process.pid, status.parent) &&
+                                  !has_older_command(tree, found->cgroup, process);
     if (result < 0 || question == ASK_IF_FIRST || found->keeper || found->is_main)
         return MIN(result, 0);
 

@@ -11,8 +11,9 @@ struct surroundings {
     const char *keeper;
     /* Its cgroup is a unit's or a container's, and was made for it: nothing there is older. */
     bool is_first;
-    bool is_main;     /* of a service */
-    bool may_be_main; /* it looks like one of a service's commands, whatever else is there */
+    bool is_main; /* of a service */
+    /* It looks like a service's main process, but other processes were there before it. */
+    bool is_main_among_others;
 };
 
 /* What is asked, since the answers cost: `is_first`; `is_main` or else `keeper`; `keeper` alone. */

@@ -7,9 +7,6 @@
 /* As sysfs_read() of /proc/`pid`/`name`, with -ESRCH if the process is gone. */
 int process_read_file(pid_t pid, const char *name, char *text, size_t size);
 
-/* Gives the mark that gpufs-run has left on it, or 0. Returns 0 or a negative errno. */
-int process_read_mark(pid_t pid, uint64_t *mark);
-
 /* Who made its outermost user namespace below ours; 0 for root, and if it runs in ours. */
 uid_t process_namespace_maker(pid_t pid);
 

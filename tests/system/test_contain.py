@@ -231,7 +231,7 @@ def test_a_rank_cannot_wait_without_reading_the_answer(host, first):
 def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
     ours, theirs = os.openpty()
     ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    host.spawn("PS1='ready> ' TERM=dumb exec setsid -c bash --norc -i", "user1", **ends)
+    host.spawn("PS1='ready> ' TERM=dumb exec env --default-signal setsid -c bash --norc -i", "user1", **ends)
     os.close(theirs)
 
     def type_in(keys, until):

@@ -130,6 +130,26 @@ def test_a_main_process_is_not_moved_away_from_what_is_left_in_its_unit(host):
     assert host.sessions() == []
 
 
+def test_a_main_process_is_not_moved_away_from_a_daemon_that_its_last_start_left(host):
+    command = "gpufs-run --contain -- sh -c 'setsid -f sleep 100; echo started'"
+    service = Service(host, f"Type=oneshot\nExecStart=/run/bin/{command}\nKillMode=process")
+    service.control("start")
+    assert host.run(f"systemctl start {service.name}").returncode != 0
+    started, refusal = service.output.read_text().splitlines()
+    assert started == "started" and "where other processes are already" in refusal
+
+
+def test_an_orphan_of_setsid_in_a_service_is_no_command_of_it(host):
+    """As from a terminal of JupyterHub's. Like a command, it leads a session below systemd."""
+    is_orphan = "grep -q PPid:.1$ /proc/$$/status"
+    job = f"until {is_orphan}; do sleep 0.01; done; exec gpufs-run --contain on=2 -- opens"
+    (host.folder / "runner.sh").write_text(f"setsid -f sh -c '{job}' | cat; opens")
+    service = Service(host, f"Type=oneshot\nExecStart=sh -e {host.folder}/runner.sh")
+    service.control("start")
+    job, runner = service.output.read_text().splitlines()
+    assert job == nodes(2) and nodes(0, 1, 2) in runner
+
+
 def test_a_units_commands_take_one_gpu_in_turn(host):
     commands = [f"ExecStart=/run/bin/gpufs-run --contain --no-wait on={n} -- opens" for n in "1121"]
     service = Service(host, "\n".join(["Type=oneshot", *commands]))
@@ -247,8 +267,8 @@ def test_a_held_services_processes_count_for_its_session(host):
     service.await_start()
     hosts.add_kfd_process(host.host, int(service.main), {1: hosts.GIB})
     try:
-        line = eventually(lambda: host.value("gpus/1/processes"), "the process")
-        assert service.session() in line.split()
+        # It has no environment for a moment, in its exec.
+        eventually(lambda: service.session() in host.value("gpus/1/processes").split(), "its line")
     finally:
         hosts.remove_kfd_process(host.host, int(service.main))
 
