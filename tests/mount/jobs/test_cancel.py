@@ -138,13 +138,13 @@ def test_a_restart_remembers_a_worker_that_has_no_mark(clock, mount):
 
 
 def test_what_a_job_starts_to_tidy_up_gets_no_sigterm(mount):
-    script = "trap 'head -1; exit' TERM; echo ready; sleep inf & wait"
+    script = "trap 'head -1; exit' TERM; echo ready; while :; do sleep 0.05; done"
     job = run(mount, "job", "bash", "-c", script)
     assert mount.write("cancel", "job") == "ok"
     other = run(mount, "other", *SLEEP)
     assert mount.write("cancel", "other") == "ok"
     assert (reason(mount, "other"), other.wait()) == ("cancelled", -signal.SIGTERM)
-    assert job.communicate("saved\n")[0] == "saved\n"
+    assert job.communicate("saved\n", timeout=PATIENCE)[0] == "saved\n"
 
 
 def test_a_job_under_ctrl_z_gets_to_act_on_its_sigterm(mount):
