@@ -49,6 +49,11 @@ static int explain_open(struct exchange *exchange, int error)
             is_in_container()
                 ? ", or this container has the mount of an earlier one, and must be restarted"
                 : "");
+    if (error == -EROFS)
+        return EXPLAIN(exchange, error,
+                       "%s is read-only here; give a service ReadWritePaths=%s, and a container "
+                       "the mount without ro",
+                       root, root);
     return EXPLAIN(exchange, error, "cannot open %s/allocate: %s", root, strerror(-error));
 }
 

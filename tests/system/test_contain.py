@@ -364,7 +364,7 @@ def standing_still(host):
         os.kill(host.pid, signal.SIGCONT)
 
 
-@pytest.mark.parametrize("trouble", ["none", "crash", "release"])
+@pytest.mark.parametrize("trouble", ["none", "crash", "release", "cancel"])
 def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, trouble):
     shell = host.shell("")
     daemon = host.unit("gpufs", "MainPID")
@@ -376,10 +376,13 @@ def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, tro
         assert host.output(f"cat /proc/{shell.pid}/comm") == "gpufs-run"
         if trouble == "crash":
             host.output(f"kill -KILL {daemon}")
-        if trouble == "release":
-            host.write("release", "job")
+        if trouble in ("release", "cancel"):
+            host.write(trouble, "job")
+        if trouble == "cancel":
+            assert host.ending("job")["reason"] == "cancelled"
     output = shell.process.communicate(timeout=PATIENCE)[0].strip()
-    assert (shell.process.returncode, output) == ((125, "") if trouble == "release" else (0, nodes(1)))
+    statuses = {"release": [125], "cancel": [125, -signal.SIGTERM]}.get(trouble, [0])
+    assert shell.process.returncode in statuses and output == (nodes(1) if 0 in statuses else "")
 
 
 def test_wait_returns_only_once_the_ranks_are_fenced(host):

@@ -120,6 +120,32 @@ def test_a_main_process_is_fenced_where_it_is(host):
     assert service.await_start(2) == ("0", nodes(2))
 
 
+def test_a_job_that_a_script_execs_is_stopped_with_its_service(host):
+    host.configure("contain = true")
+    service = Service(host, "ExecStart=sh -c 'exec gpufs-run on=2 -- server'\nTimeoutStopSec=0.1")
+    service.control("start")
+    assert service.await_start() == ("0", nodes(2))
+    service.control("stop")
+    host.await_sessions()
+    assert not host.is_running(service.main) and not host.is_running(service.worker)
+
+
+@pytest.mark.parametrize(
+    "sandbox, advice",
+    [
+        ("ProtectSystem=strict", "ReadWritePaths=/run/gpufs"),
+        ("DynamicUser=yes", "ReadWritePaths=/run/gpufs"),
+        ("DevicePolicy=closed", "the device rules of this container, service or job"),
+    ],
+)
+def test_a_sandbox_that_is_in_the_way_is_named(host, sandbox, advice):
+    service = Service(host, f"ExecStart=/run/bin/gpufs-run --contain on=1 -- server\n{sandbox}")
+    service.control("start")
+    eventually(lambda: host.unit(service.name, "ExecMainStatus") == "125", "the refusal")
+    assert advice in service.output.read_text()
+    host.await_sessions()
+
+
 def test_a_main_process_is_not_moved_away_from_what_is_left_in_its_unit(host):
     host.configure("contain = true")
     leftover = "ExecStartPre=/bin/sh -c 'sleep 100 &'\nKillMode=process"
@@ -224,6 +250,16 @@ def test_a_restart_of_its_holder_gives_a_released_service_gpus_again(host):
     assert service.await_start(2)[1] == ""
     host.output(f"systemctl restart {service.holder}")
     assert service.await_start(3) == ("0,1", nodes(3, 4))
+
+
+def test_a_restart_of_its_holder_applies_a_changed_request(host):
+    service = Service(host, f"ExecStart=/run/bin/server\n{SANDBOX}", held=True)
+    service.control("start")
+    service.await_start()
+    host.write_unit(f"{service.holder}.d/override.conf", "[Service]\nEnvironment=GPUFS_REQUEST=on=1\n")
+    host.output(f"systemctl daemon-reload; systemctl restart {service.holder}")
+    assert service.await_start(2) == ("0", nodes(1))
+    assert host.value(f"sessions/{service.session()}/gpus") == "1"
 
 
 def test_each_instance_of_a_template_is_held_by_itself(host):

@@ -119,8 +119,10 @@ def test_a_worker_that_outlives_its_launcher_keeps_the_slots(clock, mount, start
     assert mount.write("cancel", "job") == "ok"
     assert (job.stdout.readline(), job.wait(PATIENCE)) == ("term\n", -signal.SIGTERM)
     assert state(mount, "job") == "stopping"
-    assert mount.restart().holder(0) == "job"
-    clock.skip(3601)
+    clock.skip(1800)
+    check_others_are_stopped(mount.restart())
+    assert mount.holder(0) == "job"
+    clock.skip(1801)  # the rest of the grace, which does not begin again
     assert (reason(mount, "job"), job.stdout.read()) == ("cancelled", "")
 
 
