@@ -91,7 +91,7 @@ int probe_scan(const struct device *devices, size_t count, enum scan_depth depth
 int probe_conditions(const struct inventory *inventory, struct condition *conditions);
 
 /* True if SCAN_QUICK would certainly find no process on the device, and nothing wrong with it. It
- * then fills in the condition. Never slow. */
+ * then fills in the condition. It reads only the kernel's counters, so it cannot hang. */
 bool probe_is_plainly_unused(const struct device *device, struct condition *condition);
 
 /* Names, by PCI address, all the cards on which an admin may be working. The next scan or discovery

@@ -9,7 +9,8 @@
 #define ROUTINE_READING_AGE (5 * SECOND)
 #define READERS_TIMEOUT (500 * MILLISECOND)
 #define GRANTS_TIMEOUT (250 * MILLISECOND)
-#define IDLE_TIME_PER_CPU_TIME 600 /* so that each topic takes at most 0.17% of a core */
+#define OWN_SCANS_TIME (2 * MILLISECOND) /* after which the loop leaves the rest to the workers */
+#define IDLE_TIME_PER_CPU_TIME 600       /* so that each topic takes at most 0.17% of a core */
 
 enum topic { TOPIC_READINGS, TOPIC_PROCESSES, TOPIC_COUNT };
 
@@ -206,17 +207,27 @@ static struct query *refresh(struct monitor *monitor, enum topic topic, enum sca
     return awaited;
 }
 
-void monitor_scan(void *context, struct gpu_set gpus)
+/* Handing a scan to a worker costs more than the scan of a GPU that nobody uses, which is the usual
+ * one before a grant. Returns the GPUs that are left to the workers. */
+static struct gpu_set scan_unused(struct monitor *monitor, struct gpu_set gpus)
 {
-    struct monitor *monitor = context;
+    int64_t end = moment_now().boot + OWN_SCANS_TIME;
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->present)) {
         const struct gpu *gpu = monitor->host->gpus[number];
         struct condition condition;
-        if (probe_is_plainly_unused(&gpu->device, &condition)) {
+        if (gpu->seen.count == 0 && moment_now().boot < end &&
+            probe_is_plainly_unused(&gpu->device, &condition)) {
             take_scan(monitor, number, (struct process_list){.is_known = true}, &condition);
             gpu_set_remove(&gpus, number);
         }
     }
+    return gpus;
+}
+
+void monitor_scan(void *context, struct gpu_set gpus)
+{
+    struct monitor *monitor = context;
+    gpus = scan_unused(monitor, gpus);
     int64_t since = moment_now().boot, left = GRANTS_TIMEOUT;
     for (struct query *query; left > 0 && (query = refresh(monitor, TOPIC_PROCESSES, SCAN_QUICK,
                                                            gpus, since, READERS_TIMEOUT));) {

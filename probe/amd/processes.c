@@ -8,6 +8,8 @@
 
 #define PROCESSES "/sys/class/kfd/kfd/proc"
 
+enum { FEW_PROCESSES = 8 };
+
 /* Each process has a file for every GPU, and resolving the whole path to each would be most of the
  * cost of a scan. So they are read from the process's open folder. */
 struct kfd_process {
@@ -132,12 +134,25 @@ void amd_scan(struct shortage *shortage, const struct device *devices, size_t co
     }
 }
 
-/* A folder has two links, and one more for each folder in it. */
-bool amd_is_plainly_unused(const struct device *device, struct condition *condition)
+/* KFD answers from its own counters, without a lock or a word to the card, so only a crowd of
+ * processes makes this slow. A folder has two links, and one more for each folder in it. */
+static bool may_have_kfd_processes(const struct device *device)
 {
     struct stat all;
-    if (!device->kfd_gpu_id || stat(PROCESSES, &all) < 0 || all.st_nlink != 2 ||
-        drm_clients_may_exist(device))
+    if (stat(PROCESSES, &all) < 0 || all.st_nlink < 2 || all.st_nlink > 2 + FEW_PROCESSES)
+        return true;
+    if (all.st_nlink == 2)
+        return false;
+    struct shortage shortage = {0};
+    struct process_list list = {0};
+    kfd_find_processes(&shortage, device, 1, &list);
+    free(list.processes);
+    return shortage.error || !list.is_known || list.count > 0;
+}
+
+bool amd_is_plainly_unused(const struct device *device, struct condition *condition)
+{
+    if (!device->kfd_gpu_id || drm_clients_may_exist(device) || may_have_kfd_processes(device))
         return false;
     *condition = condition_of(device, &(struct process_list){.is_known = true},
                               amd_health(device->pci, false));

@@ -72,10 +72,6 @@ def test_readers_of_a_hung_gpu_share_one_thread(host):
     answer(0)
 
 
-def hang_list_of_processes(host, pid, gpu):
-    return host.hang(host.tree / f"{hosts.KFD_PROCESSES}/{pid}/vram_{hosts.kfd_gpu_ids(host.tree)[gpu]}")
-
-
 @pytest.mark.parametrize("hung, taken, free", [(0, 1, 2), (2, 0, 1)])
 def test_a_hung_list_of_processes_keeps_its_gpu_busy_and_hides_no_other(
     gpufs, on_host, clock, hung, taken, free
@@ -83,8 +79,9 @@ def test_a_hung_list_of_processes_keeps_its_gpu_busy_and_hides_no_other(
     host = LiveHost(gpufs, on_host, mi210s(3))
     pid = host.start_process({hung: hosts.GIB})
     assert gpu_states(gpufs)[hung] == "busy"
+    memory_file = f"{hosts.KFD_PROCESSES}/{pid}/vram_{hosts.kfd_gpu_ids(host.tree)[hung]}"
     with clock.stopped():
-        answer = hang_list_of_processes(host, pid, hung)
+        answer = host.hang(host.tree / memory_file)
         host.start_process({taken: hosts.GIB})
     assert ask(gpufs, "job") == [free]
     await_stale(host, hung)
@@ -98,7 +95,9 @@ def test_a_hung_gpu_hides_no_process_from_the_other_grants_of_its_pass(gpufs, on
     assert ask(gpufs, "first wait") == ask(gpufs, "second wait") == "queued"
     assert gpu_states(gpufs) == {0: "full", 1: "full"}
     with clock.stopped():
-        answer = hang_list_of_processes(host, host.start_process({1: 1}), 1)
+        host.start_process({1: 1})
+        hosts.set_files(host.tree, host.cards[1].pci, {"power/control": "on"})  # so a scan asks it
+        answer = host.hang(host.sensor_file(1))
         host.start_process({0: hosts.GIB}, user="user1")
     release(gpufs, "wide")
     assert (granted(gpufs, "first"), granted(gpufs, "second")) == ([1], "queued")
