@@ -80,7 +80,7 @@ int admit_named_gpu(const struct host *host, unsigned number, const struct ident
     if (!gpu_is_present(gpu))
         return REFUSE(why, ENODEV, "GPU %u is missing; take another", number);
     if (!rules_allow_gpu(gpu, who, true))
-        return REFUSE(why, EPERM, "GPU %u is reserved for other users; take another", number);
+        return REFUSE(why, EPERM, "GPU %u is kept for other users; take another", number);
     return 0;
 }
 
@@ -100,10 +100,29 @@ static int admit_inside(const struct session *outer, const struct asker *asker,
     return admit_continuation(outer, asker, why);
 }
 
+/* Reservations go before the queue, so one after another could keep a waiter out for ever. */
+static int admit_chain(const struct host *host, uid_t uid, struct moment now, struct refusal *why)
+{
+    FOR_EACH_COHORT(cohort, host) {
+        const struct session *waiter = cohort_first(cohort);
+        if (cohort->tier <= TIER_NORMAL && cohort->tier != TIER_RESERVED &&
+            waiter->owner.uid != uid && !gpu_set_empty(cohort->standing.wanted) &&
+            is_overdue(time_stuck(waiter, now.wall), session_guess(waiter, now).duration))
+            return REFUSE(why, EBUSY,
+                          "the request %s has waited for more than a day; until it starts, you can "
+                          "have only one reservation at a time",
+                          waiter->id);
+    }
+    return 0;
+}
+
 static int admit_reservation(const struct host *host, uid_t uid, bool is_maintenance,
-                             struct refusal *why)
+                             struct moment now, struct refusal *why)
 {
     size_t own = 0;
+    bool holds_one = false;
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+        holds_one |= holder->period.start && holder->owner.uid == uid;
     FOR_EACH_RESERVATION(other, host)
         own += other->owner.uid == uid;
     if (own >= RESERVATIONS_PER_USER_MAX ||
@@ -112,7 +131,7 @@ static int admit_reservation(const struct host *host, uid_t uid, bool is_mainten
             why, EDQUOT,
             "there can be at most %d reservations of one user, and %d in all; see calendar",
             RESERVATIONS_PER_USER_MAX, RESERVATIONS_MAX);
-    return 0;
+    return (own > 0 || holds_one) && !is_maintenance ? admit_chain(host, uid, now, why) : 0;
 }
 
 int admit_priority(const struct asker *asker, enum priority priority, struct refusal *why)
@@ -137,7 +156,7 @@ int admit_new_request(const struct host *host, const struct asker *asker,
         return error;
     period->is_maintenance = period->start && asker->who.admin && !*request->user;
     if (period->start)
-        return admit_reservation(host, asker->who.uid, period->is_maintenance, why);
+        return admit_reservation(host, asker->who.uid, period->is_maintenance, asker->now, why);
     return *request->in ? admit_inside(host_session_named(host, request->in), asker, request, why)
                         : 0;
 }
@@ -156,6 +175,11 @@ int admit_renewal(const struct host *host, const struct session *session,
                       "lease must end by %s",
                       session->id, passed->id,
                       format_local_time(now.wall + (terms->passed_until - now.boot), time));
+    const struct session *outer = session->outer ? session_first_to_expire(session->outer) : NULL;
+    if (outer && next->terms.lease_until > outer->terms.lease_until)
+        return REFUSE(why, EBUSY,
+                      "the lease must end by %s, with that of session %s, which it is in",
+                      format_local_time(session_lease_end(outer, now), time), outer->id);
     if (session->period.start && !session->period.is_maintenance &&
         session->account->used > rules_quota(host->config, session->owner.uid))
         return REFUSE(why, EDQUOT,

@@ -100,7 +100,7 @@ int alloc_open(const struct alloc_setup *setup, struct moment now, struct alloc 
     if (!opened)
         return REFUSE_NO_MEMORY(why);
     TAILQ_INIT(&opened->host.queue);
-    TAILQ_INIT(&opened->host.cohorts);
+    TAILQ_INIT(&opened->host.lines);
     TAILQ_INIT(&opened->host.holders);
     TAILQ_INIT(&opened->host.reservations);
     opened->store = (struct store){setup->state_path, setup->make_folders, .host = &opened->host};

@@ -27,7 +27,7 @@ static int set_terms(struct alloc *alloc, struct session *session, struct terms 
                      struct moment now, struct refusal *why)
 {
     struct change change = change_of(session, CHANGE_TERMS);
-    change.is_undo = is_undo;
+    change.is_automatic = is_undo;
     change_set_terms(&change, terms, now);
     return apply_one(alloc, change, now, why);
 }
@@ -46,7 +46,7 @@ static int give_back(struct alloc *alloc, struct session *session, unsigned gpu,
                       slot, inner->id, session->id);
     struct change change = change_of(session, CHANGE_SLOTS);
     struct session *next = &change.next;
-    change.is_undo = reason == END_UNDONE;
+    change.is_automatic = reason == END_UNDONE;
     if (change_copy_claims(&change, 0) < 0)
         return REFUSE_NO_MEMORY(why);
     struct claim *claim = session_claim(next, gpu, slot);

@@ -39,7 +39,8 @@ static bool must_be_synced(const struct session *before, const struct session *a
 /* Nobody is told that these have happened, so they need no disk that can be trusted. */
 static bool is_automatic(const struct change *change)
 {
-    return change->is_undo || (!can_be_refused(change) && change->next.end_reason != END_RELEASED);
+    return change->is_automatic ||
+           (!can_be_refused(change) && change->next.end_reason != END_RELEASED);
 }
 
 /* Does everything that can fail before the commit. After a failure nothing is left of it. */
@@ -128,7 +129,8 @@ static void install(struct host *host, struct change *change, struct moment now)
     if (ends && former.request && former.claim_count > 0 && !former.period.start &&
         is_whole_run(session->end_reason))
         account_note_run(session->account, session->kind, now.boot - session_held_since(session));
-    if (change->kind == CHANGE_EXPIRED && session->terms.passed && !session->closing)
+    if (change->kind == CHANGE_EXPIRED && session->terms.passed &&
+        (!session->closing || session->closing == END_LEASE))
         session->account->distrusted_until = now.boot + DISTRUST;
 }
 

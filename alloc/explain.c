@@ -85,9 +85,10 @@ static int refuse_never(const struct host *host, const struct demand *demand,
             demand->memory && has_unknown_memory(host) ? " (one of unknown memory never does)"
                                                        : "");
     if (demand->kind == REQUEST_WHOLE)
-        return REFUSE(why, ENODEV,
-                      "this host can never give %.200s: it has at most %u such GPUs of one model",
-                      words, of_one_model);
+        return REFUSE(
+            why, ENODEV,
+            "this host can never give %.200s: you may use at most %u such GPU%s of one model",
+            words, of_one_model, of_one_model == 1 ? "" : "s");
     return REFUSE(why, ENODEV, "this host can never give %.200s: the matching GPUs have %u slots%s",
                   words, slots,
                   slots < demand->amount ? "" : ", but not with that much memory each");
@@ -97,19 +98,29 @@ static int refuse_over_quota(const struct host *host, const struct account *acco
                              struct refusal *why)
 {
     uint64_t quota = rules_quota(host->config, account->uid);
-    return REFUSE(
-        why, EDQUOT, "this needs %.4g GPUs on top of %.4g held, and the quota is %.4g; %s",
-        (double)cost / WHOLE_GPU, (double)account->used / WHOLE_GPU, (double)quota / WHOLE_GPU,
-        cost > quota ? "ask for less" : "release a session, or use allocate with wait");
+    if (cost > quota)
+        return REFUSE(why, EDQUOT,
+                      "in whole slots this needs %.4g GPUs, and your quota is %.4g; ask for less, "
+                      "or ask an admin",
+                      (double)cost / WHOLE_GPU, (double)quota / WHOLE_GPU);
+    return REFUSE(why, EDQUOT,
+                  "this needs %.4g GPUs on top of %.4g held, and the quota is %.4g; release a "
+                  "session, or use allocate with wait",
+                  (double)cost / WHOLE_GPU, (double)account->used / WHOLE_GPU,
+                  (double)quota / WHOLE_GPU);
 }
 
 static int refuse_for_reservation(const struct session *reservation, struct refusal *why)
 {
     char time[LOCAL_TIME_SIZE];
+    const char *kind = reservation->period.is_maintenance ? "maintenance window" : "reservation";
+    if (reservation->state != SESSION_RESERVED)
+        return REFUSE(why, EBUSY, "the %s %s has the GPUs until %s; add wait to queue", kind,
+                      reservation->id, format_local_time(reservation->period.until, time));
     return REFUSE(why, EBUSY,
-                  "the reservation %s is in the way from %s; ask for a lease that ends by then, or "
+                  "the %s %s is in the way from %s; ask for a lease that ends by then, or "
                   "add wait to queue",
-                  reservation->id, format_local_time(reservation->period.start, time));
+                  kind, reservation->id, format_local_time(reservation->period.start, time));
 }
 
 static const char *booked_for(const struct host *host, unsigned number)
@@ -200,6 +211,12 @@ static int refuse_for_memory(const struct host *host, const struct demand *deman
 static int refuse_not_now(const struct host *host, const struct demand *demand,
                           const struct plan *plan, struct refusal *why)
 {
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+        if (holder->period.is_maintenance &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), plan->possible)) &&
+            !fit_is_possible(host, demand, gpu_set_minus(plan->possible, session_gpus(holder)),
+                             EMPTY_HOST, NO_QUOTA))
+            return refuse_for_reservation(holder, why);
     unsigned first = gpu_set_next(gpus_in_the_way(host, demand, plan), 0);
     int error = first < GPU_MAX ? refuse_for_obstacle(host, host->gpus[first], NULL, why) : 0;
     if (!error)
@@ -214,6 +231,8 @@ static int refuse_not_now(const struct host *host, const struct demand *demand,
             free_slots += gpu->slot_count - gpu->used;
         }
     }
+    if (demand->kind == REQUEST_WHOLE && demand->amount == 1 && free_gpus == 0)
+        return REFUSE(why, EBUSY, "no matching GPU is free now; add wait to queue");
     if (demand->kind == REQUEST_WHOLE)
         return REFUSE(why, EBUSY,
                       "too few matching GPUs are free now (%u free, %" PRIu64
@@ -253,6 +272,18 @@ static int refuse_for_others(const struct host *host, const struct arrival *arri
                   format_duration(host->config->grace, grace));
 }
 
+/* The session whose lease or reservation ends at that time. */
+static const char *id_ending_at(const struct host *host, int64_t time, struct moment now)
+{
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+        if (holder->terms.lease_until == time)
+            return holder->id;
+    FOR_EACH_RESERVATION(other, host)
+        if (boot_time_of(other->period.until, now) == time)
+            return other->id;
+    return "-";
+}
+
 static int refuse_reservation(const struct host *host, const struct arrival *arrival,
                               struct refusal *why)
 {
@@ -268,8 +299,13 @@ static int refuse_reservation(const struct host *host, const struct arrival *arr
     while ((from = reserved_next_end(host, from, now)) != NEVER)
         if (!gpu_set_empty(reservation_gpus(host, session, from, false, now)))
             return REFUSE(why, EBUSY,
-                          "leases or reservations are in the way (see calendar); the first time "
+                          "leases or reservations are in the way, the last of them %s (see "
+                          "calendar%s); the first time "
                           "that would do is start=%s",
+                          id_ending_at(host, from, now),
+                          session->period.is_maintenance
+                              ? "; an admin may shorten one by writing to sessions/ID/lease"
+                              : "",
                           format_local_time(
                               roundup(now.wall + (from - now.boot) - MILLISECOND, SECOND), time));
     return REFUSE(why, EBUSY, "the GPUs for this reservation are missing for now; see status");
@@ -283,8 +319,8 @@ static int refuse_inside(const struct host *host, const struct arrival *arrival,
     request_format(&(struct request){.demand = arrival->request->demand}, words);
     bool is_known = outer->claim_count > 0 || outer->period.start;
     if (is_known && gpu_set_empty(fit_plan_inside(host, &arrival->request->demand, outer).possible))
-        return REFUSE(why, ENODEV, "session %s can never give %.200s; see its slots", outer->id,
-                      words);
+        return REFUSE(why, ENODEV, "session %s can never give %.200s; see sessions/%s/slots",
+                      outer->id, words, outer->id);
     if (session_is_pending(outer))
         return REFUSE(why, EBUSY, "session %s has not begun; add wait to queue", outer->id);
     return REFUSE(why, EBUSY, "too little of session %s is free now; add wait to queue", outer->id);

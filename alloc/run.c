@@ -52,7 +52,7 @@ static int64_t deadlines_due(const struct alloc *alloc, struct moment now)
     const struct session *first = TAILQ_FIRST(&alloc->host.reservations);
     while (first && !reservation_is_waiting_to_begin(first))
         first = TAILQ_NEXT(first, links.reservation);
-    int64_t start = first ? now.boot + (first->period.start - now.wall) : NEVER;
+    int64_t start = first ? boot_time_of(first->period.start, now) : NEVER;
     return MAX(MIN(host_next_deadline(&alloc->host), start), alloc->deadlines_retry_at);
 }
 

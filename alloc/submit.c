@@ -62,8 +62,7 @@ static int prepare_to_wait(struct host *host, struct session *session, const str
     if (!session->period.start && request->wait != NEVER)
         session->wait_until = now.boot + request->wait;
     if (!session->period.start && session->period.until)
-        session->wait_until =
-            MIN(session->wait_until, now.boot + (session->period.until - now.wall));
+        session->wait_until = MIN(session->wait_until, boot_time_of(session->period.until, now));
     session->waiter = waiter_new(host, session, session, &request->demand);
     return session->waiter ? 0 : -ENOMEM;
 }
@@ -101,7 +100,7 @@ static int start_session(struct alloc *alloc, const struct asker *asker,
     session->owner.admin = asker->who.admin;
     session->period = period;
     session->priority = request->priority;
-    session->kind = kind_of(&request->demand, request->lease);
+    session->kind = kind_of(request);
     session->outer = *request->in ? host_session_named(host, request->in) : NULL;
     if ((request->wait || period.start) && prepare_to_wait(host, session, asker, request) < 0) {
         session_free(host, session);

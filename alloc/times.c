@@ -7,7 +7,7 @@
 
 struct typed_time {
     struct tm date; /* with the time of day */
-    bool has_day, has_zone;
+    bool has_day, has_weekday, has_zone;
     int days_ahead;
     long zone; /* seconds east of UTC */
 };
@@ -33,6 +33,8 @@ static bool take(const char **text, struct tm *date, const char *const *formats)
 static bool take_day(const char **text, struct typed_time *typed)
 {
     bool is_tomorrow = has_prefix(*text, "tomorrow");
+    if ((typed->has_weekday = take(text, &typed->date, FORMATS("%a"))))
+        return true;
     if (!is_tomorrow && !has_prefix(*text, "today"))
         return strspn(*text, DIGITS) == 4 &&
                take(text, &typed->date, FORMATS("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"));
@@ -43,7 +45,10 @@ static bool take_day(const char **text, struct typed_time *typed)
 
 static bool take_clock_time(const char **text, struct typed_time *typed)
 {
-    if (!take(text, &typed->date, FORMATS("%I:%M:%S%p", "%I:%M%p", "%I%p", "%H:%M:%S", "%H:%M")))
+    if (take(text, &typed->date, FORMATS("noon")))
+        typed->date.tm_hour = 12;
+    else if (!take(text, &typed->date,
+                   FORMATS("%I:%M:%S%p", "%I:%M%p", "%I%p", "%H:%M:%S", "%H:%M")))
         return false;
     if (**text == '.' && isdigit((unsigned char)(*text)[1]))
         *text += 1 + strspn(*text + 1, DIGITS);
@@ -87,9 +92,11 @@ static void fill_in_day(struct typed_time *typed, int64_t wall)
     typed->date.tm_year = today.tm_year;
     typed->date.tm_mon = today.tm_mon;
     typed->date.tm_mday = today.tm_mday;
+    if (typed->has_weekday)
+        typed->days_ahead = (typed->date.tm_wday - today.tm_wday + 7) % 7;
 }
 
-/* A time of day alone is the next one after `after`. */
+/* A time of day or a weekday is the next one after `after`. */
 static int read_time(const char *word, const char *text, int64_t now, int64_t after, int64_t *time,
                      struct refusal *why)
 {
@@ -99,17 +106,18 @@ static int read_time(const char *word, const char *text, int64_t now, int64_t af
     rest += typed.has_day && *rest && strchr("t_,@-", *rest);
     if (((*rest || !typed.has_day) && !take_clock_time(&rest, &typed)) || *rest)
         return REFUSE(why, EINVAL,
-                      "%s takes a time such as +2h, 09:00 or 2027-01-05T09:00, not '%s'", word,
-                      text);
+                      "%s takes a time such as +2h, 09:00, friday or, with the year first, "
+                      "2027-01-05T09:00; not '%s'",
+                      word, text);
     if (typed.date.tm_mday == 0)
-        fill_in_day(&typed, typed.has_day ? now : after);
+        fill_in_day(&typed, typed.has_day && !typed.has_weekday ? now : after);
     struct tm checked = typed.date;
     (void)timegm(&checked);
     if (checked.tm_mon != typed.date.tm_mon)
         return REFUSE(why, EINVAL, "%s=%s: that month has no such day", word, text);
     int count = on_day(typed, typed.days_ahead, time);
-    if (!typed.has_day && *time + (count > 1 ? HOUR : 0) <= after)
-        count = on_day(typed, 1, time);
+    if ((!typed.has_day || typed.has_weekday) && *time + (count > 1 ? HOUR : 0) <= after)
+        count = on_day(typed, typed.has_weekday ? 7 : 1, time);
     if (count != 1)
         return REFUSE(
             why, EINVAL, "%s=%s %s, since summer time %s then; add a zone, as in 02:30+01:00", word,
@@ -123,6 +131,9 @@ static int resolve(const char *word, const char *text, int64_t now, int64_t afte
     char shown[LOCAL_TIME_SIZE];
     int error = 0;
     *time = 0;
+    if (*text == '+' && text[1] != '0' && text[1] && !text[1 + strspn(text + 1, DIGITS)])
+        return REFUSE(why, EINVAL, "%s=%s needs a unit, such as %sm or %sh", word, text, text,
+                      text);
     if (*text == '+')
         error = parse_duration(word, text + 1, time, why);
     if (*text == '+' || strcmp(text, "now") == 0)

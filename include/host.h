@@ -149,8 +149,15 @@ struct enclosure {
 /* The times that start= and until= named, on the wall clock; 0 for none. */
 struct period {
     int64_t start, until;
-    struct gpu_set gpus; /* that are reserved for it */
+    struct gpu_set gpus; /* that are reserved for it; after its grant, those that it still lacks */
     bool is_maintenance; /* an admin's reservation for themselves */
+};
+
+/* Waiters that keep their order among themselves: one user's of one priority, or those inside one
+ * session. A reservation has a line to itself. */
+struct line {
+    TAILQ_ENTRY(line) link;                  /* among the host's, while anybody stands in it */
+    TAILQ_HEAD(cohort_list, cohort) cohorts; /* by the age of their first members */
 };
 
 /* A session's place in the host's lists, which copies of the session must not use. */
@@ -160,13 +167,14 @@ struct links {
     TAILQ_ENTRY(session) reservation; /* until a reservation is granted */
     TAILQ_ENTRY(session) inside;      /* among all that are in its outer session */
     TAILQ_HEAD(session_list, session) inner, inner_holders;
+    struct line own_line, inner_line;
 };
 
 /* What a user has had of the host. All of it is in cards, and as of `at` on the boot clock. */
 struct past_use {
     int64_t at;
     double average; /* that they held, over about the last week */
-    double owed;    /* hours by which they got less than their share, since they began to wait */
+    double owed;    /* hours of their share that they did not get, or below 0 got beyond it */
 };
 
 enum { HABITS = 12, RUNS_REMEMBERED = 5 };
@@ -186,6 +194,7 @@ struct account {
     uint64_t used;     /* billionths of a card, without filler */
     uint64_t filled;   /* the same for filler */
     double weight;
+    struct line lines[PRIORITY_LOW + 1]; /* by priority */
 
     struct past_use past, stored;
     double share_clock;          /* the host's at past.at */
@@ -250,6 +259,7 @@ struct standing {
     struct gpu_set wanted; /* the GPUs that could serve it, and that the budget pays for */
 
     enum held_up held_up; /* of its first member */
+    uint64_t reservation; /* that holds it up */
 
     /* How often the jobs in the way of the waiter `promised` have been replaced by jobs that passed
      * it, and the host's serial at the last of these turnovers. */
@@ -268,13 +278,14 @@ struct standing {
  * the scheduler's work grows with the number of cohorts, and not with the length of a sweep. */
 struct cohort {
     TAILQ_ENTRY(cohort) link;
+    struct line *line;
     struct account *account;
     struct demand demand;
     struct identity who;
     enum tier tier;
     uint16_t kind;
     struct session *scope; /* its members' outer session; a reservation has a cohort to itself */
-    int64_t last_grant;    /* wall clock: of one of its members, since the daemon started */
+    int64_t last_grant;    /* wall clock: of an earlier one of its line; not stored */
     size_t references;     /* its members, and one that is only proposed */
     TAILQ_HEAD(member_list, waiter) members;
     struct standing standing;
@@ -310,6 +321,7 @@ struct booking {
     struct gpu_set gpus;
     int64_t until;     /* when the hold lapses; the queue is due by then */
     bool is_postponed; /* the waiter fits, but its grant could not be written */
+    bool is_firm;      /* nobody passes */
     uint64_t turnovers;
 
     /* Within one pass: when the waiter will fit, going by each of these; 0 if it cannot tell. */
@@ -321,7 +333,8 @@ struct calendar {
     struct gpu_set booked;   /* the GPUs of all bookings */
     struct gpu_set wanted;   /* the GPUs that some waiter could use */
     struct gpu_set clearing; /* those on which filler is making room for a waiter */
-    bool is_ranked; /* the normal waiters go by rank, and not in the order of their arrival */
+    bool is_ranked;      /* the normal waiters go by rank, and not in the order of their arrival */
+    uint64_t generation; /* the host's when a pass last looked at everything; 0 to have one do so */
     /* When the scheduler must next go through the queue. It may be early, never late. */
     int64_t queue_due;
     size_t count;
@@ -354,13 +367,14 @@ struct host {
     size_t filler_count, reservation_count;
 
     LIST_HEAD(, account) account_list;
-    double contending_weight; /* of the accounts with contenders */
-    size_t contending_accounts;
+    size_t contending_accounts; /* those with contenders; and their sums */
+    double contending_weight;
+    uint64_t contending_use;
     /* The card hours that a contending user of weight 1 was entitled to, up to a boot clock time.
      */
     double share_clock;
     int64_t share_clock_at;
-    TAILQ_HEAD(, cohort) cohorts;
+    TAILQ_HEAD(, line) lines;
     struct heap deadlines;
     struct calendar calendar;
 
@@ -442,9 +456,23 @@ struct session *session_next_within(const struct session *outer, const struct se
     for (struct session *name = TAILQ_FIRST(&(host)->reservations); (name);                        \
          (name) = TAILQ_NEXT(name, links.reservation))
 
-#define FOR_EACH_COHORT(name, host)                                                                \
-    for (struct cohort *name = TAILQ_FIRST(&(host)->cohorts); (name);                              \
+#define FOR_EACH_LINE(name, host)                                                                  \
+    for (const struct line *name = TAILQ_FIRST(&(host)->lines); (name);                            \
          (name) = TAILQ_NEXT(name, link))
+
+#define FOR_EACH_COHORT_IN(name, line)                                                             \
+    for (struct cohort *name = TAILQ_FIRST(&(line)->cohorts); (name);                              \
+         (name) = TAILQ_NEXT(name, link))
+
+/* Two loops, so `break` does not leave it. */
+#define FOR_EACH_COHORT(name, host)                                                                \
+    FOR_EACH_LINE(name##_line, host)                                                               \
+    FOR_EACH_COHORT_IN(name, name##_line)
+
+static inline struct session *cohort_first(const struct cohort *cohort)
+{
+    return TAILQ_FIRST(&cohort->members)->session;
+}
 
 /* Oldest first. */
 #define FOR_EACH_WAITER(name, host)                                                                \
@@ -494,7 +522,9 @@ struct gpu_set session_gpus(const struct session *session);
 int64_t session_held_since(const struct session *session);
 /* NEVER without a lease. That of a queued session has not begun. */
 int64_t session_lease_left(const struct session *session, struct moment now);
-/* On the wall clock, to the nearest second. For a holder with a lease. */
+/* Of a holder and the sessions that it is inside, the one whose lease ends first. */
+const struct session *session_first_to_expire(const struct session *session);
+/* That one's end on the wall clock, to the nearest second. It must have a lease. */
 int64_t session_lease_end(const struct session *session, struct moment now);
 const char *session_state_name(enum session_state state);
 const char *end_reason_name(enum end_reason reason);

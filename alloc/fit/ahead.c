@@ -75,5 +75,6 @@ int outlook_of(const struct host *host, const struct cohort *cohort, struct gpu_
     }
     outlook->gpus =
         outlook->start == NEVER ? usable : fewest_gpus(host, &cohort->demand, usable, open, &free);
+    outlook->spare = gpu_set_minus(gpu_set_and(usable, open), outlook->gpus);
     return 0;
 }

@@ -13,6 +13,7 @@ struct outlook {
     /* The GPUs that it will take then. Without a start, all that it could take; and none if even
      * the end of every holder would not do. */
     struct gpu_set gpus;
+    struct gpu_set spare; /* free now, and left out because enough others come free together */
 };
 
 /* When a waiter will fit among `gpus`, if nothing else starts there. Returns 0 or -ENOMEM. */
@@ -21,10 +22,9 @@ int outlook_of(const struct host *host, const struct cohort *cohort, struct gpu_
 
 /* reserved.c */
 
-static inline int64_t boot_time_of(int64_t wall, struct moment now)
-{
-    return now.boot + (wall - now.wall);
-}
+/* A holder has kept it from beginning for `hold_back`. It is still first in line, but others may
+ * pass it by their leases, so that its free GPUs are not idle for all of its length. */
+bool reservation_is_late(const struct host *host, const struct session *session, struct moment now);
 
 /* The slots and the quota that one session may have. */
 struct allowance {

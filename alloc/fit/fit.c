@@ -43,10 +43,10 @@ struct slot_map slots_of(const struct host *host, const struct session *session)
 {
     struct slot_map map = {0};
     slot_map_add(&map, session, 1);
-    if (session->waiter)
-        FOR_EACH_GPU(number, gpu_set_and(session->period.gpus, host->known))
-            map.slots[number] =
-                fit_most_slots(&session->waiter->cohort->demand, host->gpus[number]);
+    FOR_EACH_GPU(number, gpu_set_and(session->period.gpus, host->known))
+        map.slots[number] =
+            session->waiter ? fit_most_slots(&session->waiter->cohort->demand, host->gpus[number])
+                            : host->gpus[number]->slot_count;
     return map;
 }
 

@@ -7,6 +7,13 @@
  * a reservation may later seem to end just after it. */
 #define CLOCK_PLAY (100 * MILLISECOND)
 
+bool reservation_is_late(const struct host *host, const struct session *session, struct moment now)
+{
+    return session->period.start && !session->period.is_maintenance &&
+           session->state == SESSION_QUEUED &&
+           now.wall >= session->period.start + host->config->hold_back;
+}
+
 struct gpu_set reserved_gpus(const struct host *host, const struct session *session)
 {
     struct gpu_set gpus = {0};
@@ -32,7 +39,7 @@ static void charge(struct allowance *left, const struct session *session,
 /* A holder without a lease may well be gone by then, so it keeps nobody from reserving. But a
  * reservation must not need the slots of such a holder because another job is let in now. */
 static struct allowance left_at(const struct host *host, const struct session *session, int64_t at,
-                                bool counts_endless, struct moment now)
+                                bool is_for_holder, struct moment now)
 {
     struct allowance left = {.budget = session->period.is_maintenance
                                            ? NO_QUOTA
@@ -40,7 +47,8 @@ static struct allowance left_at(const struct host *host, const struct session *s
     FOR_EACH_GPU(number, host->known)
         left.slots.slots[number] = host->gpus[number]->slot_count;
     FOR_EACH_RESERVATION(other, host) {
-        if (other == session || boot_time_of(other->period.start, now) > at ||
+        if (other == session || (is_for_holder && reservation_is_late(host, other, now)) ||
+            boot_time_of(other->period.start, now) > at ||
             boot_time_of(other->period.until, now) <= at)
             continue;
         const struct cohort *cohort = other->waiter->cohort;
@@ -56,7 +64,7 @@ static struct allowance left_at(const struct host *host, const struct session *s
         /* The owner's own jobs are theirs to end, so they count for as long as they may run. */
         if (!is_gone || until <= now.boot)
             charge(&left, session, holder, session_weight(holder));
-        if (is_gone || (until == NEVER && !counts_endless))
+        if (is_gone || (until == NEVER && !is_for_holder))
             continue;
         for (size_t i = 0; i < holder->claim_count; i++)
             take_away(&left, holder->claims[i].gpu, 1);
@@ -86,8 +94,8 @@ const struct session *reserved_limit(const struct host *host, const struct sessi
         int64_t start = MAX(boot_time_of(other->period.start, now), now.boot);
         if (start > now.boot && start >= end - CLOCK_PLAY)
             break;
-        bool is_own = other->account == session->account;
-        if (other == session ||
+        bool is_own = other->account == session->account && allowance->budget != NO_QUOTA;
+        if (other == session || reservation_is_late(host, other, now) ||
             (gpu_set_empty(slot_map_gpus(&allowance->slots, other->period.gpus)) && !is_own))
             continue;
         struct allowance left = left_at(host, session, start, true, now);

@@ -4,7 +4,7 @@
 #include "alloc/model/model.h"
 #include "timeline.h"
 
-/* Each step looks at every line and GPU. This many looks take about a millisecond. */
+/* Each step looks at every lane and GPU. This many looks take about a millisecond. */
 enum { LOOKS_MAX = 24 * FORECAST_MAX };
 
 /* The members of a cohort that have no place yet. */
@@ -13,16 +13,17 @@ struct remainder {
     struct waiter *next;
 };
 
-/* The waiters of one user in one tier, which keep their order. */
-struct line {
+/* A line of the queue, as the play has left it. */
+struct lane {
     const struct account *account;
     struct claimant user; /* as of the play's time */
     struct heap remainders;
+    bool has_started;
 };
 
 struct run {
     struct estimate end;
-    struct line *line;
+    struct lane *lane;
     double cards;
 };
 
@@ -36,14 +37,14 @@ struct play {
     /* Of the tier that is being played. */
     enum tier tier;
     int64_t time;
-    size_t line_count, run_count;
-    struct line *lines;
+    size_t lane_count, run_count;
+    struct lane *lanes;
     struct run *runs; /* the latest end first */
 };
 
-static struct waiter *first_of(const struct line *line)
+static struct waiter *first_of(const struct lane *lane)
 {
-    return OWNER_OF(line->remainders.entries[1], struct remainder, turn)->next;
+    return OWNER_OF(lane->remainders.entries[1], struct remainder, turn)->next;
 }
 
 static double cards_of(const struct waiter *waiter)
@@ -59,89 +60,110 @@ static void add_run(struct play *play, struct run run)
     play->runs[at] = run;
 }
 
+static struct contest contest_in(const struct play *play, double idle)
+{
+    struct contest contest = {.cards = idle, .gpus = gpu_set_count(play->host->calendar.wanted)};
+    for (const struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
+        contest.weights += lane->remainders.count > 0 ? lane->user.weight : 0;
+        contest.cards += lane->remainders.count > 0 ? lane->user.held : 0;
+    }
+    for (struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
+        lane->user.is_modest = lane->remainders.count > 0 &&
+                               is_within_share(&contest, &lane->user, cards_of(first_of(lane)));
+        contest.modest_users += lane->user.is_modest;
+    }
+    return contest;
+}
+
 /* Brings the users' figures up to the time at which the next slot comes free. */
 static void advance(struct play *play)
 {
     int64_t time = timeline_first(&play->timeline, play->host->calendar.wanted);
     if (time == NEVER || time <= play->time)
         return;
-    double hours = (double)(time - play->time) / HOUR, weights = 0, cards = host_cards(play->host);
+    double hours = (double)(time - play->time) / HOUR;
     double kept = average_after(1, 0, time - play->time);
-    for (const struct line *line = play->lines; line < play->lines + play->line_count; line++)
-        weights += line->remainders.count > 0 ? line->user.weight : 0;
-    for (struct line *line = play->lines; line < play->lines + play->line_count; line++) {
-        struct claimant *user = &line->user;
+    struct contest contest = contest_in(play, 0);
+    for (struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
+        struct claimant *user = &lane->user;
         user->past.average = user->past.average * kept + user->held * (1 - kept);
-        user->past.owed =
-            fmax(user->past.owed + (cards * user->weight / weights - user->held) * hours, 0);
+        user->past.owed +=
+            (contest.cards * user->weight / fmax(contest.weights, user->weight) - user->held) *
+            hours;
     }
     for (; play->run_count > 0 && play->runs[play->run_count - 1].end.at <= time; play->run_count--)
-        play->runs[play->run_count - 1].line->user.held -= play->runs[play->run_count - 1].cards;
+        play->runs[play->run_count - 1].lane->user.held -= play->runs[play->run_count - 1].cards;
     play->time = time;
 }
 
-static struct line *next_line(const struct play *play)
+static double rank_of(const struct play *play, const struct contest *contest,
+                      const struct lane *lane)
+{
+    const struct waiter *first = first_of(lane);
+    int64_t wall = play->now.wall + (play->time - play->now.boot);
+    return rank_for(contest, &lane->user, session_guess(first->session, play->now).duration,
+                    cards_of(first), lane->has_started ? 0 : time_stuck(first->session, wall));
+}
+
+static struct lane *next_lane(struct play *play)
 {
     bool is_ranked = play->tier == TIER_NORMAL && play->host->config->order == ORDER_FAIR &&
-                     play->line_count > 1;
-    struct line *best = NULL;
-    double best_rank = 0, idle = is_ranked ? timeline_idle_cards(&play->timeline, play->time) : 0;
-    for (struct line *line = play->lines; line < play->lines + play->line_count; line++) {
-        if (line->remainders.count == 0)
+                     play->lane_count > 1;
+    struct lane *best = NULL;
+    double best_rank = 0;
+    struct contest contest = {0};
+    if (is_ranked)
+        contest = contest_in(play, timeline_idle_cards(&play->timeline, play->time));
+    for (struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
+        if (lane->remainders.count == 0)
             continue;
-        const struct waiter *first = first_of(line);
-        bool is_first = first == TAILQ_FIRST(&first->cohort->members);
-        double rank =
-            is_ranked
-                ? rank_for(&line->user, session_guess(first->session, play->now).duration,
-                           cards_of(first), idle,
-                           is_first ? time_in_front(first->session,
-                                                    play->now.wall + (play->time - play->now.boot))
-                                    : 0)
-                : 0;
+        double rank = is_ranked ? rank_of(play, &contest, lane) : 0;
         if (!best || rank < best_rank ||
-            (rank == best_rank && first->session->key < first_of(best)->session->key)) {
-            best = line;
+            (rank == best_rank && first_of(lane)->session->key < first_of(best)->session->key)) {
+            best = lane;
             best_rank = rank;
         }
     }
     return best;
 }
 
-static struct estimate room_in_quota(struct play *play, const struct line *line, double cards)
+static struct estimate room_in_quota(struct play *play, const struct lane *lane, double cards)
 {
-    uint64_t quota = rules_quota(play->host->config, line->account->uid);
+    uint64_t quota = rules_quota(play->host->config, lane->account->uid);
     struct estimate time = {play->now.boot, true};
     if (quota == NO_QUOTA || (play->tier != TIER_NORMAL && play->tier != TIER_HIGH))
         return time;
     /* The runs that end last stay, as many as fit beside it. */
     double room = (double)quota / WHOLE_GPU - cards + 1e-6;
     for (const struct run *run = play->runs; run < play->runs + play->run_count; run++)
-        if (run->line == line && (room -= run->cards) < 0)
+        if (run->lane == lane && (room -= run->cards) < 0)
             return run->end;
     return time;
 }
 
-static void place_first(struct play *play, struct line *line)
+static void place_first(struct play *play, struct lane *lane)
 {
-    struct waiter *waiter = first_of(line);
-    struct remainder *remainder = OWNER_OF(line->remainders.entries[1], struct remainder, turn);
+    struct waiter *waiter = first_of(lane);
+    struct remainder *remainder = OWNER_OF(lane->remainders.entries[1], struct remainder, turn);
     struct forecast *forecast = play->forecast;
-    struct estimate start = room_in_quota(play, line, cards_of(waiter)), end;
+    struct estimate start = room_in_quota(play, lane, cards_of(waiter)), end;
     bool is_placed = timeline_place(&play->timeline, waiter->session, &start, &end);
     if (is_placed) {
-        add_run(play, (struct run){end, line, cards_of(waiter)});
-        line->user.held += cards_of(waiter);
+        add_run(play, (struct run){end, lane, cards_of(waiter)});
+        lane->user.held += cards_of(waiter);
+        lane->has_started = true;
     }
     forecast->waiters[forecast->count++] = waiter;
     waiter->forecast = forecast->serial;
     waiter->position = (unsigned)forecast->count;
+    /* The timeline counts filler as gone, which it is for all but other filler. */
+    start.is_founded &= play->tier != TIER_FILLER || play->host->filler_count == 0;
     waiter->expected_start =
         is_placed && start.is_founded ? play->now.wall + (start.at - play->now.boot) : 0;
     if ((remainder->next = TAILQ_NEXT(waiter, cohort_link)))
-        heap_set(&line->remainders, &remainder->turn, (int64_t)remainder->next->session->key);
+        heap_set(&lane->remainders, &remainder->turn, (int64_t)remainder->next->session->key);
     else
-        heap_remove(&line->remainders, &remainder->turn);
+        heap_remove(&lane->remainders, &remainder->turn);
 }
 
 static const struct session *outer_of(const struct remainder *remainder)
@@ -149,7 +171,7 @@ static const struct session *outer_of(const struct remainder *remainder)
     return remainder->next->session->outer;
 }
 
-static int by_level_and_line(const void *left, const void *right)
+static int by_level_and_user(const void *left, const void *right)
 {
     const struct cohort *a = ((const struct remainder *)left)->next->cohort,
                         *b = ((const struct remainder *)right)->next->cohort;
@@ -160,32 +182,32 @@ static int by_level_and_line(const void *left, const void *right)
     return COMPARE(a->account->uid, b->account->uid);
 }
 
-static int by_uid(const void *uid, const void *line)
+static int by_uid(const void *uid, const void *lane)
 {
-    return COMPARE(*(const uid_t *)uid, ((const struct line *)line)->account->uid);
+    return COMPARE(*(const uid_t *)uid, ((const struct lane *)lane)->account->uid);
 }
 
 /* `entries` has room for two pointers for each remainder. */
-static void form_lines(struct play *play, struct remainder *remainders, size_t count,
+static void form_lanes(struct play *play, struct remainder *remainders, size_t count,
                        struct heap_entry **entries)
 {
-    struct line *line = NULL;
-    play->line_count = play->run_count = 0;
+    struct lane *lane = NULL;
+    play->lane_count = play->run_count = 0;
     for (struct remainder *remainder = remainders; remainder < remainders + count; remainder++) {
         const struct account *account = remainder->next->cohort->account;
-        if (!line || line->account != account) {
-            line = &play->lines[play->line_count++];
-            *line = (struct line){
-                account, claimant_of(play->host, account, play->now.boot), {.entries = entries++}};
+        if (!lane || lane->account != account) {
+            lane = &play->lanes[play->lane_count++];
+            *lane = (struct lane){account, claimant_of(play->host, account, play->now.boot),
+                                  .remainders = {.entries = entries++}};
         }
         entries++;
-        heap_set(&line->remainders, &remainder->turn, (int64_t)remainder->next->session->key);
+        heap_set(&lane->remainders, &remainder->turn, (int64_t)remainder->next->session->key);
     }
     for (const struct session *holder = host_first_holder(play->host, NULL);
          holder && play->tier <= TIER_NORMAL; holder = TAILQ_NEXT(holder, links.holder))
-        if (!session_is_filler(holder) && (line = bsearch(&holder->owner.uid, play->lines,
-                                                          play->line_count, sizeof(*line), by_uid)))
-            add_run(play, (struct run){holder_estimate(holder, play->now), line,
+        if (!session_is_filler(holder) && (lane = bsearch(&holder->owner.uid, play->lanes,
+                                                          play->lane_count, sizeof(*lane), by_uid)))
+            add_run(play, (struct run){holder_estimate(holder, play->now), lane,
                                        (double)session_weight(holder) / WHOLE_GPU});
 }
 
@@ -197,9 +219,9 @@ static bool is_over(const struct play *play)
 static void play_tier(struct play *play)
 {
     play->time = play->now.boot;
-    for (struct line *line; !is_over(play) && (advance(play), line = next_line(play));) {
-        place_first(play, line);
-        play->looks += play->line_count + gpu_set_count(play->timeline.gpus);
+    for (struct lane *lane; !is_over(play) && (advance(play), lane = next_lane(play));) {
+        place_first(play, lane);
+        play->looks += play->lane_count + gpu_set_count(play->timeline.gpus);
     }
 }
 
@@ -208,16 +230,16 @@ void forecast_make(const struct host *host, struct moment now, struct forecast *
     size_t count = 0, holders = host->session_count - host->waiter_count;
     AUTO_FREE struct remainder *remainders = calloc(host->cohort_count + 1, sizeof(*remainders));
     AUTO_FREE struct heap_entry **entries = calloc(2 * host->cohort_count + 1, sizeof(void *));
-    AUTO_FREE struct line *lines = malloc((host->cohort_count + 1) * sizeof(*lines));
+    AUTO_FREE struct lane *lanes = malloc((host->cohort_count + 1) * sizeof(*lanes));
     AUTO_FREE struct run *runs = malloc((holders + FORECAST_MAX) * sizeof(*runs));
-    struct play play = {host, now, forecast, .lines = lines, .runs = runs};
+    struct play play = {host, now, forecast, .lanes = lanes, .runs = runs};
     forecast->serial++;
     forecast->count = 0;
-    if (!remainders || !entries || !lines || !runs)
+    if (!remainders || !entries || !lanes || !runs)
         return;
     FOR_EACH_COHORT(cohort, host)
         remainders[count++].next = TAILQ_FIRST(&cohort->members);
-    qsort(remainders, count, sizeof(*remainders), by_level_and_line);
+    qsort(remainders, count, sizeof(*remainders), by_level_and_user);
 
     for (size_t first = 0, end; first < count && !is_over(&play); first = end) {
         const struct session *outer = outer_of(&remainders[first]);
@@ -230,7 +252,7 @@ void forecast_make(const struct host *host, struct moment now, struct forecast *
             if (timeline_start(&play.timeline, host, outer, now) < 0)
                 break;
         }
-        form_lines(&play, remainders + first, end - first, entries);
+        form_lanes(&play, remainders + first, end - first, entries);
         play_tier(&play);
     }
     timeline_done(&play.timeline);

@@ -50,6 +50,8 @@ int timeline_start(struct timeline *timeline, const struct host *host, const str
     struct estimate *next = timeline->memory = malloc((total + 1) * sizeof(*next));
     if (!next)
         return -ENOMEM;
+    /* What keeps a queued outer session from beginning is not played. */
+    bool is_founded = !outer || outer->state != SESSION_QUEUED;
     int64_t first = outer && session_is_pending(outer)
                         ? MAX(boot_time_of(outer->period.start, now), now.boot)
                         : now.boot;
@@ -58,7 +60,8 @@ int timeline_start(struct timeline *timeline, const struct host *host, const str
         bool is_busy = gpu_set_has(host->busy, number);
         timeline->slots[number] = next;
         for (unsigned slot = 0; slot < timeline->counts.slots[number]; slot++)
-            *next++ = (struct estimate){is_busy ? first + 365 * DAY : first, !is_busy};
+            *next++ =
+                (struct estimate){is_busy ? first + 365 * DAY : first, is_founded && !is_busy};
     }
     struct slot_map held = {0};
     FOR_EACH_HOLDER_IN(holder, host, outer) {
@@ -91,7 +94,8 @@ int64_t timeline_first(const struct timeline *timeline, struct gpu_set gpus)
 double timeline_idle_cards(const struct timeline *timeline, int64_t time)
 {
     uint64_t idle = 0;
-    FOR_EACH_GPU(number, gpu_set_minus(timeline->gpus, timeline->host->suspended))
+    struct gpu_set wanted = gpu_set_and(timeline->gpus, timeline->host->calendar.wanted);
+    FOR_EACH_GPU(number, gpu_set_minus(wanted, timeline->host->suspended))
         for (unsigned slot = 0;
              slot < timeline->counts.slots[number] && timeline->slots[number][slot].at <= time;
              slot++)
@@ -124,8 +128,8 @@ static size_t find_openings(const struct timeline *timeline, const struct sessio
                 timeline->counts.slots[number]);
         struct opening opening = {timeline->slots[number][slots - 1], number, slots};
         int64_t start = MAX(opening.ready.at, from);
-        int64_t allowed = after_reservations(timeline, number, start,
-                                             session_lease_wanted(waiter, timeline->now));
+        int64_t allowed =
+            after_reservations(timeline, number, start, session_time_needed(waiter, timeline->now));
         opening.ready.at = allowed > start ? allowed : opening.ready.at;
         size_t at = count++;
         for (; at > 0 && openings[at - 1].ready.at > opening.ready.at; at--)

@@ -52,20 +52,18 @@ double average_after(double average, double held, int64_t duration)
     return average - (held - average) * expm1(-M_LN2 * (double)MAX(duration, 0) / HALF_LIFE);
 }
 
-double host_cards(const struct host *host)
+/* Nothing is owed to or by a user who waits alone. */
+static bool is_contended(const struct host *host)
 {
-    double cards = 0;
-    FOR_EACH_GPU(number, gpu_set_minus(host->offered, host->suspended))
-        cards +=
-            (double)host->gpus[number]->device.card_parts / host->gpus[number]->device.card_whole;
-    return cards;
+    return host->contending_accounts > 1;
 }
 
+/* It divides what the contenders really hold, so what one of them is owed, others have had. */
 static double share_clock_at(const struct host *host, int64_t now)
 {
-    if (host->contending_accounts == 0)
+    if (!is_contended(host))
         return host->share_clock;
-    return host->share_clock + host_cards(host) / host->contending_weight *
+    return host->share_clock + (double)host->contending_use / WHOLE_GPU / host->contending_weight *
                                    (double)MAX(now - host->share_clock_at, 0) / HOUR;
 }
 
@@ -74,19 +72,29 @@ struct past_use account_past(const struct host *host, const struct account *acco
     double held = (double)account->used / WHOLE_GPU;
     int64_t duration = MAX(now - account->past.at, 0);
     struct past_use past = {now, average_after(account->past.average, held, duration), 0};
-    if (account->contenders > 0) {
+    if (account->contenders > 0 && is_contended(host)) {
         double share = account->weight * (share_clock_at(host, now) - account->share_clock);
-        past.owed = fmax(account->past.owed + share - held * (double)duration / HOUR, 0);
+        past.owed = account->past.owed + share - held * (double)duration / HOUR;
     }
     return past;
+}
+
+static void settle(struct host *host, struct account *account, int64_t now)
+{
+    account->past = account_past(host, account, now);
+    account->share_clock = host->share_clock;
 }
 
 void account_settle(struct host *host, struct account *account, int64_t now)
 {
     host->share_clock = share_clock_at(host, now);
     host->share_clock_at = now;
-    account->past = account_past(host, account, now);
-    account->share_clock = host->share_clock;
+    settle(host, account, now);
+    /* The user who waits alone may be about to get company, from when on their share counts. */
+    if (host->contending_accounts == 1 && account->contenders == 0)
+        FOR_EACH_LINE(line, host)
+    if (TAILQ_FIRST(&line->cohorts)->tier == TIER_NORMAL)
+        settle(host, TAILQ_FIRST(&line->cohorts)->account, now);
 }
 
 void account_add_contenders(struct host *host, struct account *account, int count)
@@ -95,6 +103,7 @@ void account_add_contenders(struct host *host, struct account *account, int coun
     account->contenders += (size_t)count;
     host->contending_accounts += (size_t)change;
     host->contending_weight += change * account->weight;
+    host->contending_use += (uint64_t)(change * (int64_t)account->used);
 }
 
 void accounts_reweigh(struct host *host, int64_t now)

@@ -10,8 +10,8 @@ struct change {
     struct session before;   /* as it was, once the change is made */
     /* For the change's maker to free: a new array if the change was not made, else the old one. */
     struct claim *claims_to_free;
-    bool is_undo;     /* so it is made also while the disk fails */
-    bool was_refused; /* before the commit */
+    bool is_automatic; /* nobody asked for it, so it is made also while the disk fails */
+    bool was_refused;  /* before the commit */
 };
 
 /* One that leaves the session as it is, for the caller to edit `next`. */

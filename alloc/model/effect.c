@@ -24,7 +24,7 @@ static void follow_reservation(struct host *host, const struct session *former,
     else
         TAILQ_REMOVE(&host->reservations, session, links.reservation);
     host->reservation_count += (size_t)(is_listed - was_listed);
-    host->calendar.queue_due = 0;
+    queue_reconsider(host);
 }
 
 static void follow_queue(struct host *host, const struct session *former, struct session *session,
@@ -33,15 +33,13 @@ static void follow_queue(struct host *host, const struct session *former, struct
     struct waiter *was =
         former->is_registered && former->state == SESSION_QUEUED ? former->waiter : NULL;
     struct waiter *is = !ends && session->state == SESSION_QUEUED ? session->waiter : NULL;
-    if (was && session->granted)
-        was->cohort->last_grant = session->granted;
     if (was && was != is)
         queue_leave(host, was);
     if (is && was != is)
         queue_join(host, is);
     /* The scheduler has dealt with a newcomer, but not with one that changed. */
     if (is && former->is_registered)
-        host->calendar.queue_due = 0;
+        queue_reconsider(host);
     if (former->waiter != session->waiter)
         waiter_free(host, former->waiter);
 }
@@ -49,10 +47,14 @@ static void follow_queue(struct host *host, const struct session *former, struct
 static void count_holder(struct host *host, const struct session *session, int sign)
 {
     struct account *account = session->account;
-    uint64_t *held = session_is_filler(session) ? &account->filled : &account->used;
-    *held += (uint64_t)(sign * (int64_t)session_weight(session));
-    if (session_is_filler(session) && session->claim_count > 0)
-        host->filler_count += (size_t)sign;
+    uint64_t weight = (uint64_t)(sign * (int64_t)session_weight(session));
+    if (session_is_filler(session)) {
+        account->filled += weight;
+        host->filler_count += session->claim_count > 0 ? (size_t)sign : 0;
+    } else {
+        account->used += weight;
+        host->contending_use += account->contenders > 0 ? weight : 0;
+    }
 }
 
 static void follow_slots(struct host *host, const struct session *former, struct session *session,
@@ -131,6 +133,9 @@ void session_take_effect(struct host *host, const struct session *former, struct
         session_note_deadline(host, session);
     follow_slots(host, former, session, ends);
     follow_nesting(host, former, session, ends);
+    /* A reservation that began in part has its other GPUs booked. */
+    if (former->claim_count > 0 && !gpu_set_empty(former->period.gpus))
+        host->calendar.queue_due = 0;
     if (host->waiter_count > 0 && changes_outlook(former, session))
         host->calendar.queue_due = 0;
 }

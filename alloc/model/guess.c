@@ -3,8 +3,9 @@
 
 #define UNFOUNDED_GUESS HOUR
 
-/* A kind is a size and a lease. That of any job without a lease has neither. */
-enum { ANY_SIZE = 0 };
+/* A kind is a size and a lease. One more has all of a user's jobs, but for those inside a session:
+ * they cost nothing, and so must tell nothing of the others. */
+enum { ANY_SIZE = 0, INSIDE = 1 << 15 };
 
 static unsigned binary_digits(uint64_t number)
 {
@@ -12,11 +13,13 @@ static unsigned binary_digits(uint64_t number)
 }
 
 /* Leases within a factor of two count as the same, or each until= would be a kind of its own. */
-uint16_t kind_of(const struct demand *demand, int64_t lease)
+uint16_t kind_of(const struct request *request)
 {
+    const struct demand *demand = &request->demand;
     unsigned size = demand->kind == REQUEST_WHOLE ? (unsigned)MIN(demand->amount, 128)
                                                   : 128 + binary_digits(demand->amount);
-    return (uint16_t)(binary_digits((uint64_t)howmany(lease, SECOND)) << 8 | size);
+    return (uint16_t)((*request->in ? INSIDE : 0) |
+                      binary_digits((uint64_t)howmany(request->lease, SECOND)) << 8 | size);
 }
 
 static void note_run(struct account *account, uint16_t kind, int64_t duration)
@@ -36,7 +39,8 @@ static void note_run(struct account *account, uint16_t kind, int64_t duration)
 void account_note_run(struct account *account, uint16_t kind, int64_t duration)
 {
     note_run(account, kind, MAX(duration, 0));
-    note_run(account, ANY_SIZE, MAX(duration, 0));
+    if (!(kind & INSIDE))
+        note_run(account, ANY_SIZE, MAX(duration, 0));
 }
 
 bool is_whole_run(enum end_reason reason)
@@ -66,7 +70,16 @@ struct guess session_guess(const struct session *session, struct moment now)
     struct guess guess = recall(session->account, session->kind);
     if (session->period.start || (lease && !session->terms.is_cut && !guess.source))
         return (struct guess){lease, GUESS_FROM_LEASE};
-    return guess.source ? guess : recall(session->account, ANY_SIZE);
+    return guess.source || session->outer ? guess : recall(session->account, ANY_SIZE);
+}
+
+int64_t session_time_needed(const struct session *session, struct moment now)
+{
+    int64_t lease = session_lease_wanted(session, now);
+    if (lease || !session->is_registered)
+        return lease;
+    struct guess guess = session_guess(session, now);
+    return guess.source == GUESS_FROM_RUNS ? guess.duration : 0;
 }
 
 /* A job that has run for a while is expected to last at least as long again. */

@@ -7,6 +7,11 @@
 /* A waiter keeps its owner's groups, to be judged again when the rules change. */
 enum { WAITER_GROUPS_MAX = 256 };
 
+static inline int64_t boot_time_of(int64_t wall, struct moment now)
+{
+    return now.boot + (wall - now.wall);
+}
+
 /* gpus.c */
 
 /* A missing GPU that the host does not know yet. */
@@ -75,6 +80,8 @@ struct claim *session_claim(const struct session *session, unsigned gpu, unsigne
 /* The session directly inside that has this slot, or NULL. */
 const struct session *session_inner_holder(const struct session *outer, unsigned gpu,
                                            unsigned slot);
+/* Whether it is over, and has slots that those inside it do not use. */
+bool session_has_slots_to_spare(const struct session *session);
 void session_sort_claims(struct session *session);
 /* Billionths of a card. */
 uint64_t session_weight(const struct session *session);
@@ -91,8 +98,6 @@ struct account *account_get(struct host *host, uid_t uid);
 void account_put(struct host *host, struct account *account);
 void accounts_free(struct host *host);
 
-/* How many cards are in service. A partition counts as its part. */
-double host_cards(const struct host *host);
 /* Its past use as of that time on the boot clock. */
 struct past_use account_past(const struct host *host, const struct account *account, int64_t now);
 /* To be called before anything about the account changes. */
@@ -105,7 +110,10 @@ double average_after(double average, double held, int64_t duration);
 
 /* guess.c */
 
-uint16_t kind_of(const struct demand *demand, int64_t lease);
+/* Jobs that end at once are more often failures than a sign of what the next will do. */
+#define SHORTEST_GUESS (5 * MINUTE)
+
+uint16_t kind_of(const struct request *request);
 void account_note_run(struct account *account, uint16_t kind, int64_t duration);
 /* Whether a session that ended so tells how long its kind runs. */
 bool is_whole_run(enum end_reason reason);
@@ -117,6 +125,9 @@ struct guess {
 };
 
 struct guess session_guess(const struct session *session, struct moment now);
+/* The time that it needs before a reservation: its lease. Without one, a waiter needs as long as
+ * its past runs, since nobody may be there to see that its lease is cut. */
+int64_t session_time_needed(const struct session *session, struct moment now);
 /* Boot clock: when a holder is expected to be gone. */
 int64_t holder_expected_end(const struct session *holder, struct guess guess, struct moment now);
 
@@ -126,18 +137,39 @@ int64_t holder_expected_end(const struct session *holder, struct guess guess, st
 struct claimant {
     double held, weight;
     struct past_use past;
+    bool is_modest; /* their first request is within their share */
+};
+
+/* What the waiting users compete for. */
+struct contest {
+    double cards; /* that they hold, or want and that are idle */
+    double weights;
+    unsigned gpus; /* that they want, whoever holds them */
+    size_t modest_users;
 };
 
 struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now);
-/* For how long a waiter has been the first of its cohort, as of that time on the wall clock. */
-int64_t time_in_front(const struct session *session, int64_t now);
-/* Lower goes first. `idle` is how many cards are idle now. */
-double rank_for(const struct claimant *user, int64_t guess, double cards, double idle,
-                int64_t in_front);
+/* Whether that many more cards are within the user's share. One card always is, if they have none.
+ */
+bool is_within_share(const struct contest *contest, const struct claimant *user, double cards);
+/* `newcomer` is about to wait for that many cards too; it may be NULL. */
+struct contest contest_of(const struct host *host, const struct account *newcomer, double cards);
+/* The cards of the first request of the account that is waiting for GPUs; else `otherwise`. */
+double account_first_wish(const struct account *account, double otherwise);
+/* For how long a request has waited since the last grant to an earlier one of its line, as of that
+ * time on the wall clock. */
+int64_t time_stuck(const struct session *session, int64_t now);
+bool is_overdue(int64_t stuck, int64_t guess);
+/* Lower goes first. From RANK_BEYOND_SHARE on, the guess has had no say. */
+double rank_for(const struct contest *contest, const struct claimant *user, int64_t guess,
+                double cards, int64_t stuck);
+
+#define RANK_BEYOND_SHARE 1e8
 
 /* queue.c */
 
 enum tier session_tier(const struct session *session);
+struct line *session_line(struct session *session, enum priority priority);
 /* A waiter that is not in the queue yet, for `session` as it is in `next`, which may be the same.
  * NULL when out of memory. */
 struct waiter *waiter_new(struct host *host, struct session *session, const struct session *next,
@@ -147,6 +179,8 @@ void waiter_free(struct host *host, struct waiter *waiter);
 
 void queue_join(struct host *host, struct waiter *waiter);
 void queue_leave(struct host *host, struct waiter *waiter);
+/* Makes a pass due that looks at every waiter and reservation. */
+void queue_reconsider(struct host *host);
 /* Makes a pass through the queue due, if GPUs are held back for this session. */
 void queue_forget_bookings_of(struct host *host, const struct session *session);
 

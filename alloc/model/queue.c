@@ -7,12 +7,10 @@ static int compare_cohorts(const void *a, const void *b)
 {
     const struct cohort *first = a, *second = b;
     const struct identity *one = &first->who, *other = &second->who;
-    if (one->uid != other->uid)
-        return COMPARE(one->uid, other->uid);
-    if (first->tier != second->tier || first->kind != second->kind)
-        return COMPARE(first->tier << 16 | first->kind, second->tier << 16 | second->kind);
-    if (first->scope != second->scope)
-        return COMPARE((uintptr_t)first->scope, (uintptr_t)second->scope);
+    if (first->line != second->line)
+        return COMPARE((uintptr_t)first->line, (uintptr_t)second->line);
+    if (first->kind != second->kind)
+        return COMPARE(first->kind, second->kind);
     if (one->admin != other->admin)
         return COMPARE(one->admin, other->admin);
     if (one->group_count != other->group_count)
@@ -33,17 +31,25 @@ enum tier session_tier(const struct session *session)
     return session->priority == PRIORITY_HIGH ? TIER_HIGH : TIER_FILLER;
 }
 
-static struct cohort *cohort_get(struct host *host, struct session *session, enum tier tier,
-                                 const struct demand *demand)
+struct line *session_line(struct session *session, enum priority priority)
+{
+    if (session->outer || session->period.start)
+        return session->outer ? &session->outer->links.inner_line : &session->links.own_line;
+    return &session->account->lines[priority];
+}
+
+static struct cohort *cohort_get(struct host *host, struct session *session,
+                                 const struct session *next, const struct demand *demand)
 {
     const struct identity *who = &session->owner;
     struct cohort *cohort = calloc(1, sizeof(*cohort) + who->group_count * sizeof(gid_t));
     if (!cohort)
         return NULL;
     cohort->account = session->account;
-    cohort->tier = tier;
+    cohort->line = session_line(session, next->priority);
+    cohort->tier = session_tier(next);
     cohort->kind = session->kind;
-    cohort->scope = tier == TIER_RESERVED ? session : session->outer;
+    cohort->scope = cohort->tier == TIER_RESERVED ? session : session->outer;
     memcpy(&cohort->demand, demand, sizeof(*demand));
     cohort->who = *who;
     cohort->who.groups = (gid_t *)(cohort + 1);
@@ -60,7 +66,7 @@ struct waiter *waiter_new(struct host *host, struct session *session, const stru
                           const struct demand *demand)
 {
     struct waiter *waiter = malloc(sizeof(*waiter));
-    struct cohort *cohort = waiter ? cohort_get(host, session, session_tier(next), demand) : NULL;
+    struct cohort *cohort = waiter ? cohort_get(host, session, next, demand) : NULL;
     if (!cohort) {
         free(waiter);
         return NULL;
@@ -79,13 +85,39 @@ void waiter_free(struct host *host, struct waiter *waiter)
     free(waiter);
 }
 
+/* A cohort is in its line while it has members, and takes a new place with a new first member. */
+static void leave_line(struct host *host, struct cohort *cohort)
+{
+    TAILQ_REMOVE(&cohort->line->cohorts, cohort, link);
+    if (TAILQ_EMPTY(&cohort->line->cohorts))
+        TAILQ_REMOVE(&host->lines, cohort->line, link);
+    host->cohort_count--;
+}
+
+static void enter_line(struct host *host, struct cohort *cohort)
+{
+    struct line *line = cohort->line;
+    if (TAILQ_EMPTY(&line->cohorts)) {
+        TAILQ_INIT(&line->cohorts);
+        TAILQ_INSERT_TAIL(&host->lines, line, link);
+    }
+    struct cohort *earlier = TAILQ_LAST(&line->cohorts, cohort_list);
+    while (earlier && cohort_first(earlier)->key > cohort_first(cohort)->key)
+        earlier = TAILQ_PREV(earlier, cohort_list, link);
+    if (earlier)
+        TAILQ_INSERT_AFTER(&line->cohorts, earlier, cohort, link);
+    else
+        TAILQ_INSERT_HEAD(&line->cohorts, cohort, link);
+    host->cohort_count++;
+}
+
 void queue_join(struct host *host, struct waiter *waiter)
 {
     struct cohort *cohort = waiter->cohort;
-    if (TAILQ_EMPTY(&cohort->members)) {
-        TAILQ_INSERT_TAIL(&host->cohorts, cohort, link);
-        host->cohort_count++;
-    }
+    bool is_first =
+        TAILQ_EMPTY(&cohort->members) || cohort_first(cohort)->key > waiter->session->key;
+    if (is_first && !TAILQ_EMPTY(&cohort->members))
+        leave_line(host, cohort);
     /* Both lists are by age. Only a new priority or a reservation's start puts one in between. */
     struct waiter *later = NULL, *later_member = NULL;
     for (struct waiter *other = TAILQ_LAST(&host->queue, waiter_list);
@@ -102,9 +134,17 @@ void queue_join(struct host *host, struct waiter *waiter)
         TAILQ_INSERT_BEFORE(later_member, waiter, cohort_link);
     else
         TAILQ_INSERT_TAIL(&cohort->members, waiter, cohort_link);
+    if (is_first)
+        enter_line(host, cohort);
     account_add_contenders(host, cohort->account, cohort->tier == TIER_NORMAL);
     cohort->account->waiters++;
     host->waiter_count++;
+}
+
+void queue_reconsider(struct host *host)
+{
+    host->calendar.queue_due = 0;
+    host->calendar.generation = 0;
 }
 
 void queue_forget_bookings_of(struct host *host, const struct session *session)
@@ -129,11 +169,15 @@ void queue_leave(struct host *host, struct waiter *waiter)
         host->calendar.queue_due = 0;
     account_add_contenders(host, cohort->account, -(cohort->tier == TIER_NORMAL));
     TAILQ_REMOVE(&host->queue, waiter, link);
+    bool was_first = waiter == TAILQ_FIRST(&cohort->members);
+    for (struct cohort *later = cohort; waiter->session->granted && later;
+         later = TAILQ_NEXT(later, link))
+        later->last_grant = waiter->session->granted;
     TAILQ_REMOVE(&cohort->members, waiter, cohort_link);
-    if (TAILQ_EMPTY(&cohort->members)) {
-        TAILQ_REMOVE(&host->cohorts, cohort, link);
-        host->cohort_count--;
-    }
+    if (was_first)
+        leave_line(host, cohort);
+    if (was_first && !TAILQ_EMPTY(&cohort->members))
+        enter_line(host, cohort);
     cohort->account->waiters--;
     host->waiter_count--;
     queue_forget_bookings_of(host, waiter->session);

@@ -1,35 +1,106 @@
 /* Which of several users' requests goes first. docs/using/queue.md explains the rule. */
 #include "model.h"
 
-#define SHORTEST_GUESS (5 * MINUTE)
 /* Small enough that a newcomer goes first, but not 0, or a stream of them could starve a waiter. */
 #define NO_LOAD 1e-18
+/* The weights of a card's slots need not add up to exactly one. */
+#define ROUNDING 1e-6
 
-/* A score halves for every so many card hours that its user is owed, or for every so many times the
- * request's own expected use if that is less. */
-enum { HALVING_HOURS = 64, HALVING_USES = 8 };
+/* Each change between wide and narrow jobs leaves GPUs idle, so it must not come at every job. A
+ * user may get ahead of their share by this many hours of the GPUs that would be idle. */
+enum { LEAD_HOURS = 24 };
+
+static struct claimant holdings_of(const struct account *account)
+{
+    return (struct claimant){(double)account->used / WHOLE_GPU, .weight = account->weight};
+}
 
 struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now)
 {
-    return (struct claimant){(double)account->used / WHOLE_GPU, account->weight,
-                             account_past(host, account, now)};
+    struct claimant user = holdings_of(account);
+    user.past = account_past(host, account, now);
+    return user;
 }
 
-int64_t time_in_front(const struct session *session, int64_t now)
+bool is_within_share(const struct contest *contest, const struct claimant *user, double cards)
+{
+    double share = contest->cards * user->weight / fmax(contest->weights, user->weight);
+    return user->held + cards <= fmax(share, user->held > 0 ? 0 : 1) + ROUNDING;
+}
+
+double account_first_wish(const struct account *account, double otherwise)
+{
+    FOR_EACH_COHORT_IN(cohort, &account->lines[PRIORITY_NORMAL])
+    if (!gpu_set_empty(cohort->standing.plan.serviceable))
+        return (double)cohort->standing.plan.least_cost / WHOLE_GPU;
+    return otherwise;
+}
+
+static double idle_cards(const struct host *host, struct gpu_set gpus)
+{
+    uint64_t cards = 0;
+    FOR_EACH_GPU(number, gpu_set_minus(gpu_set_and(gpus, host->offered),
+                                       gpu_set_or(host->suspended, host->busy))) {
+        const struct gpu *gpu = host->gpus[number];
+        cards += (uint64_t)(gpu->slot_count - gpu->used) * gpu_slot_weight(gpu);
+    }
+    return (double)cards / WHOLE_GPU;
+}
+
+static bool is_modest(const struct contest *contest, const struct account *account,
+                      double otherwise)
+{
+    struct claimant user = holdings_of(account);
+    return is_within_share(contest, &user, account_first_wish(account, otherwise));
+}
+
+struct contest contest_of(const struct host *host, const struct account *newcomer, double cards)
+{
+    struct contest contest = {
+        (double)host->contending_use / WHOLE_GPU + idle_cards(host, host->calendar.wanted),
+        .weights = host->contending_weight, .gpus = gpu_set_count(host->calendar.wanted)};
+    if (newcomer && newcomer->contenders == 0) {
+        contest.cards += (double)newcomer->used / WHOLE_GPU;
+        contest.weights += newcomer->weight;
+        contest.modest_users += is_modest(&contest, newcomer, cards);
+    }
+    FOR_EACH_LINE(line, host)
+    {
+        const struct cohort *first = TAILQ_FIRST(&line->cohorts);
+        contest.modest_users +=
+            first->tier == TIER_NORMAL && is_modest(&contest, first->account, INFINITY);
+    }
+    return contest;
+}
+
+int64_t time_stuck(const struct session *session, int64_t now)
 {
     return now - MAX(session->created, session->waiter ? session->waiter->cohort->last_grant : 0);
 }
 
-/* The score's logarithm, so that nothing overflows however much a user is owed. */
-double rank_for(const struct claimant *user, int64_t guess, double cards, double idle,
-                int64_t in_front)
+bool is_overdue(int64_t stuck, int64_t guess)
 {
-    /* An overdue request goes before all that have been in front for less long. */
-    if (in_front / 3 >= DAY + guess)
-        return -(double)in_front;
-    double hours = (double)MAX(guess, SHORTEST_GUESS) / HOUR;
+    return (stuck - DAY) / 4 >= guess;
+}
+
+static bool goes_last(const struct contest *contest, const struct claimant *user, double cards)
+{
+    double lead = -user->past.owed;
+    bool is_another_modest = contest->modest_users > user->is_modest;
+    if (!is_another_modest)
+        return lead > LEAD_HOURS * contest->gpus;
+    return (user->held > 0 && !is_within_share(contest, user, cards)) ||
+           lead > LEAD_HOURS * fmax(cards - 1, 0);
+}
+
+double rank_for(const struct contest *contest, const struct claimant *user, int64_t guess,
+                double cards, int64_t stuck)
+{
+    if (is_overdue(stuck, guess))
+        return -(double)stuck;
+    /* What they will be owed in a minute also tells apart those who have only just begun. */
+    if (goes_last(contest, user, cards))
+        return 2 * RANK_BEYOND_SHARE - (user->past.owed - user->held / 60) / user->weight;
     double load = fmax((user->held + user->past.average) / user->weight, NO_LOAD);
-    double filled = fmax(fmin(cards, idle), 1);
-    double halving = fmin(HALVING_HOURS, HALVING_USES * hours * fmax(cards, 1));
-    return log2(hours * cbrt(load) / filled) - user->past.owed / halving;
+    return log2((double)MAX(guess, SHORTEST_GUESS) * sqrt(load / fmax(cards, 1)));
 }

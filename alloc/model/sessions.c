@@ -182,9 +182,20 @@ int64_t session_held_since(const struct session *session)
     return since;
 }
 
+bool session_has_slots_to_spare(const struct session *session)
+{
+    size_t used = 0;
+    if (!session->closing || session->end_reason)
+        return false;
+    FOR_EACH_HOLDER_IN(inner, NULL, session)
+        used += inner->claim_count;
+    return used > 0 && used < session->claim_count;
+}
+
 static int64_t deadline_of(const struct host *host, const struct session *session)
 {
-    if (session->end_reason || (session->closing && TAILQ_EMPTY(&session->links.inner)))
+    if (session_has_slots_to_spare(session) || session->end_reason ||
+        (session->closing && TAILQ_EMPTY(&session->links.inner)))
         return 0;
     if (session->closing && session_is_pending(session))
         return NEVER;
@@ -239,9 +250,18 @@ int64_t session_lease_left(const struct session *session, struct moment now)
     return MAX(session->terms.lease_until - now.boot, 0);
 }
 
+const struct session *session_first_to_expire(const struct session *session)
+{
+    const struct session *first = session;
+    for (; session; session = session->outer)
+        first = session->terms.lease_until < first->terms.lease_until ? session : first;
+    return first;
+}
+
 int64_t session_lease_end(const struct session *session, struct moment now)
 {
-    return (now.wall + (session->terms.lease_until - now.boot) + SECOND / 2) / SECOND * SECOND;
+    int64_t until = session_first_to_expire(session)->terms.lease_until;
+    return (now.wall + (until - now.boot) + SECOND / 2) / SECOND * SECOND;
 }
 
 int64_t session_lease_wanted(const struct session *session, struct moment now)

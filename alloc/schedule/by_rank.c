@@ -1,31 +1,15 @@
-/* Serving a tier by rank. Its waiters stand in lines: one for each user, or for each session that
- * they are inside. A line keeps its own order, and the best request that does not fit books GPUs.
- */
+/* Serving a tier by rank. Each line keeps its own order, and the best request that does not fit
+ * books GPUs. */
 #include "alloc/model/model.h"
 #include "pass.h"
 
 /* The first of a cohort, in its place. */
 struct entry {
     struct cursor *cursor;
-    const void *line;
     uint64_t key;
     double rank;
     struct booking own; /* what the earlier ones of its line keep from it */
 };
-
-static const void *line_of(const struct session *session)
-{
-    if (session->outer || session->period.start)
-        return session->outer ? session->outer : session;
-    return session->account;
-}
-
-static int by_line(const void *left, const void *right)
-{
-    const struct entry *a = left, *b = right;
-    return a->line != b->line ? COMPARE((uintptr_t)a->line, (uintptr_t)b->line)
-                              : COMPARE(a->key, b->key);
-}
 
 static int by_rank(const void *left, const void *right)
 {
@@ -34,6 +18,31 @@ static int by_rank(const void *left, const void *right)
 }
 
 /* The order within a line */
+
+/* How many different requests of one line a pass weighs, so that its work has a bound. */
+enum { LINE_DEPTH = 16 };
+
+/* One that cannot start anyway takes up no depth, and one that could use other GPUs needs none. */
+struct cohort *walk_line(const struct host *host, struct line_walk *walk)
+{
+    struct gpu_set in_service = gpu_set_minus(host->offered, host->suspended);
+    while (walk->next) {
+        struct cohort *cohort = walk->next;
+        struct gpu_set gpus = cohort->standing.plan.serviceable;
+        bool is_deep = walk->count >= LINE_DEPTH;
+        if (is_deep && gpu_set_empty(gpu_set_minus(in_service, walk->seen)))
+            break;
+        walk->next = TAILQ_NEXT(cohort, link);
+        if (is_deep && gpu_set_empty(gpu_set_minus(gpus, walk->seen)))
+            continue;
+        if (!gpu_set_empty(gpus) && cohort->standing.held_up != HELD_UP_BY_RESERVATION) {
+            walk->count++;
+            walk->seen = gpu_set_or(walk->seen, gpus);
+        }
+        return cohort;
+    }
+    return NULL;
+}
 
 /* Whether it would start, or have its quota, if the later requests of its own line had not. */
 static bool is_overtaken(const struct pass *pass, const struct session *waiter,
@@ -47,14 +56,13 @@ static bool is_overtaken(const struct pass *pass, const struct session *waiter,
     if (fit_is_possible(host, demand, gpus, &free, budget))
         return false;
     FOR_EACH_HOLDER_IN(holder, host, waiter->outer) {
-        if (holder->key < waiter->key || line_of(holder) != line_of(waiter) ||
-            holder->priority != waiter->priority)
+        if (holder->key < waiter->key ||
+            session_line(holder, holder->priority) != waiter->waiter->cohort->line)
             continue;
         slot_map_add(&free, holder, 1);
         budget += budget == NO_QUOTA ? 0 : session_weight(holder);
     }
-    bool lacks_quota = gpu_set_empty(standing->wanted);
-    return fit_is_possible(host, demand, gpus, lacks_quota ? EMPTY_HOST : &free, budget);
+    return fit_is_possible(host, demand, gpus, lacks_quota(standing) ? EMPTY_HOST : &free, budget);
 }
 
 /* A waiter keeps the later ones of its line back for `hold_back`, and again whenever they are all
@@ -63,15 +71,14 @@ static int keep_line_back(const struct pass *pass, const struct session *waiter,
                           const struct standing *standing, struct booking *own)
 {
     const struct host *host = pass->host;
-    bool lacks_quota = gpu_set_empty(standing->wanted);
-    struct gpu_set kept = lacks_quota ? host->offered : standing->wanted;
+    struct gpu_set kept = lacks_quota(standing) ? host->offered : standing->wanted;
     if (gpu_set_empty(standing->plan.serviceable) || standing->held_up == HELD_UP_BY_RESERVATION ||
         standing->is_impossible || gpu_set_empty(gpu_set_minus(kept, own->gpus)) ||
         (waiter->outer && session_is_pending(waiter->outer)))
         return 0;
     int64_t hold_left = waiter->created + host->config->hold_back - pass->now.wall;
     /* Or they could take its quota again each time that it has just got it back. */
-    if (!lacks_quota && standing->budget != NO_QUOTA && standing->spell > 1)
+    if (!lacks_quota(standing) && standing->budget != NO_QUOTA && standing->spell > 1)
         hold_left = MAX(hold_left, standing->spell_start - pass->now.boot +
                                        doubled(host->config->hold_back, standing->spell - 1));
     if (hold_left > 0)
@@ -79,7 +86,7 @@ static int keep_line_back(const struct pass *pass, const struct session *waiter,
     else if (!is_overtaken(pass, waiter, standing))
         return 0;
     struct outlook outlook = {.start = NEVER};
-    bool could_be_passed = !lacks_quota && (waiter->outer || !gpu_set_empty(pass->open));
+    bool could_be_passed = !lacks_quota(standing) && (waiter->outer || !gpu_set_empty(pass->open));
     if (could_be_passed &&
         outlook_of(host, waiter->waiter->cohort, kept, BY_LEASES, pass->now, &outlook) < 0)
         return -ENOMEM;
@@ -125,11 +132,11 @@ int look_at_own_line(struct pass *pass, struct bid *bid, const struct plan *plan
     struct predecessors before = NO_PREDECESSORS;
     if (tier == TIER_NORMAL && pass->host->config->order == ORDER_FIFO)
         return 0;
-    FOR_EACH_COHORT(cohort, pass->host) {
-        const struct session *waiter = TAILQ_FIRST(&cohort->members)->session;
+    struct line_walk walk = {
+        .next = TAILQ_FIRST(&session_line(bid->session, bid->session->priority)->cohorts)};
+    for (const struct cohort *cohort; (cohort = walk_line(pass->host, &walk));) {
+        const struct session *waiter = cohort_first(cohort);
         const struct standing *standing = &cohort->standing;
-        if (cohort->tier != tier || line_of(waiter) != line_of(bid->session))
-            continue;
         /* In the order of arrival, one that lacks only GPUs has a booking instead. */
         bool has_booking =
             tier == TIER_NORMAL && !pass->calendar->is_ranked && !gpu_set_empty(standing->wanted);
@@ -146,7 +153,6 @@ static int line_up(struct pass *pass, struct entry *entries, size_t count)
 {
     struct booking own = {0};
     struct predecessors before = NO_PREDECESSORS;
-    qsort(entries, count, sizeof(*entries), by_line);
     for (struct entry *entry = entries; entry < entries + count; entry++) {
         const struct session *waiter = entry->cursor->next->session;
         const struct standing *standing = standing_of(pass, entry->cursor);
@@ -156,7 +162,8 @@ static int line_up(struct pass *pass, struct entry *entries, size_t count)
         add_predecessor(&before, waiter, standing, rank, pass->now);
         if (keep_line_back(pass, waiter, standing, &own) < 0)
             return -ENOMEM;
-        if (entry + 1 < entries + count && entry[1].line != entry->line) {
+        if (entry + 1 < entries + count &&
+            entry[1].cursor->cohort->line != entry->cursor->cohort->line) {
             own = (struct booking){0};
             before = NO_PREDECESSORS;
         }
@@ -192,32 +199,19 @@ static int promise(struct pass *pass, struct cursor *cursor, bool is_postponed)
     struct outlook outlook;
     if (!fit_is_possible(pass->host, &cohort->demand, gpus, EMPTY_HOST, NO_QUOTA))
         return 0;
-    /* What goes before all others is not to be delayed by a wrong guess. */
-    enum basis basis = cohort->tier == TIER_NORMAL ? BY_GUESSES : BY_LEASES;
+    enum basis basis = guesses_count_against(pass, cursor->next->session) ? BY_GUESSES : BY_LEASES;
     if (outlook_of(pass->host, cohort, gpus, basis, pass->now, &outlook) < 0 ||
         (!gpu_set_empty(pass->open) && count_turnovers(pass, cursor) < 0))
         return -ENOMEM;
     const struct standing *standing = standing_of(pass, cursor);
     uint64_t key = cursor->next->session->key;
+    uint64_t turnovers = standing->promised == key ? standing->turnovers : 0;
+    /* Those that were expected to come free together have not. */
+    if (turnovers > 0)
+        outlook.gpus = gpu_set_or(outlook.gpus, outlook.spare);
     if (!gpu_set_empty(outlook.gpus))
-        pass_book(pass, (struct booking){key, outlook.gpus, NEVER, is_postponed,
-                                         .turnovers =
-                                             standing->promised == key ? standing->turnovers : 0});
-    return 0;
-}
-
-/* A maintenance window is an admin's word that the holders' time is over. */
-static int clear_for_maintenance(struct pass *pass, const struct session *window)
-{
-    if (!window->period.is_maintenance || pass->host->config->overrun != BREACH_CANCEL ||
-        pass->cannot_write)
-        return 0;
-    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
-        if (!holder->stop_reason && !holder->end_reason && !session_is_filler(holder) &&
-            holder->terms.lease_until == NEVER &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), window->period.gpus)) &&
-            pass_stop(pass, holder, END_OVERRUN) < 0)
-            return -ENOMEM;
+        pass_book(pass,
+                  (struct booking){key, outlook.gpus, NEVER, is_postponed, .turnovers = turnovers});
     return 0;
 }
 
@@ -231,8 +225,7 @@ static int serve_entry(struct pass *pass, const struct entry *entry)
         return MIN(result, 0);
     if (cursor->cohort->tier > TIER_NORMAL || standing_of(pass, cursor)->held_up == HELD_UP_BY_OWN)
         return 0;
-    int error = clear_for_maintenance(pass, cursor->next->session);
-    return error ? error : promise(pass, cursor, result == MEMBER_POSTPONED);
+    return promise(pass, cursor, result == MEMBER_POSTPONED);
 }
 
 int serve_by_rank(struct pass *pass, struct cursor *cursors, size_t count)
@@ -241,8 +234,7 @@ int serve_by_rank(struct pass *pass, struct cursor *cursors, size_t count)
     if (!entries)
         return -ENOMEM;
     for (size_t i = 0; i < count; i++) {
-        const struct session *first = cursors[i].next->session;
-        entries[i] = (struct entry){&cursors[i], line_of(first), .key = first->key};
+        entries[i] = (struct entry){&cursors[i], .key = cursors[i].next->session->key};
         int error = review(pass, &cursors[i]);
         if (error || pass_is_full(pass))
             return error;

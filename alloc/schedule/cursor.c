@@ -51,6 +51,20 @@ static bool can_ever_start(const struct host *host, const struct cohort *cohort,
            (!has_quota || plan->least_cost <= rules_quota(host->config, cohort->who.uid));
 }
 
+/* A maintenance window may well be for the GPU that was drained. */
+static struct plan plan_for(const struct host *host, const struct cohort *cohort)
+{
+    struct plan plan = fit_plan(host, &cohort->demand, &cohort->who);
+    if (cohort->tier != TIER_RESERVED || !cohort->scope->period.is_maintenance)
+        return plan;
+    struct gpu_set gpus = gpu_set_minus(plan.possible, host->suspended);
+    FOR_EACH_GPU(number, gpu_set_and(cohort->scope->period.gpus, host->offered))
+        if (host->gpus[number]->drained && !gpu_has_failed(host->gpus[number]))
+            gpu_set_add(&gpus, number);
+    plan.serviceable = fit_usable(host, &cohort->demand, gpus, EMPTY_HOST, NO_QUOTA);
+    return plan;
+}
+
 int review(struct pass *pass, struct cursor *cursor)
 {
     const struct host *host = pass->host;
@@ -66,7 +80,7 @@ int review(struct pass *pass, struct cursor *cursor)
     if (!standing)
         return -ENOMEM;
     if (!is_planned)
-        standing->plan = fit_plan(host, &cohort->demand, &cohort->who);
+        standing->plan = plan_for(host, cohort);
     struct gpu_set wanted =
         standing->plan.least_cost <= budget ? standing->plan.serviceable : (struct gpu_set){0};
     pass->reviews += !is_planned || !gpu_set_empty(wanted);
@@ -100,55 +114,66 @@ bool has_outlasted_blockers(const struct pass *pass, const struct cursor *cursor
     return fit_is_possible(host, &cursor->cohort->demand, gpus, &free, standing->budget);
 }
 
-/* Such a waiter books nothing: the GPUs would be idle until the reservation is over. */
-static bool is_shut_out(const struct pass *pass, const struct bid *bid)
+/* The reservation that would keep the bid from even an empty host, or NULL. Such a waiter books
+ * nothing: the GPUs would be idle until the reservation is over. */
+static const struct session *shut_out_by(const struct pass *pass, const struct bid *bid)
 {
     const struct host *host = pass->host;
     const struct session *session = bid->session;
-    if (host->reservation_count == 0 || session_tier(session) > TIER_NORMAL)
-        return false;
+    enum tier tier = session_tier(session);
+    if (host->reservation_count == 0 || (tier != TIER_HIGH && tier != TIER_NORMAL))
+        return NULL;
     struct allowance all = {.budget = bid->budget};
     FOR_EACH_GPU(number, bid->gpus)
         all.slots.slots[number] = host->gpus[number]->slot_count;
-    (void)reserved_limit(host, session, pass->now.boot + session_lease_wanted(session, pass->now),
-                         pass->now, &all);
-    return !session->period.start &&
-           !fit_is_possible(host, bid->demand, bid->gpus, &all.slots, all.budget);
+    const struct session *first = reserved_limit(
+        host, session, pass->now.boot + session_time_needed(session, pass->now), pass->now, &all);
+    return fit_is_possible(host, bid->demand, bid->gpus, &all.slots, all.budget) ? NULL : first;
 }
 
-static int note_held_up(struct pass *pass, struct cursor *cursor, enum held_up held_up)
+static int note_held_up(struct pass *pass, struct cursor *cursor, enum held_up held_up,
+                        const struct session *reservation)
 {
-    if (standing_of(pass, cursor)->held_up == held_up ||
+    const struct standing *known = standing_of(pass, cursor);
+    uint64_t key = reservation ? reservation->key : 0;
+    if ((known->held_up == held_up && known->reservation == key) ||
         cursor->next != TAILQ_FIRST(&cursor->cohort->members))
         return 0;
     struct standing *standing = revise(pass, cursor);
-    if (standing)
-        standing->held_up = held_up;
-    return standing ? 0 : -ENOMEM;
+    if (!standing)
+        return -ENOMEM;
+    standing->held_up = held_up;
+    standing->reservation = key;
+    return 0;
 }
 
 static int serve_bid(struct pass *pass, struct cursor *cursor, const struct bid *bid)
 {
     struct offer offer;
     int result = find_offer_now(pass, bid, &offer);
+    if (result == 0 && bid->session->period.start)
+        result = offer_part(pass, bid, &offer);
     if (result > 0 && pass_must_postpone(pass, bid->session))
         return MEMBER_POSTPONED;
-    if (result > 0)
+    if (result > 0) {
+        bind_lease_that_won(pass, bid->session, &standing_of(pass, cursor)->plan, &offer);
         return pass_grant(pass, bid->session, &offer) < 0 ? -ENOMEM : MEMBER_SERVED;
+    }
     if (result == 0 && !pass->cannot_write)
         result = make_room(pass, bid, false);
     if (result < 0)
         return result;
+    const struct session *reservation = result > 0 ? NULL : shut_out_by(pass, bid);
     enum held_up held_up = HELD_UP_BY_NOTHING;
     if (result > 0)
         held_up = HELD_UP_BY_FILLER;
-    else if (is_shut_out(pass, bid))
+    else if (reservation)
         held_up = HELD_UP_BY_RESERVATION;
     else if (gpu_set_empty(gpu_set_minus(bid->gpus, bid->own.gpus)))
         held_up = HELD_UP_BY_OWN;
-    if (note_held_up(pass, cursor, held_up) < 0)
+    if (note_held_up(pass, cursor, held_up, reservation) < 0)
         return -ENOMEM;
-    if (held_up == HELD_UP_BY_RESERVATION)
+    if (reservation)
         return MEMBER_SHUT_OUT;
     return result > 0 ? MEMBER_SERVED : MEMBER_STAYS;
 }

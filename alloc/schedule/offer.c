@@ -4,8 +4,14 @@
 
 /* A job passes if a guess from its user's past runs is at most this many times the waiter's
  * expected wait. The factor halves whenever the jobs that passed have become the ones in the way,
- * so nobody starves. */
-enum { FIRST_LENIENCY = 4 };
+ * until not even the shortest guess passes. */
+enum { FIRST_LENIENCY = 2 };
+
+bool guesses_count_against(const struct pass *pass, const struct session *waiter)
+{
+    return session_tier(waiter) == TIER_NORMAL ||
+           reservation_is_late(pass->host, waiter, pass->now);
+}
 
 static int find_times(const struct pass *pass, struct booking *booking)
 {
@@ -21,8 +27,8 @@ static int find_times(const struct pass *pass, struct booking *booking)
         return -ENOMEM;
     booking->has_times = true;
     booking->by_leases = leases.start == NEVER ? 0 : leases.start;
-    bool counts_guesses = guesses.start != NEVER && session_tier(waiter) == TIER_NORMAL;
-    booking->by_guesses = counts_guesses ? guesses.start : 0;
+    booking->by_guesses =
+        guesses.start != NEVER && guesses_count_against(pass, waiter) ? guesses.start : 0;
     return 0;
 }
 
@@ -36,15 +42,20 @@ static bool goes_first(const struct pass *pass, const struct bid *bid, const str
            bid->rank < pass_rank(pass, waiter, &waiter->waiter->cohort->standing.plan);
 }
 
-/* When the job's lease would end, if that can be relied on. */
-static int64_t promised_end(const struct pass *pass, const struct session *session)
+static int64_t lease_end_if_granted(const struct pass *pass, const struct session *session)
 {
     struct terms terms;
     rules_start_lease(pass->host->config, &terms, session_lease_wanted(session, pass->now),
                       pass->now.boot);
-    bool could_overrun = session_has_job(session) && pass->host->config->overrun == BREACH_KEEP;
-    return could_overrun && session->account->distrusted_until > pass->now.boot ? NEVER
-                                                                                : terms.lease_until;
+    return terms.lease_until;
+}
+
+/* The same, if it can be relied on. */
+static int64_t promised_end(const struct pass *pass, const struct session *session)
+{
+    bool is_trusted = pass->host->config->overrun == BREACH_CANCEL ||
+                      session->account->distrusted_until <= pass->now.boot;
+    return is_trusted ? lease_end_if_granted(pass, session) : NEVER;
 }
 
 /* Until when the bid may use what is booked; 0 if it may not. Guesses count only between users. */
@@ -54,15 +65,22 @@ static int64_t time_to_pass(const struct pass *pass, const struct bid *bid,
     const struct session *session = bid->session;
     if (promised_end(pass, session) <= booking->by_leases)
         return booking->by_leases;
+    const struct session *waiter = host_session(pass->host, booking->session);
+    if (waiter->period.start)
+        return promised_end(pass, session) <= booking->by_guesses ? booking->by_guesses : 0;
+    /* Only a pass by rank counts turnovers, and a request that may wait will get one. */
     if (!pass->calendar->is_ranked &&
-        host_session(pass->host, booking->session)->account == session->account)
+        (booking->turnovers > 0 || waiter->account == session->account))
         return 0;
     struct guess guess = session_guess(session, pass->now);
+    int64_t duration = MAX(guess.duration, guess.source == GUESS_FROM_LEASE ? 1 : SHORTEST_GUESS);
+    /* A start that rests on leases is not put off for a job that is likely to be in its way. */
+    if (booking->by_leases && (!guess.source || pass->now.boot + duration > booking->by_leases))
+        return 0;
     double leniency = ldexp(FIRST_LENIENCY, -(int)MIN(booking->turnovers, 64));
     if (guess.source != GUESS_FROM_RUNS)
         leniency = fmin(leniency, 1);
-    bool is_short =
-        (double)MAX(guess.duration, 1) <= leniency * (double)(booking->by_guesses - pass->now.boot);
+    bool is_short = (double)duration <= leniency * (double)(booking->by_guesses - pass->now.boot);
     return is_short ? booking->by_guesses : 0;
 }
 
@@ -81,8 +99,6 @@ static bool choose_until(const struct pass *pass, const struct bid *bid, struct 
 {
     struct allowance left = {*free, bid->budget};
     (void)reserved_limit(pass->host, bid->session, end, pass->now, &left);
-    /* A reservation has been measured against the quota when it was made. */
-    left.budget = bid->budget == NO_QUOTA ? NO_QUOTA : left.budget;
     const struct gpu_set preferred[] = {
         gpu_set_and(gpus, bid->session->period.gpus),
         gpu_set_minus(gpus, reserved_gpus(pass->host, bid->session)),
@@ -102,22 +118,22 @@ static bool choose(const struct pass *pass, const struct bid *bid, struct gpu_se
     const struct host *host = pass->host;
     const struct session *session = bid->session;
     offer->limits = (struct lease_limits){.cut_at = NEVER};
+    offer->to_come = (struct gpu_set){0};
     if (gpu_set_empty(gpus))
         return false;
     if (host->reservation_count == 0 || session->outer)
         return fit_choose(host, bid->demand, gpus, free, bid->budget, &offer->chosen);
-    int64_t asked = session_lease_wanted(session, pass->now);
-    struct terms terms;
-    rules_start_lease(host->config, &terms, asked, pass->now.boot);
-    int64_t end = session_is_filler(session) ? pass->now.boot : terms.lease_until;
+    int64_t end = session_is_filler(session) ? pass->now.boot : lease_end_if_granted(pass, session);
     if (choose_until(pass, bid, gpus, free, end, offer))
         return true;
-    if (asked || !fit_is_possible(host, bid->demand, gpus, free, bid->budget))
+    if (session_lease_wanted(session, pass->now) ||
+        !fit_is_possible(host, bid->demand, gpus, free, bid->budget))
         return false;
+    int64_t earliest = pass->now.boot + session_time_needed(session, pass->now);
     for (const struct session *other = TAILQ_LAST(&host->reservations, session_list); other;
          other = TAILQ_PREV(other, session_list, links.reservation)) {
         offer->limits.cut_at = boot_time_of(other->period.start, pass->now);
-        if (offer->limits.cut_at < end && offer->limits.cut_at > pass->now.boot &&
+        if (offer->limits.cut_at < end && offer->limits.cut_at > earliest &&
             choose_until(pass, bid, gpus, free, offer->limits.cut_at, offer))
             return true;
     }
@@ -143,9 +159,10 @@ static int pass_others(struct pass *pass, const struct bid *bid, struct gpu_set 
         if (gpu_set_empty(gpu_set_and(gpus, booking->gpus)) || !waiter ||
             goes_first(pass, bid, waiter))
             continue;
-        if (may_pass && !booking->has_times && find_times(pass, booking) < 0)
+        bool is_open = may_pass && !booking->is_postponed && !booking->is_firm;
+        if (is_open && !booking->has_times && find_times(pass, booking) < 0)
             return -ENOMEM;
-        until[i] = may_pass && !booking->is_postponed ? time_to_pass(pass, bid, booking) : 0;
+        until[i] = is_open ? time_to_pass(pass, bid, booking) : 0;
         gpus = until[i] ? gpus : gpu_set_minus(gpus, booking->gpus);
     }
     if (!choose(pass, bid, gpus, free, offer))
@@ -172,6 +189,29 @@ int find_offer(struct pass *pass, const struct bid *bid, const struct slot_map *
         !fit_is_possible(host, bid->demand, gpus, free, bid->budget))
         return 0;
     return pass_others(pass, bid, gpus, free, offer);
+}
+
+void bind_lease_that_won(const struct pass *pass, const struct session *session,
+                         const struct plan *plan, struct offer *offer)
+{
+    if (!session->terms.lease || offer->limits.passed || session_tier(session) != TIER_NORMAL ||
+        pass->host->config->order != ORDER_FAIR)
+        return;
+    int64_t guess = session_guess(session, pass->now).duration;
+    uint64_t oldest = session->key;
+    FOR_EACH_LINE(line, pass->host)
+    {
+        const struct cohort *cohort = TAILQ_FIRST(&line->cohorts);
+        const struct session *waiter = cohort_first(cohort);
+        if (cohort->tier != TIER_NORMAL || cohort->account == session->account ||
+            waiter->key > oldest ||
+            gpu_set_empty(slot_map_gpus(&offer->chosen, cohort->standing.wanted)) ||
+            session_guess(waiter, pass->now).duration <= guess)
+            continue;
+        double rank = pass_rank(pass, waiter, &cohort->standing.plan);
+        if (rank < RANK_BEYOND_SHARE && pass_rank(pass, session, plan) < rank)
+            offer->limits.passed = oldest = waiter->key;
+    }
 }
 
 int find_offer_now(struct pass *pass, const struct bid *bid, struct offer *offer)

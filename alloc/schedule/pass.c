@@ -36,7 +36,7 @@ void pass_done(struct pass *pass)
 bool pass_is_full(const struct pass *pass)
 {
     return pass->decisions->change_count >= CHANGES_PER_PASS || pass->reviews >= REVIEWS_PER_PASS ||
-           (pass->looks_ahead && pass->has_granted);
+           (pass->looks_ahead && pass->has_granted) || pass->is_cut_short;
 }
 
 int pass_decide(struct pass *pass, struct change change)
@@ -68,12 +68,14 @@ uint64_t pass_budget(const struct pass *pass, const struct session *session)
                         account->used + (spent ? spent->cost : 0));
 }
 
-bool pass_must_postpone(const struct pass *pass, const struct session *session)
+bool pass_must_postpone(struct pass *pass, const struct session *session)
 {
     int64_t retry_at = pass->cannot_write ? pass->now.boot + RETRY_PAUSE : session->retry_at;
-    if (retry_at > pass->now.boot)
-        pass->calendar->queue_due = MIN(pass->calendar->queue_due, retry_at);
-    return retry_at > pass->now.boot;
+    if (retry_at <= pass->now.boot)
+        return false;
+    pass->calendar->queue_due = MIN(pass->calendar->queue_due, retry_at);
+    pass->has_postponed = true;
+    return true;
 }
 
 bool pass_has_changed(const struct pass *pass, const struct session *session)
@@ -125,30 +127,39 @@ static void claim_slots_inside(const struct pass *pass, const struct gpu *gpu, u
     }
 }
 
-int pass_grant(struct pass *pass, struct session *session, const struct offer *offer)
+int pass_take_slots(struct pass *pass, struct change *change, const struct slot_map *chosen)
 {
+    const struct session *session = change->session;
     struct spending *spent = spending_of(pass, session->account);
-    struct change change = change_of(session, CHANGE_GRANTED);
-    struct gpu_set gpus = slot_map_gpus(&offer->chosen, pass->host->offered);
+    struct gpu_set gpus = slot_map_gpus(chosen, pass->host->offered);
     size_t count = 0;
     FOR_EACH_GPU(number, gpus)
-        count += offer->chosen.slots[number];
+        count += chosen->slots[number];
     if ((!spent && !(spent = APPEND(pass->spenders, pass->spender_count))) ||
-        change_copy_claims(&change, count) < 0)
+        change_copy_claims(change, count) < 0)
         return -ENOMEM;
     FOR_EACH_GPU(number, gpus) {
         const struct gpu *gpu = pass->host->gpus[number];
         if (session->outer)
-            claim_slots_inside(pass, gpu, offer->chosen.slots[number], &change.next);
+            claim_slots_inside(pass, gpu, chosen->slots[number], &change->next);
         else
-            claim_slots(pass, gpu, offer->chosen.slots[number], &change.next);
+            claim_slots(pass, gpu, chosen->slots[number], &change->next);
     }
     pass->decisions->gpus_to_scan = gpu_set_or(pass->decisions->gpus_to_scan, gpus);
     pass->has_granted = true;
     spent->account = session->account;
-    spent->cost += session_weight(&change.next);
+    spent->cost += session_weight(&change->next) - session_weight(session);
+    return 0;
+}
+
+int pass_grant(struct pass *pass, struct session *session, const struct offer *offer)
+{
+    struct change change = change_of(session, CHANGE_GRANTED);
+    if (pass_take_slots(pass, &change, &offer->chosen) < 0)
+        return -ENOMEM;
     change_grant(&change, pass->host->config, pass->now);
     change_limit_lease(&change, &offer->limits, pass->now);
+    change.next.period.gpus = offer->to_come;
     return pass_decide(pass, change);
 }
 
@@ -160,11 +171,11 @@ double pass_rank(const struct pass *pass, const struct session *session, const s
         return 0;
     if (session_is_filler(session))
         return (double)session->account->filled / session->account->weight;
-    double idle = 0;
-    FOR_EACH_GPU(number, gpu_set_minus(pass->open, host->suspended))
-        idle += (double)pass->free.slots[number] * gpu_slot_weight(host->gpus[number]) / WHOLE_GPU;
+    double cards = (double)plan->least_cost / WHOLE_GPU;
     struct claimant user = claimant_of(host, session->account, pass->now.boot);
-    return rank_for(&user, session_guess(session, pass->now).duration,
-                    (double)plan->least_cost / WHOLE_GPU, idle,
-                    time_in_front(session, pass->now.wall));
+    user.is_modest = is_within_share(
+        &pass->contest, &user,
+        account_first_wish(session->account, session->account->contenders ? INFINITY : cards));
+    return rank_for(&pass->contest, &user, session_guess(session, pass->now).duration, cards,
+                    time_stuck(session, pass->now.wall));
 }

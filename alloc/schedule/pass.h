@@ -3,6 +3,7 @@
 #pragma once
 
 #include "alloc/fit/ahead.h"
+#include "alloc/model/model.h"
 #include "schedule.h"
 
 #define NO_SERIAL UINT64_MAX
@@ -15,6 +16,11 @@ static inline int64_t doubled(int64_t length, uint64_t times)
     return length;
 }
 
+static inline bool lacks_quota(const struct standing *standing)
+{
+    return gpu_set_empty(standing->wanted) && !gpu_set_empty(standing->plan.serviceable);
+}
+
 /* What a pass has granted to one user. */
 struct spending {
     const struct account *account;
@@ -25,6 +31,7 @@ struct pass {
     const struct host *host;
     bool cannot_write;
     bool is_arrival; /* so the calendar may have bookings that it goes before */
+    struct contest contest;
     struct moment now;
     struct decisions *decisions;
     unsigned reviews; /* of cohorts and lapsed holds, which each cost a trial placement */
@@ -32,6 +39,8 @@ struct pass {
     /* Looking ahead goes by the host's holders, which lack this pass's grants. So a pass that does
      * that ends with its first grant. */
     bool looks_ahead, has_granted;
+    bool has_postponed;
+    bool is_cut_short; /* by a change that the rest of the pass would not know of */
 
     /* The host as the decisions so far will leave it. */
     struct calendar *calendar;
@@ -73,6 +82,7 @@ struct bid {
 struct offer {
     struct slot_map chosen;
     struct lease_limits limits;
+    struct gpu_set to_come; /* for a reservation that begins in part */
 };
 
 /* pass.c */
@@ -87,9 +97,11 @@ int pass_decide(struct pass *pass, struct change change);
 /* What is left of the owner's quota, or NO_QUOTA if none applies to this session. */
 uint64_t pass_budget(const struct pass *pass, const struct session *session);
 /* A change that has just failed is not tried again at once. */
-bool pass_must_postpone(const struct pass *pass, const struct session *session);
+bool pass_must_postpone(struct pass *pass, const struct session *session);
 /* Within its tier, lower goes first. Equal ranks go by age. */
 double pass_rank(const struct pass *pass, const struct session *session, const struct plan *plan);
+/* Adds the chosen slots to the change, whose claims then are its own. */
+int pass_take_slots(struct pass *pass, struct change *change, const struct slot_map *chosen);
 int pass_grant(struct pass *pass, struct session *session, const struct offer *offer);
 /* Stops a holder, unless the pass has done so already. */
 int pass_stop(struct pass *pass, struct session *holder, enum end_reason reason);
@@ -125,6 +137,13 @@ int find_offer(struct pass *pass, const struct bid *bid, const struct slot_map *
 /* The same among the slots that are free now, of its outer session if it has one. */
 int find_offer_now(struct pass *pass, const struct bid *bid, struct offer *offer);
 
+/* What goes before all others is not to be delayed by a wrong guess. */
+bool guesses_count_against(const struct pass *pass, const struct session *waiter);
+/* A lease that is shorter than an earlier waiter's job, and ranks before it, counts as having
+ * passed it. */
+void bind_lease_that_won(const struct pass *pass, const struct session *session,
+                         const struct plan *plan, struct offer *offer);
+
 /* filler.c */
 
 /* Returns 1 if the bid will fit once some filler is gone, which it then stops. With `at_once`, only
@@ -139,7 +158,16 @@ int join_in_order(struct pass *pass, struct cursor *cursor);
 
 /* by_rank.c */
 
-/* For cursors of one tier. */
+/* Goes through a line as far as a pass looks into it. Start with only `next` set. */
+struct line_walk {
+    struct cohort *next;
+    unsigned count;
+    struct gpu_set seen;
+};
+
+struct cohort *walk_line(const struct host *host, struct line_walk *walk);
+
+/* For cursors of one tier, line by line and in each line's order. */
 int serve_by_rank(struct pass *pass, struct cursor *cursors, size_t count);
 /* Fills in an arrival's `own` and `rank`. */
 int look_at_own_line(struct pass *pass, struct bid *bid, const struct plan *plan);
@@ -154,3 +182,10 @@ int join_queue(struct pass *pass, struct session *session);
 
 /* It decides nothing if the reservation does not fit. */
 int serve_reservation(struct pass *pass, const struct arrival *arrival);
+/* After hardware, rules or reservations have changed: moves a reservation off a GPU that is out of
+ * service, and lengthens or cuts the leases of the holders that asked for none. */
+int refit_reservations(struct pass *pass);
+/* Returns 1 if a reservation that does not fit may begin with a part, for the waiters inside it. */
+int offer_part(const struct pass *pass, const struct bid *bid, struct offer *offer);
+/* Gives such reservations the GPUs that have come free, and books the others. */
+int complete_reservations(struct pass *pass);

@@ -5,11 +5,6 @@
 /* Ranks and guesses drift with time, which matters while a GPU is held back. */
 #define RANKING_PERIOD MINUTE
 
-static bool lacks_quota(const struct standing *standing)
-{
-    return gpu_set_empty(standing->wanted) && !gpu_set_empty(standing->plan.serviceable);
-}
-
 /* With one user there is nobody to be fair to, and the order of arrival does all that is needed,
  * except to keep room in a quota. */
 static int choose_order(struct pass *pass, struct cursor *cursors, size_t count)
@@ -27,12 +22,32 @@ static int choose_order(struct pass *pass, struct cursor *cursors, size_t count)
     return 0;
 }
 
+/* The order of arrival needs every cohort. So does a change of hardware or rules, which can make
+ * any request impossible. */
+static size_t list_cohorts(const struct pass *pass, enum tier tier, struct cursor *cursors)
+{
+    const struct host *host = pass->host;
+    bool needs_all = pass->calendar->generation != host->generation ||
+                     (tier == TIER_NORMAL &&
+                      (host->config->order == ORDER_FIFO || host->contending_accounts == 1));
+    size_t count = 0;
+    FOR_EACH_LINE(line, host)
+    {
+        struct line_walk walk = {.next = TAILQ_FIRST(&line->cohorts)};
+        if (walk.next->tier != tier)
+            continue;
+        for (struct cohort *cohort = walk.next; needs_all && cohort;
+             cohort = TAILQ_NEXT(cohort, link))
+            cursors[count++] = cursor_at(TAILQ_FIRST(&cohort->members));
+        for (struct cohort *cohort; !needs_all && (cohort = walk_line(host, &walk));)
+            cursors[count++] = cursor_at(TAILQ_FIRST(&cohort->members));
+    }
+    return count;
+}
+
 static int serve_tier(struct pass *pass, enum tier tier, struct cursor *cursors)
 {
-    size_t count = 0;
-    FOR_EACH_COHORT(cohort, pass->host)
-        if (cohort->tier == tier)
-            cursors[count++] = cursor_at(TAILQ_FIRST(&cohort->members));
+    size_t count = list_cohorts(pass, tier, cursors);
     if (tier == TIER_NORMAL && choose_order(pass, cursors, count) < 0)
         return -ENOMEM;
     if (count == 0 || pass_is_full(pass))
@@ -47,6 +62,7 @@ int serve_queue(struct pass *pass)
 {
     const struct host *host = pass->host;
     struct calendar *calendar = pass->calendar;
+    pass->contest = contest_of(host, NULL, 0);
     calendar->count = 0;
     calendar->booked = calendar->wanted = calendar->clearing = (struct gpu_set){0};
     calendar->queue_due = NEVER;
@@ -54,12 +70,24 @@ int serve_queue(struct pass *pass)
 
     AUTO_FREE struct cursor *cursors = malloc((host->cohort_count + 1) * sizeof(*cursors));
     int error = cursors ? 0 : -ENOMEM;
+    if (!error && calendar->generation != host->generation)
+        error = refit_reservations(pass);
+    if (!error)
+        error = complete_reservations(pass);
+    pass->is_cut_short = pass->decisions->change_count > 0;
     for (enum tier tier = TIER_RESERVED; !error && tier <= TIER_INSIDE && !pass_is_full(pass);
          tier++)
         error = serve_tier(pass, tier, cursors);
-    if (pass_is_full(pass))
+    if (pass_is_full(pass)) {
+        /* The next pass goes by the shares, and so by what is wanted, before it has found that out.
+         */
+        calendar->wanted = gpu_set_or(calendar->wanted, host->calendar.wanted);
         calendar->queue_due = 0;
-    else if (pass->looks_ahead && !gpu_set_empty(gpu_set_and(pass->open, calendar->wanted)))
+        return error;
+    }
+    if (!pass->has_postponed)
+        calendar->generation = host->generation;
+    if (pass->looks_ahead && !gpu_set_empty(gpu_set_and(pass->open, calendar->wanted)))
         calendar->queue_due = MIN(calendar->queue_due, pass->now.boot + RANKING_PERIOD);
     return error;
 }

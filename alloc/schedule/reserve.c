@@ -1,4 +1,4 @@
-/* Accepting a reservation. */
+/* Accepting a reservation, and keeping it as far as the GPUs and their holders allow. */
 #include "alloc/model/model.h"
 #include "pass.h"
 
@@ -44,4 +44,140 @@ int serve_reservation(struct pass *pass, const struct arrival *arrival)
     change.next.period.gpus = reservation_gpus(
         pass->host, session, boot_time_of(session->period.start, pass->now), true, pass->now);
     return gpu_set_empty(change.next.period.gpus) ? 0 : pass_decide(pass, change);
+}
+
+/* Before its start */
+
+static int move_if_out_of_service(struct pass *pass, struct session *session)
+{
+    const struct host *host = pass->host;
+    if (!reservation_is_waiting_to_begin(session) || session->period.is_maintenance ||
+        gpu_set_empty(gpu_set_and(session->period.gpus, host->suspended)))
+        return 0;
+    struct change change = change_of(session, CHANGE_TERMS);
+    struct gpu_set gpus = change.next.period.gpus = reservation_gpus(
+        host, session, boot_time_of(session->period.start, pass->now), false, pass->now);
+    change.is_automatic = true;
+    if (gpu_set_empty(gpus) || !gpu_set_empty(gpu_set_and(gpus, host->suspended)) ||
+        pass_must_postpone(pass, session))
+        return 0;
+    return pass_decide(pass, change);
+}
+
+/* A window is an admin's word that the holders' time is over. A user's reservation is not. */
+static const struct session *window_in_the_way(const struct host *host,
+                                               const struct session *holder)
+{
+    FOR_EACH_RESERVATION(window, host)
+        if (window->period.is_maintenance && host->config->overrun == BREACH_CANCEL &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), window->period.gpus)))
+            return window;
+    return NULL;
+}
+
+static int refit_lease(struct pass *pass, struct session *holder)
+{
+    const struct host *host = pass->host;
+    const struct terms *terms = &holder->terms;
+    if (holder->state != SESSION_ACTIVE || holder->end_reason || holder->stop_reason ||
+        session_is_filler(holder) || !(terms->is_cut || terms->lease_until == NEVER))
+        return 0;
+    struct change change = change_of(holder, CHANGE_TERMS);
+    change.is_automatic = true;
+    if (terms->is_cut)
+        rules_start_lease(host->config, &change.next.terms, 0, session_held_since(holder));
+    const struct session *first =
+        terms->is_cut ? reserved_conflict(host, holder, &change.next, pass->now) : NULL;
+    const struct session *window = window_in_the_way(host, holder);
+    struct lease_limits limits = {.cut_at = NEVER};
+    if (first)
+        limits.cut_at = MAX(boot_time_of(first->period.start, pass->now), terms->lease_until);
+    if (window)
+        limits.cut_at = MIN(limits.cut_at,
+                            MAX(boot_time_of(window->period.start, pass->now), pass->now.boot + 1));
+    change_limit_lease(&change, &limits, pass->now);
+    bool is_same = llabs(change.next.terms.lease_until - terms->lease_until) < SECOND;
+    return is_same || pass_must_postpone(pass, holder) ? 0 : pass_decide(pass, change);
+}
+
+/* Each change alters what the next may have, so it ends with its first. */
+int refit_reservations(struct pass *pass)
+{
+    int error = 0;
+    FOR_EACH_RESERVATION(session, pass->host)
+        if (!error && pass->decisions->change_count == 0)
+            error = move_if_out_of_service(pass, session);
+    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
+        if (!error && pass->decisions->change_count == 0)
+            error = refit_lease(pass, holder);
+    return error;
+}
+
+/* From its start */
+
+/* Those of its GPUs that it could have whole now. */
+static struct gpu_set empty_among(const struct pass *pass, struct gpu_set gpus,
+                                  struct slot_map *slots)
+{
+    struct gpu_set empty = {0};
+    *slots = (struct slot_map){0};
+    gpus = gpu_set_minus(gpus, gpu_set_or(pass->host->suspended, pass->calendar->booked));
+    FOR_EACH_GPU(number, gpu_set_and(gpus, pass->open)) {
+        if (pass->free.slots[number] == pass->host->gpus[number]->slot_count) {
+            slots->slots[number] = pass->free.slots[number];
+            gpu_set_add(&empty, number);
+        }
+    }
+    return empty;
+}
+
+/* One job that nobody may stop must not cost a sweep all of its GPUs. But an owner who has put
+ * nothing inside is waiting for all of them at once. */
+int offer_part(const struct pass *pass, const struct bid *bid, struct offer *offer)
+{
+    const struct session *session = bid->session;
+    const struct cohort *inside = TAILQ_FIRST(&session->links.inner_line.cohorts);
+    if (!inside || bid->demand->kind != REQUEST_WHOLE || session_has_job(session))
+        return 0;
+    struct gpu_set empty = empty_among(pass, session->period.gpus, &offer->chosen);
+    offer->limits = (struct lease_limits){.cut_at = NEVER};
+    offer->to_come = gpu_set_minus(session->period.gpus, empty);
+    return fit_is_possible(pass->host, &inside->demand,
+                           gpu_set_and(empty, inside->standing.plan.serviceable), &offer->chosen,
+                           NO_QUOTA);
+}
+
+static int complete(struct pass *pass, struct session *session)
+{
+    struct change change = change_of(session, CHANGE_SLOTS);
+    struct gpu_set lacking = gpu_set_and(session->period.gpus, pass->host->offered);
+    struct slot_map slots;
+    struct gpu_set empty = empty_among(pass, lacking, &slots);
+    pass->calendar->wanted = gpu_set_or(pass->calendar->wanted, lacking);
+    if (!gpu_set_empty(empty) && !pass_must_postpone(pass, session)) {
+        if (pass_take_slots(pass, &change, &slots) < 0)
+            return -ENOMEM;
+        session_sort_claims(&change.next);
+        change.next.period.gpus = gpu_set_minus(session->period.gpus, empty);
+        return pass_decide(pass, change);
+    }
+    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
+        if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), lacking)) &&
+            pass_stop(pass, holder, END_PREEMPTED) < 0)
+            return -ENOMEM;
+    lacking = gpu_set_minus(lacking, pass->calendar->booked);
+    if (!gpu_set_empty(lacking))
+        pass_book(pass, (struct booking){session->key, lacking, NEVER, .is_firm = true});
+    return 0;
+}
+
+int complete_reservations(struct pass *pass)
+{
+    int error = 0;
+    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
+        if (!error && !gpu_set_empty(holder->period.gpus) && holder->state == SESSION_ACTIVE &&
+            !holder->end_reason && !holder->stop_reason && pass->decisions->change_count == 0)
+            error = complete(pass, holder);
+    return error;
 }

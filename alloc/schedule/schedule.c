@@ -4,6 +4,21 @@
 
 /* Deadlines */
 
+/* A session that is over keeps only the slots that those inside it use. */
+static int give_back_unused(struct pass *pass, struct session *session)
+{
+    struct change change = change_of(session, CHANGE_SLOTS);
+    change.is_automatic = true;
+    if (change_copy_claims(&change, 0) < 0)
+        return -ENOMEM;
+    change.next.claim_count = 0;
+    for (const struct claim *claim = session->claims;
+         claim < session->claims + session->claim_count; claim++)
+        if (session_inner_holder(session, claim->gpu, claim->slot))
+            change.next.claims[change.next.claim_count++] = *claim;
+    return pass_decide(pass, change);
+}
+
 /* Nothing takes the slots from under a running job, so its session only expires or is stopping. */
 static struct change change_at_deadline(const struct config *config, struct session *session,
                                         int64_t now)
@@ -53,9 +68,12 @@ static int meet_deadlines(struct pass *pass)
         if (place <= deadlines->count && deadlines->entries[place]->rank <= pass->now.boot) {
             struct session *session =
                 OWNER_OF(deadlines->entries[place], struct session, links.due);
-            if (pass_decide(pass, change_at_deadline(pass->host->config, session, pass->now.boot)) <
-                0)
-                return -ENOMEM;
+            int error = session_has_slots_to_spare(session)
+                            ? give_back_unused(pass, session)
+                            : pass_decide(pass, change_at_deadline(pass->host->config, session,
+                                                                   pass->now.boot));
+            if (error)
+                return error;
             place *= 2;
             continue;
         }
@@ -78,7 +96,11 @@ static int place_bid(struct pass *pass, struct bid *bid, const struct plan *plan
     bid->gpus = bid->session->outer ? bid->gpus : gpu_set_minus(bid->gpus, calendar->clearing);
     bool could_start = bid->session->outer || !gpu_set_empty(gpu_set_and(bid->gpus, pass->open)) ||
                        (pass->host->filler_count > 0 && !bid->session->waiter);
-    return pass->host->waiter_count > 0 && could_start ? look_at_own_line(pass, bid, plan) : 0;
+    if (pass->host->waiter_count == 0 || !could_start)
+        return 0;
+    pass->contest =
+        contest_of(pass->host, bid->session->account, (double)plan->least_cost / WHOLE_GPU);
+    return look_at_own_line(pass, bid, plan);
 }
 
 static int serve_request(struct pass *pass, const struct arrival *arrival)
@@ -98,6 +120,8 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
     int result = place_bid(pass, &bid, &plan);
     if (result == 0)
         result = find_offer_now(pass, &bid, &offer);
+    if (result > 0)
+        bind_lease_that_won(pass, session, &plan, &offer);
     if (result != 0)
         return result < 0 ? result : pass_grant(pass, session, &offer);
     if (session->waiter)

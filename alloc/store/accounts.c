@@ -74,7 +74,7 @@ static int take_account(void *host, void *row)
         return -ENOMEM;
     account->stored = stored->past;
     account->distrusted_until = stored->distrusted_until;
-    return stored->past.average >= 0 && stored->past.owed >= 0 ? 0 : -EPROTO;
+    return stored->past.average >= 0 && isfinite(stored->past.owed) ? 0 : -EPROTO;
 }
 
 static int take_run(void *host, void *row)
@@ -86,8 +86,7 @@ static int take_run(void *host, void *row)
         return 0;
     struct account *account = account_get(host, past->uid);
     if (account)
-        account_note_run(account, kind_of(&request.demand, request.lease),
-                         past->ended - past->granted);
+        account_note_run(account, kind_of(&request), past->ended - past->granted);
     return account ? 0 : -ENOMEM;
 }
 

@@ -22,7 +22,7 @@ static int take_request(struct host *host, struct session *session, char *gids)
 {
     struct request request;
     bool is_known = session->request && request_parse_stored(session->request, &request) == 0;
-    session->kind = is_known ? kind_of(&request.demand, request.lease) : 0;
+    session->kind = is_known ? kind_of(&request) : 0;
     if (!session_is_pending(session))
         return 0;
     if (!is_known || session->granted ||

@@ -120,7 +120,7 @@ static int start(const struct options *options, const char *id, const char *node
     if ((options->isolate ? isolate(nodes) : nodes_check(nodes, id)) < 0 || enter_session(env) < 0)
         return EXIT_OWN_FAILURE;
     const char *gpus = getenv("GPUFS_GPUS"), *lease_end = getenv("GPUFS_LEASE_END");
-    if (lease_end)
+    if (lease_end && !has_word(options->words, "in"))
         report("the lease of %s ends at %s, when a reservation of its GPUs begins", id, lease_end);
     if (options->pin && gpus)
         pin(gpus);

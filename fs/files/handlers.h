@@ -88,7 +88,8 @@ bool is_granted(struct files *files, const struct session *session);
  * Returns 0, or what a `show` is to return. */
 int await_start(const struct view *view, const struct session *session, pid_t thread);
 ready_fn is_enclosed;
-void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
+void wake_awaiting(struct files *files, const struct session *before, const struct session *session,
+                   enum change_kind kind);
 
 /* access.c: for a session, or for one GPU alone. The variant is the format. */
 enum access_format {

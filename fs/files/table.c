@@ -181,7 +181,7 @@ static void follow(void *context, const struct session *before, const struct ses
     if (!before)
         prepare_name(after);
     events_add_session(files->events, after, kind);
-    wake_awaiting(files, after, kind);
+    wake_awaiting(files, before, after, kind);
 }
 
 struct effect files_effect(struct files *files)

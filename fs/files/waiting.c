@@ -82,7 +82,11 @@ static int report_end(struct files *files, const struct session *session)
     int error = REFUSE(&why, ECANCELED, "the session was released while it was waiting");
     if (session->claim_count > 0)
         return -ENODEV;
-    if (session->end_reason == END_WAIT_LIMIT)
+    if (session->end_reason == END_WAIT_LIMIT &&
+        (session->period.start || (session->outer && session->outer->closing)))
+        error = REFUSE(&why, ETIMEDOUT, "the time for session %s was over before it could begin",
+                       session_outermost(session)->id);
+    else if (session->end_reason == END_WAIT_LIMIT)
         error =
             REFUSE(&why, ETIMEDOUT, "no GPU came free within the wait's limit; try again later");
     else if (session->end_reason == END_UNSATISFIABLE)
@@ -99,13 +103,32 @@ static int report_end(struct files *files, const struct session *session)
     return error;
 }
 
-static void tell_of_cut_lease(struct files *files, const struct session *session)
+static void tell_of_cut_lease(struct files *files, const struct session *session, const char *news)
 {
     struct refusal notice;
     char time[TIME_TEXT_SIZE];
-    refusal_set(&notice, "granted, but with a lease that ends at %s, when a reservation begins",
+    refusal_set(&notice, "%s a lease that ends at %s, when a reservation begins", news,
                 format_time(session_lease_end(session, moment_now()), time));
     errors_add(files, session->owner.uid, NULL, session->id, &notice);
+}
+
+static void tell_of_endless_holder(struct files *files, const struct host *host,
+                                   const struct session *session)
+{
+    struct refusal notice;
+    if (session->period.is_maintenance && host->config->overrun == BREACH_CANCEL)
+        return;
+    FOR_EACH_HOLDER_IN(holder, host, NULL) {
+        if (holder->terms.lease_until != NEVER || session_is_filler(holder) ||
+            gpu_set_empty(gpu_set_and(session_gpus(holder), session->period.gpus)))
+            continue;
+        refusal_set(
+            &notice,
+            "reserved, but session %s is on its GPUs without a lease, and will be waited for",
+            holder->id);
+        errors_add(files, session->owner.uid, NULL, session->id, &notice);
+        return;
+    }
 }
 
 /* gpufs-run, which always names its command, tells its user itself. */
@@ -130,10 +153,16 @@ static void tell_if_share_is_whole(struct files *files, const struct session *se
     errors_add(files, session->owner.uid, NULL, session->id, &notice);
 }
 
-void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
+void wake_awaiting(struct files *files, const struct session *before, const struct session *session,
+                   enum change_kind kind)
 {
+    if (kind == CHANGE_RESERVED)
+        tell_of_endless_holder(files, files->host, session);
+    if (kind == CHANGE_TERMS && session->terms.is_cut &&
+        session->terms.lease_until < before->terms.lease_until)
+        tell_of_cut_lease(files, session, "for maintenance, it now has");
     if (kind == CHANGE_GRANTED && session->terms.is_cut)
-        tell_of_cut_lease(files, session);
+        tell_of_cut_lease(files, session, "granted, but with");
     if (kind == CHANGE_GRANTED)
         tell_if_share_is_whole(files, session);
     if (kind == CHANGE_GRANTED && is_granted(files, session))

@@ -316,6 +316,7 @@ static void print_unset(FILE *out)
 
 static bool is_set(const struct printer *printer, const struct gpu_variable *variable)
 {
+    const struct session *session = printer->access->session;
     if (variable->condition == SET_IF_CONTAINED)
         return printer->access->is_contained;
     if (printer->access->is_contained && gpu_variable_selects_in_job(variable))
@@ -324,7 +325,7 @@ static bool is_set(const struct printer *printer, const struct gpu_variable *var
         return printer->least_share < WHOLE_GPU &&
                !first_site_variable(printer->access, variable->name);
     if (variable->condition == SET_FOR_CUT_LEASE)
-        return printer->access->session && printer->access->session->terms.is_cut;
+        return session && (session->terms.is_cut || session_first_to_expire(session) != session);
     if (variable->condition == SET_AGAINST_VULKAN)
         return must_avoid_vulkan(printer);
     if (variable->condition == SET_WITHOUT_NVIDIA && printer->vendors[VENDOR_NVIDIA].is_on_host)

@@ -30,10 +30,20 @@ static void add_gpu(struct snapshot *snapshot, const struct gpu *gpu)
 static void add_session(struct snapshot *snapshot, const struct session *session)
 {
     const struct account *account = session->account;
+    /* A reservation that begins later, on a second try, has less of its time left. */
+    int64_t lease = session->period.start ? 0 : session->terms.lease;
     APPEND(snapshot->outline, "%s %s uid=%u '%s' lease=%" PRId64 " pid=%d account=%zu/%zu/%" PRIu64,
            session->id, session_state_name(session->state), session->owner.uid,
-           session->request ? session->request : "", session->terms.lease,
-           session->terms.process.pid, account->sessions, account->waiters, account->used);
+           session->request ? session->request : "", lease, session->terms.process.pid,
+           account->sessions, account->waiters, account->used);
+    if (session->priority != PRIORITY_NORMAL)
+        APPEND(snapshot->outline, " priority=%d", session->priority);
+    if (session->outer)
+        APPEND(snapshot->outline, " in=%s", session->outer->id);
+    if (session->period.start)
+        APPEND(snapshot->exact,
+               "reserved from %" PRId64 " to %" PRId64 " on %d GPUs: ", session->period.start,
+               session->period.until, (int)gpu_set_count(session->period.gpus));
     if (session->stop_reason)
         APPEND(snapshot->outline, " %s%s", end_reason_name(session->stop_reason),
                session->has_had_sigterm ? " signalled" : "");

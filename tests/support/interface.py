@@ -19,7 +19,7 @@ def words_with_values_in(text):
 
 
 def words_listed(sentence, before):
-    """The daemon and the OCI hook print these lists from the table in alloc/request/request.c."""
+    """The daemon and the OCI hook print these lists from the table in alloc/request/words.c."""
     listed = re.search(rf"{before} ([a-z_= ]+)", sentence)[1]
     return set(listed.replace("=", "").split())
 

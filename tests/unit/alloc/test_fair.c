@@ -87,12 +87,15 @@ static void a_job_that_passes_and_overruns_costs_its_user_the_trust(void **state
 {
     struct fixture *host = fixture_start(state, 2, "[gpufs]\nhold_back = 1d");
     assert_ok(ask(host, ALICE, "running lease=10h"));
-    assert_ok(ask(host, ALICE, "wide gpus=2 wait"));
+    assert_ok(ask(host, ALICE, "wide gpus=2 lease=1h wait"));
     assert_ok(ask(host, ALICE, "liar lease=1m pid=7"));
     fixture_pass(host, HOUR);
     exit_process_of(host, "liar");
     assert_refused(ask(host, ALICE, "again lease=1m pid=8"), EBUSY);
-    assert_ok(ask(host, ALICE, "unbound lease=1m"));
+    fixture_pass(host, 7 * DAY);
+    assert_ok(ask(host, ALICE, "running lease=10h"));
+    assert_ok(ask(host, ALICE, "wider gpus=2 wait"));
+    assert_ok(ask(host, ALICE, "again lease=1m pid=8"));
 }
 
 static void past_runs_pass_a_waiter_of_another_user(void **state)
@@ -197,6 +200,26 @@ static void taking_another_slot_renews_no_lease_that_passed(void **state)
     assert_refused(write_to_slot(host, ALICE, 2, 0, "short lease=30d"), EBUSY);
 }
 
+static void a_start_that_rests_on_leases_is_not_put_off_by_a_doubtful_guess(void **state)
+{
+    struct fixture *host = fixture_start(state, 8, "");
+    run_past_job(host, CAROL, "", 5 * HOUR);
+    assert_ok(ask(host, ALICE, "running lease=4h"));
+    assert_ok(ask(host, BOB, "wide gpus=8 lease=2h wait"));
+    assert_ok(ask(host, CAROL, "usually-longer wait"));
+    assert_ok(ask(host, 2000, "unknown wait"));
+    fixture_pass(host, 4 * HOUR);
+    assert_session(host, "wide", "active 0,1,2,3,4,5,6,7");
+}
+
+static void nothing_tells_when_filler_follows_filler(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "first priority=low"));
+    assert_ok(ask(host, ALICE, "second priority=low wait"));
+    assert_int_equal(expected_wait(host, "second"), NEVER);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +238,8 @@ int main(void)
         FIXTURE_TEST(a_forecast_knows_the_quota),
         FIXTURE_TEST(waiters_beyond_the_forecast_follow_by_arrival),
         FIXTURE_TEST(taking_another_slot_renews_no_lease_that_passed),
+        FIXTURE_TEST(a_start_that_rests_on_leases_is_not_put_off_by_a_doubtful_guess),
+        FIXTURE_TEST(nothing_tells_when_filler_follows_filler),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -57,7 +57,7 @@ static void the_slots_stay_held_until_the_last_inside_has_finished(void **state)
     assert_ok(release(host, ALICE, "worker"));
     assert_refused(ask(host, ALICE, "more in=job"), ECANCELED);
     fixture_restart(host, 0);
-    assert_session(host, "job", "expired 0,1");
+    assert_session(host, "job", "expired 0");
     assert_session(host, "next", "queued");
     assert_ok(release(host, ALICE, "deeper"));
     assert_session(host, "worker", "ended released");
@@ -117,7 +117,7 @@ static void a_reboot_keeps_only_what_needs_no_process(void **state)
     assert_ok(ask(host, ALICE, "kept in=job"));
     fixture_reboot(host, MINUTE);
     assert_null(host_session_named(alloc_host(host->alloc), "bound"));
-    assert_session(host, "job", "expired 0,1");
+    assert_session(host, "job", "expired 1");
     assert_ok(release(host, ALICE, "kept"));
     assert_session(host, "job", "ended reboot");
 }
@@ -147,6 +147,52 @@ static void a_grant_inside_does_not_escape_a_stop_of_the_same_pass(void **state)
     assert_session(host, "real", "active 0,1");
 }
 
+static void the_tail_of_a_sweep_keeps_only_its_own_gpus(void **state)
+{
+    struct fixture *host = fixture_start(state, 4, "");
+    assert_ok(ask(host, ALICE, "paper gpus=4 lease=1h"));
+    assert_ok(ask(host, ALICE, "first in=paper pid=7"));
+    assert_ok(ask(host, ALICE, "second in=paper pid=8"));
+    assert_ok(ask(host, BOB, "next gpus=3 wait"));
+    fixture_pass(host, HOUR);
+    assert_session(host, "paper", "expired 0,1");
+    exit_process_of(host, "first");
+    assert_session(host, "next", "active 0,2,3");
+}
+
+static void no_renewal_inside_goes_beyond_the_outer_lease(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "outer lease=1h"));
+    assert_ok(ask(host, ALICE, "inner in=outer lease=1m"));
+    assert_ok(renew(host, ALICE, "inner", HOUR));
+    assert_refused(renew(host, ALICE, "inner", 2 * HOUR), EBUSY);
+    assert_said(host, "outer");
+    assert_ok(renew(host, ALICE, "outer", 2 * HOUR));
+    assert_ok(renew(host, ALICE, "inner", 2 * HOUR));
+}
+
+static void outstaying_a_lease_that_passed_from_inside_costs_the_trust_too(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "[gpufs]\nhold_back = 1d");
+    assert_ok(ask(host, ALICE, "running lease=10h"));
+    assert_ok(ask(host, ALICE, "wide gpus=3 wait"));
+    assert_ok(ask(host, ALICE, "short lease=1m"));
+    assert_ok(ask(host, ALICE, "stays in=short"));
+    fixture_pass(host, HOUR);
+    assert_ok(release(host, ALICE, "stays"));
+    assert_refused(ask(host, ALICE, "again lease=1m"), EBUSY);
+}
+
+static void runs_inside_tell_nothing_of_those_outside(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "outer"));
+    run_past_job(host, ALICE, "in=outer", MINUTE);
+    assert_ok(ask(host, BOB, "next wait"));
+    assert_int_equal(expected_wait(host, "next"), NEVER);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +205,10 @@ int main(void)
         FIXTURE_TEST(a_reboot_keeps_only_what_needs_no_process),
         FIXTURE_TEST(no_undo_takes_a_slot_from_under_a_session_inside),
         FIXTURE_TEST(a_grant_inside_does_not_escape_a_stop_of_the_same_pass),
+        FIXTURE_TEST(the_tail_of_a_sweep_keeps_only_its_own_gpus),
+        FIXTURE_TEST(no_renewal_inside_goes_beyond_the_outer_lease),
+        FIXTURE_TEST(outstaying_a_lease_that_passed_from_inside_costs_the_trust_too),
+        FIXTURE_TEST(runs_inside_tell_nothing_of_those_outside),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

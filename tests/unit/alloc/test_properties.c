@@ -111,6 +111,28 @@ static unsigned check_reservations(const struct host *host)
     return begun;
 }
 
+static void check_quota(const struct host *host, uid_t uid, double gpus)
+{
+    double held = 0;
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+        held += holder->owner.uid == uid && !session_is_filler(holder)
+                    ? (double)holder->claim_count / SLOTS
+                    : 0;
+    assert_true(held <= gpus);
+}
+
+static void write_and_maybe_undo(struct world *world, const struct session *session, uid_t uid)
+{
+    char id[SESSION_ID_SIZE];
+    (void)snprintf(id, sizeof(id), "%u-20", world->jobs++);
+    if (session)
+        SET_TEXT(id, session->id);
+    if (write_to_slot(world->host, session ? session->owner.uid : uid, below(world, GPUS),
+                      below(world, SLOTS), id) == 0 &&
+        below(world, 2))
+        (void)undo_last(world->host);
+}
+
 static void no_slot_has_two_holders_and_every_reservation_is_on_time(void **state)
 {
     struct world world = {fixture_start(state, GPUS, HOST "max_lease = 2h\n[user 1001]\ngpus = 3"),
@@ -121,7 +143,7 @@ static void no_slot_has_two_holders_and_every_reservation_is_on_time(void **stat
         const struct session *outer = host_session_after(host, host->last_key - below(&world, 20));
         uid_t uid = ALICE + below(&world, USERS);
         unsigned minutes = 1 + below(&world, 40), lease = 1 + below(&world, 60),
-                 kind = below(&world, 10);
+                 kind = below(&world, 11);
         const char *demand = any_demand(&world), *wait = below(&world, 4) ? "wait=90m" : "";
         if (kind == 0)
             (void)submit(&world, uid, minutes, "%s start=+%um lease=%um", demand,
@@ -130,6 +152,11 @@ static void no_slot_has_two_holders_and_every_reservation_is_on_time(void **stat
                  outer->terms.lease_until > world.host->now.boot + MINUTE)
             inside +=
                 submit(&world, outer->owner.uid, 1, "gpus=0.5 in=%s lease=1m", outer->id) == 0;
+        else if (kind <= 2 && outer)
+            inside += submit(&world, outer->owner.uid, minutes, "gpus=0.5 in=%s until=+1m wait",
+                             outer->id) == 0;
+        else if (kind == 10)
+            write_and_maybe_undo(&world, outer && !outer->outer ? outer : NULL, uid);
         else if (kind == 3)
             (void)submit(&world, uid, minutes, "%s priority=low %s", demand, wait);
         else if (kind == 4 && outer && !outer->outer)
@@ -142,6 +169,7 @@ static void no_slot_has_two_holders_and_every_reservation_is_on_time(void **stat
         interrupt_now_and_then(&world, 100, true);
         pass_minutes(&world, below(&world, 12));
         check_slots(alloc_host(world.host->alloc));
+        check_quota(alloc_host(world.host->alloc), ALICE, 3);
         begun += check_reservations(alloc_host(world.host->alloc));
     }
     assert_true(chosen_steps() < DEFAULT_STEPS || (begun > 20 && inside > 5));
@@ -209,7 +237,7 @@ static void every_request_starts_in_bounded_time(void **state)
         char watched[sizeof(world.line)] = "";
         for (unsigned minutes = 0; !*watched || !session_named(world.host, watched)->granted;
              minutes += 5) {
-            if (minutes > 8 * 24 * 60)
+            if (minutes > 7 * 24 * 60)
                 fail_msg("seed %" PRIu64 ": %s starves", chosen_seed(),
                          session_named(world.host, watched)->request);
             for (uid_t uid = ALICE; uid <= CAROL; uid++)

@@ -44,6 +44,7 @@ static void a_refusal_names_the_first_time_that_would_do(void **state)
     assert_ok(ask(host, BOB, "first start=+3h lease=1h"));
     assert_refused(ask(host, CAROL, "short start=+1h lease=1h"), EBUSY);
     assert_said(host, "start=2024-10-04T02:00:00Z");
+    assert_said(host, "the last of them running");
     assert_refused(ask(host, CAROL, "long start=+1h lease=2h"), EBUSY);
     assert_said(host, "start=2024-10-04T04:00:00Z");
     assert_ok(ask(host, CAROL, "long start=2024-10-04T04:00:00Z lease=2h"));
@@ -152,6 +153,13 @@ static void times_are_taken_as_people_type_them(void **state)
         {"09:00-0500", 14 * HOUR},
         {"Tomorrow  9:00", 31 * HOUR},
         {"today 9am", 7 * HOUR},
+        {"5 pm", 15 * HOUR},
+        {"noon", 10 * HOUR},
+        {"tomorrow 9:00 UTC", 33 * HOUR},
+        {"Friday 9 am", 7 * HOUR},
+        {"fri 01:00", 7 * DAY - HOUR},
+        {"mon noon", 3 * DAY + 10 * HOUR},
+        {"saturday", 22 * HOUR},
         {"2024-10-05", 22 * HOUR},
         {"2024/10/5 09:00", 31 * HOUR},
         {"2024-10-05T09:00:30", 31 * HOUR + 30 * SECOND},
@@ -177,11 +185,12 @@ static void a_doubtful_time_is_refused_with_the_cause(void **state)
         {"2024-10-27T02:30", "comes twice"},
         {"2025-03-30T02:30", "does not exist"},
         {"2025-02-30", "no such day"},
-        {"5/1/2027", "takes a time"},
+        {"5/1/2027", "year first"},
+        {"today 01:00", "today_01:00 is in the past"},
         {"25:00", "takes a time"},
         {"9", "takes a time"},
         {"2h", "takes a time"},
-        {"+2", "needs a unit"},
+        {"+2", "such as +2m"},
         {"2099-01-01", "ten years"},
         {"09:00 until=+1h", "after the start"},
     };
@@ -220,6 +229,111 @@ static void users_cannot_crowd_out_a_maintenance_window(void **state)
     assert_ok(ask(host, ADMIN, "upgrade start=+1h lease=1h"));
 }
 
+static void a_sweep_uses_what_a_straggler_leaves_of_its_reservation(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "");
+    assert_ok(ask(host, BOB, "straggler pid=7"));
+    assert_ok(ask(host, ALICE, "paper gpus=3 start=+1h lease=4h"));
+    fixture_pass(host, HOUR);
+    assert_string_equal(cause_of(host, "paper"), "session straggler to leave its GPUs");
+    assert_ok(ask(host, ALICE, "pair gpus=2 in=paper wait"));
+    assert_ok(ask(host, ALICE, "all gpus=3 in=paper wait"));
+    assert_ok(ask(host, ADMIN, "urgent priority=high wait"));
+    assert_session(host, "pair", "active 1,2");
+    fixture_crash(host);
+    fixture_restart(host, 0);
+    assert_ok(release(host, ALICE, "pair"));
+    exit_process_of(host, "straggler");
+    assert_session(host, "all", "active 0,1,2");
+    assert_ok(release(host, ALICE, "all"));
+    assert_ok(write_to_slot(host, ALICE, 0, 0, "release paper"));
+    assert_session(host, "urgent", "active 0");
+}
+
+static void one_that_is_long_late_can_be_passed_by_a_short_lease(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, CAROL, "straggler"));
+    assert_ok(ask(host, ALICE, "paper gpus=2 start=now lease=30d"));
+    assert_refused(ask(host, BOB, "short lease=1m"), EBUSY);
+    assert_ok(ask(host, BOB, "short lease=10m wait"));
+    assert_ok(ask(host, 2000, "long lease=7d wait"));
+    fixture_pass(host, 31 * MINUTE);
+    assert_session(host, "short", "active 1");
+    assert_ok(release(host, CAROL, "straggler"));
+    fixture_pass(host, 10 * MINUTE);
+    assert_session(host, "paper", "active 0,1");
+}
+
+static void a_cut_lease_grows_back_when_the_reservation_is_given_up(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "[gpufs]\noverrun = cancel");
+    assert_ok(ask(host, ALICE, "soon start=+10s lease=1s"));
+    assert_ok(ask(host, ALICE, "later start=+1d lease=1h"));
+    assert_ok(ask(host, BOB, "train pid=7"));
+    assert_ok(release(host, ALICE, "soon"));
+    assert_int_equal(session_lease_left(session_named(host, "train"), host->now), DAY);
+    assert_ok(release(host, ALICE, "later"));
+    assert_int_equal(session_lease_left(session_named(host, "train"), host->now), NEVER);
+}
+
+static void a_waiter_does_not_start_in_a_gap_that_is_shorter_than_its_runs(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    run_past_job(host, BOB, "", HOUR);
+    assert_ok(ask(host, ALICE, "running lease=1h"));
+    assert_ok(ask(host, BOB, "train pid=7 wait"));
+    assert_ok(ask(host, ALICE, "paper start=+70m lease=1h"));
+    fixture_pass(host, HOUR);
+    assert_string_equal(cause_of(host, "train"), "the reservation paper to be over");
+    assert_int_equal(expected_wait(host, "train"), 70 * MINUTE);
+    fixture_pass(host, 70 * MINUTE);
+    assert_session(host, "train", "active 0");
+}
+
+static void a_chain_of_them_starves_no_waiter(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    char line[64];
+    assert_ok(ask(host, ALICE, "day-0 start=now lease=1d"));
+    assert_ok(ask(host, BOB, "job lease=1h wait"));
+    for (int day = 1; !session_named(host, "job")->granted; day++) {
+        (void)snprintf(line, sizeof(line), "day-%d start=+1d lease=1d", day);
+        assert_int_equal(ask(host, ALICE, line), day <= 2 ? 0 : -EBUSY);
+        fixture_pass(host, DAY);
+    }
+}
+
+static void a_reservation_moves_off_a_drained_gpu_but_a_window_takes_it(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "");
+    assert_ok(ask(host, ALICE, "paper gpus=2 start=+1h lease=1h"));
+    assert_ok(drain(host, 0, "fan"));
+    assert_refused(ask(host, BOB, "long lease=1d"), EBUSY);
+    assert_ok(ask(host, ADMIN, "repair gpus=3 start=+2h lease=1h"));
+    fixture_pass(host, HOUR);
+    assert_session(host, "paper", "active 1,2");
+    fixture_pass(host, HOUR);
+    assert_session(host, "repair", "active 0,1,2");
+    assert_refused(ask(host, BOB, "job"), EBUSY);
+    assert_said(host, "maintenance window repair has the GPUs until");
+    assert_ok(ask(host, BOB, "job wait"));
+    assert_string_equal(cause_of(host, "job"), "the maintenance window repair to be over");
+}
+
+static void a_window_that_will_stop_a_job_gives_it_a_lease_at_once(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "[gpufs]\noverrun = cancel");
+    assert_ok(ask(host, BOB, "endless pid=7"));
+    assert_ok(ask(host, ADMIN, "upgrade start=+1h lease=1h"));
+    assert_int_equal(session_lease_left(session_named(host, "endless"), host->now), HOUR);
+    assert_ok(release(host, ADMIN, "upgrade"));
+    assert_int_equal(session_lease_left(session_named(host, "endless"), host->now), NEVER);
+    assert_ok(ask(host, ADMIN, "upgrade start=now lease=1h"));
+    fixture_pass(host, SECOND);
+    assert_session(host, "endless", "stopping 0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +351,13 @@ int main(void)
         FIXTURE_TEST(a_doubtful_time_is_refused_with_the_cause),
         FIXTURE_TEST(a_reservation_is_no_way_round_the_quota),
         FIXTURE_TEST(users_cannot_crowd_out_a_maintenance_window),
+        FIXTURE_TEST(a_sweep_uses_what_a_straggler_leaves_of_its_reservation),
+        FIXTURE_TEST(one_that_is_long_late_can_be_passed_by_a_short_lease),
+        FIXTURE_TEST(a_cut_lease_grows_back_when_the_reservation_is_given_up),
+        FIXTURE_TEST(a_waiter_does_not_start_in_a_gap_that_is_shorter_than_its_runs),
+        FIXTURE_TEST(a_chain_of_them_starves_no_waiter),
+        FIXTURE_TEST(a_reservation_moves_off_a_drained_gpu_but_a_window_takes_it),
+        FIXTURE_TEST(a_window_that_will_stop_a_job_gives_it_a_lease_at_once),
     };
     (void)setenv("TZ", "UTC0", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);

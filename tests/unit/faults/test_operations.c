@@ -180,6 +180,11 @@ static int note_sigterm(struct fixture *host)
     X(bound_request, DEFERRED, , ask(host, CAROL, "new on=4 pid=8"))                               \
     X(join_the_queue, DURABLE, , ask(host, CAROL, "new gpus=2 wait"))                              \
     X(grant_from_the_queue, AUTOMATIC, resume_without_serving(host), catch_up(host, 0))            \
+    X(reserve, DURABLE, , ask(host, CAROL, "new on=4 start=+1h lease=1h"))                         \
+    X(begin_a_reservation, AUTOMATIC, assert_ok(ask(host, CAROL, "new on=0 start=+1m lease=1h")),  \
+      catch_up(host, MINUTE))                                                                      \
+    X(request_inside, DURABLE, , ask(host, ALICE, "new in=plain slots=1"))                         \
+    X(set_a_priority, FINAL, , set_priority(host, BOB, "waiter", PRIORITY_LOW))                    \
     X(first_slot, DURABLE, , write_to_slot(host, CAROL, 4, 0, "new"))                              \
     X(further_slot, DURABLE, , write_to_slot(host, ALICE, 4, 0, "plain lease=1h"))                 \
     X(release_a_slot, FINAL, , write_to_slot(host, ALICE, 0, 1, "release plain"))                  \
