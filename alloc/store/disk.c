@@ -68,7 +68,6 @@ void disk_begin(struct store *store, struct moment now)
 static int work(struct store *store, struct refusal *why)
 {
     struct state_files *files = store->files;
-    int error;
     switch (store->disk.job) {
     case JOB_FOLD:
         return database_fold_log(&files->waiting, why);
@@ -79,8 +78,7 @@ static int work(struct store *store, struct refusal *why)
             (void)store->make_folders(store->path);
         return state_files_write_anew(files, store->path, &store->disk.fresh, why);
     default:
-        error = database_sync(&files->waiting, why);
-        return state_files_are_in_place(files, store->path) ? error : -ESTALE;
+        return state_files_sync(files, store->path, why);
     }
 }
 

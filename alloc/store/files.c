@@ -86,6 +86,15 @@ bool state_files_are_in_place(const struct state_files *files, const char *path)
     return !log_was_emptied(files);
 }
 
+int state_files_sync(struct state_files *files, const char *path, struct refusal *why)
+{
+    /* Has the disk begin, so that the check costs no time. The sync reports what fails. */
+    (void)sync_file_range(files->log, 0, 0, SYNC_FILE_RANGE_WRITE);
+    bool is_in_place = state_files_are_in_place(files, path);
+    int error = database_sync(&files->waiting, why);
+    return is_in_place ? error : -ESTALE;
+}
+
 static int copy_database(struct database *database, const char *path, struct refusal *why)
 {
     sqlite3 *copy = NULL;

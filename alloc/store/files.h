@@ -24,6 +24,8 @@ void state_files_close(struct state_files *files);
 
 /* Whether the next start would find these very files. */
 bool state_files_are_in_place(const struct state_files *files, const char *path);
+/* Syncs the log. Returns -ESTALE if the files are not in place. */
+int state_files_sync(struct state_files *files, const char *path, struct refusal *why);
 /* Copies the open database to the path, synced, and opens that as `fresh`. It refuses to overwrite
  * another file. Nothing may be committed meanwhile. */
 int state_files_write_anew(struct state_files *files, const char *path, struct state_files **fresh,

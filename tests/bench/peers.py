@@ -43,6 +43,7 @@ def compare_with_peers(
     compare(f"a durable claim and release, {state}", rounds, claims)
 
     if host:
+        # Like a contained job, it has no other GPU's node open. Else the scan would need a worker.
         hosts.add_kfd_process(host, os.getpid(), {7: hosts.GIB})
         compare(f"the same beside a ROCm process on another GPU, {state}", rounds, claims)
         hosts.remove_kfd_process(host, os.getpid())
