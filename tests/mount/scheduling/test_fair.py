@@ -12,6 +12,8 @@ from stopping import read_terminal
 
 pytestmark = pytest.mark.root
 
+HOUR = 3600
+
 
 def utc(text):
     return datetime.strptime(text, "%Y-%m-%dT%H:%M:%SZ")
@@ -23,6 +25,10 @@ def now(mount):
 
 def start_of(mount, session):
     return utc(mount.value(f"sessions/{session}/start"))
+
+
+def holders(mount):
+    return [mount.holder(gpu) for gpu in range(8)]
 
 
 def sweep(mount, user, count, words=""):
@@ -43,6 +49,37 @@ def test_a_colleagues_shell_is_next_behind_a_sweep(clock, gpufs):
     assert granted(mount, "shell") == [2]
 
 
+@pytest.mark.parametrize(
+    "past_gpus, past_hours, words",
+    [(1, 8, ""), (1, 48, ""), (8, 72, ""), (1, 0.1, "lease=8h")],
+)
+def test_so_is_the_shell_of_a_colleague_with_a_past(clock, gpufs, past_gpus, past_hours, words):
+    """The sweep's jobs have no lease, and have proved to be short."""
+    mount = gpufs.start("--simulate", 8)
+    assert ask(mount, f"past gpus={past_gpus}", "user2") == list(range(past_gpus))
+    clock.skip(past_hours * HOUR)
+    release(mount, "past")
+    sweep(mount, "user1", 500)
+    clock.skip(300)
+    release(mount, *holders(mount))
+    assert ask(mount, f"shell wait {words}", "user2") == "queued"
+    assert waiters(mount)[0] == "shell"
+    assert start_of(mount, "shell") == now(mount) + timedelta(minutes=5)
+    release(mount, mount.holder(5))
+    assert granted(mount, "shell") == [5]
+
+
+def test_without_a_quota_two_sweeps_halve_the_host_and_leave_no_gpu_idle(clock, gpufs):
+    mount = gpufs.start("--simulate", 8)
+    sweep(mount, "user1", 500)
+    sweep(mount, "user2", 8)
+    for colleagues in (4, 4, 0):
+        clock.skip(HOUR)
+        release(mount, *holders(mount))
+        owners = sorted(holder.split("-")[0] for holder in holders(mount))
+        assert owners == ["user1"] * (8 - colleagues) + ["user2"] * colleagues
+
+
 def test_filler_uses_what_a_quota_leaves_idle(gpufs):
     mount = gpufs.start("--simulate", 8, config="[user *]\ngpus = 4\n")
     sweep(mount, "user1", 6)
@@ -61,12 +98,26 @@ def test_a_job_of_a_minute_passes_a_wide_waiter(clock, gpufs):
     assert "passed the waiter wide" in last_sentence(mount)
 
 
+def test_colleagues_short_jobs_use_the_seven_gpus_and_do_not_delay_the_wide_waiter(clock, gpufs):
+    mount = gpufs.start("--simulate", 8)
+    assert ask(mount, "running lease=8h", "user1") == [0]
+    assert ask(mount, "wide gpus=8 wait", "admin1") == "queued"
+    told = start_of(mount, "wide")
+    assert told == now(mount) + timedelta(hours=8)
+    sweep(mount, "user2", 7, "lease=1m")
+    assert waiters(mount) == ["wide"]
+    assert ask(mount, "too-long lease=9h wait", "user2") == "queued"
+    assert start_of(mount, "wide") == told
+    clock.skip(8 * HOUR + 1)
+    assert mount.read("sessions/wide/wait") == "active\n"
+
+
 def test_200_later_jobs_do_not_pass_their_users_pair(clock, gpufs):
     mount = gpufs.start("--simulate", 8, config="[user *]\ngpus = 2\n")
     assert ask(mount, "first", "user1") == [0]
     assert ask(mount, "pair gpus=2 wait", "user1") == "queued"
     sweep(mount, "user1", 200)
-    clock.skip(3600)
+    clock.skip(HOUR)
     eventually(lambda: granted(mount, "user1-1") == [1], "the end of hold_back")
     release(mount, "first", "user1-1")
     assert (granted(mount, "pair"), len(waiters(mount))) == ([0, 1], 199)
@@ -123,6 +174,26 @@ def test_a_deadline_is_booked_and_used_by_a_sweep(clock, gpufs):
     assert reader.stdout.read() == "active\n"
     assert [granted(mount, f"user1-{n}") for n in (1, 2, 3)] == [[0], [1], "queued"]
     assert mount.holder(0) == "paper"
+
+
+def test_maintenance_empties_the_host_and_ends_nobodys_wait(clock, gpufs):
+    mount = gpufs.start("--simulate", 8, config="[user *]\ngpus = 4\n")
+    assert mount.write("gpus/3/ctl", "drain fan") == "ok"
+    assert mount.write("allocate", "repair gpus=8 start=+3h lease=2h") == "ok"
+    assert ask(mount, "short lease=2h", "user1") == [0]
+    assert ask(mount, "long lease=1d wait", "user2") == "queued"
+    assert "the maintenance window repair" in waits_for(mount, "long")
+    assert start_of(mount, "long") == now(mount) + timedelta(hours=5)
+
+    clock.skip(3 * HOUR + 1)
+    assert mount.read("sessions/repair/wait") == "active\n"
+    assert holders(mount) == ["repair"] * 8
+    assert ask(mount, "impatient", "user1") == "EBUSY"
+    assert "the maintenance window repair" in last_sentence(mount, "user1")
+    mount.restart()
+    assert waiters(mount) == ["long"]
+    clock.skip(2 * HOUR)
+    assert mount.read("sessions/long/wait") == "active\n"
 
 
 def test_workers_divide_a_jobs_gpus(gpufs):
