@@ -69,6 +69,12 @@ static void follow_use(const struct monitor *monitor, struct gpu_set gpus)
     limits_apply(monitor, gpus);
 }
 
+static const struct session *session_around(const struct monitor *monitor, pid_t pid)
+{
+    const struct daemon *daemon = monitor->runner->context;
+    return enclosures_session_of(&daemon->enclosures, pid);
+}
+
 /* Everything that works on the allocator, which must be open. */
 static int start_parts(struct daemon *daemon)
 {
@@ -76,7 +82,8 @@ static int start_parts(struct daemon *daemon)
     daemon->runner = (struct runner){
         daemon->loop,      daemon->alloc,      daemon->workers,         daemon->options->state_path,
         .context = daemon, .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
-    daemon->monitor = (struct monitor){&daemon->runner, daemon->workers, .measured = follow_use};
+    daemon->monitor = (struct monitor){&daemon->runner, daemon->workers, .measured = follow_use,
+                                       .session_around = session_around};
     daemon->exits = (struct exits){&daemon->runner, stopper_note_exit, .context = &daemon->stopper};
     daemon->enclosures = (struct enclosures){&daemon->runner, &daemon->exits, &daemon->files,
                                              .on_arrival = files_note_arrival};

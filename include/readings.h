@@ -39,6 +39,7 @@ struct origin {
     pid_t lineage[12];          /* itself, then its ancestors of the same user, then zeros */
     uid_t user;                 /* its own, or whoever made its rootless container */
     bool is_in_roots_container; /* or held service: there a uid does not tell for whom it runs */
+    bool may_be_contained;      /* by its cgroup's name */
 };
 
 /* A process that has memory or a queue on a device. It chooses its name: escape that. */

@@ -98,7 +98,7 @@ static void log_health(struct monitor *monitor, unsigned number)
 static void take_scan(struct monitor *monitor, unsigned number, struct process_list list,
                       const struct condition *condition)
 {
-    origins_complete(monitor->host->gpus[number], &list);
+    origins_complete(monitor, monitor->host->gpus[number], &list);
     alloc_set_scan(monitor->runner->alloc, number, list, condition);
     log_health(monitor, number);
 }

@@ -18,7 +18,8 @@ static uint32_t tag_by_descent(const struct gpu *gpu, const struct origin *origi
     return nearest ? job_tag(nearest->id) : 0;
 }
 
-void origins_complete(const struct gpu *gpu, struct process_list *list)
+void origins_complete(const struct monitor *monitor, const struct gpu *gpu,
+                      struct process_list *list)
 {
     const struct process_list *last = &gpu->seen;
     size_t at = 0;
@@ -32,5 +33,9 @@ void origins_complete(const struct gpu *gpu, struct process_list *list)
         if (!origin->tag && at < last->count && last->processes[at].pid == pid &&
             last->processes[at].origin.start_time == origin->start_time)
             origin->tag = last->processes[at].origin.tag;
+        const struct session *around;
+        if (!origin->tag && origin->may_be_contained &&
+            (around = monitor->session_around(monitor, pid)))
+            origin->tag = job_tag(around->id);
     }
 }

@@ -48,13 +48,6 @@ static bool has_our_mounts(pid_t pid)
            strcmp(theirs, sysfs_read_link(NULL, "/proc/self/ns/mnt", ours)) == 0;
 }
 
-static bool is_held_service(pid_t pid)
-{
-    char start[sizeof(SERVICES_SLICE "/")];
-    return process_read_cgroup(pid, start, sizeof(start)) == 0 &&
-           strcmp(start, SERVICES_SLICE "/") == 0;
-}
-
 void process_trace_origin(struct shortage *shortage, struct gpu_process *process,
                           const struct thread_status *status)
 {
@@ -71,8 +64,12 @@ void process_trace_origin(struct shortage *shortage, struct gpu_process *process
 
     uid_t maker = process_namespace_maker(process->pid);
     origin->user = maker ? maker : process->uid;
+    char cgroup[PATH_MAX];
+    if (process_read_cgroup(process->pid, cgroup, sizeof(cgroup)) < 0)
+        *cgroup = '\0';
+    origin->may_be_contained = strstr(cgroup, "/gpufs-");
     origin->is_in_roots_container =
         !maker &&
         (!status->in_our_pid_namespace || (process->uid == 0 && !has_our_mounts(process->pid)) ||
-         is_held_service(process->pid));
+         has_prefix(cgroup, SERVICES_SLICE "/"));
 }

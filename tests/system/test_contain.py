@@ -9,6 +9,7 @@ import signal
 import pytest
 
 import booted
+import hosts
 import programs
 import runtimes
 from booted import NODES, LeftBehind, Shell, nodes
@@ -276,6 +277,17 @@ def test_a_session_lasts_while_what_is_left_has_its_gpu_open(host, restarts):
     left("exec 7<&-; echo")
     assert waiter.communicate(timeout=PATIENCE)[0] == "ran\n"
     assert left("opens") == ""
+
+
+def test_an_orphan_without_marks_counts_for_its_scope_and_not_for_its_users_other_job(host):
+    host.configure("slots = 2")
+    host.output("echo other on=1 slots=1 >/run/gpufs/allocate", "user1")
+    left = LeftBehind(host, contained(host, "on=1 slots=1"))
+    hosts.add_kfd_process(host.host, left.pid, {1: hosts.GIB})
+    try:
+        assert eventually(lambda: host.value("gpus/1/processes"), "its line").split()[3] == "job"
+    finally:
+        hosts.remove_kfd_process(host.host, left.pid)
 
 
 def test_a_release_shuts_the_fence_and_signals_nothing(host):

@@ -294,8 +294,9 @@ def test_a_held_service_does_not_run_while_it_waits(host):
     assert service.await_start() == ("0,1", nodes(3, 4))
 
 
-def test_a_held_services_processes_count_for_its_session(host):
-    service = Service(host, f"ExecStart=/run/bin/server\n{SANDBOX}", held=True)
+@pytest.mark.parametrize("prefix", ["", "env -u GPUFS_SESSION"], ids=["plain", "with a title"])
+def test_a_held_services_processes_count_for_its_session(host, prefix):
+    service = Service(host, f"ExecStart={prefix} /run/bin/server\n{SANDBOX}", held=True)
     request = "[Service]\nUser=root\nEnvironment=GPUFS_REQUEST=on=1\n"
     host.write_unit(f"gpufs-hold@{service.name}.service.d/override.conf", request)
     host.output("systemctl daemon-reload")
