@@ -119,6 +119,17 @@ def test_step_of_a_batch_job_sees_its_own_nodes_gpus(cluster):
     assert cluster.nodes[0].devices(without.env) == []
 
 
+def test_each_job_of_an_array_has_a_session_of_its_own(cluster):
+    n1 = cluster.nodes[0]
+    script = "--output=array --error=/dev/null --open-mode=append --wrap './job hold'"
+    cluster.output(f"sbatch --array=0-1 -w n1 --gres=gpu:1 {script}", "user1")
+    output = cluster.tools.folder / "array"
+    eventually(lambda: output.exists() and output.read_text().count("\n") == 2, "both jobs")
+    tasks = sorted(map(jobs.view, output.read_text().splitlines()), key=lambda task: task.gpus)
+    for task, gpu in zip(tasks, (2, 3)):
+        assert_selects(n1, task, [gpu])
+
+
 def test_job_without_gpus_sees_none(cluster):
     [seen] = hold(cluster, "-w n2")
     assert cluster.nodes[1].devices(seen.env) == []

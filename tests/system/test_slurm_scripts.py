@@ -88,6 +88,16 @@ def test_task_whose_gpus_need_different_overrides_is_refused(gpufs, folder, on_h
     assert result.returncode == 1 and "differ in hsa_override" in result.stdout
 
 
+def test_task_gets_indices_or_uuids_but_never_both(gpufs, folder, on_host):
+    cards = [hosts.nvidia(bus) for bus in (1, 2, 3)]
+    on_host(hosts.write(folder, cards))
+    gpufs.start(config="[gpufs]\nnvidia_indices = true\n" + SET_ASIDE)
+    assert gpufs.write("gpus/1/ctl", "drain") == "ok"
+    (folder / "gres.conf").write_text(gpufs.run(GRES, "root").stdout)
+    for gpus, value in [("0,1", "0,1"), ("0,2", f"{cards[0].uuid},{cards[2].uuid}")]:
+        assert f"export CUDA_VISIBLE_DEVICES={value}\n" in task_prolog(gpufs, gpus).stdout
+
+
 @pytest.mark.parametrize("gpus", ["", "0", "0,2"])
 def test_task_is_kept_off_vulkan(gpufs, folder, on_host, gpus):
     on_host(hosts.write(folder, [hosts.radeon(bus) for bus in (1, 2, 3)]))
@@ -125,6 +135,7 @@ def prolog(gpufs, folder, on_host):
     commands = {
         "squeue": "seq -f slurm-%g 9",
         "scontrol": """[ "$2" != hostnames ] || exec echo "$3"
+            echo "JobId=$4 JobName=wrap"
             echo "     Nodes=n0 CPU_IDs=0 Mem=0 GRES=shard:2(2/4,0/4,0/4)"
             echo "     Nodes=n1 CPU_IDs=0-1 Mem=0 GRES=$TEST_GRES" """,
     }
