@@ -152,12 +152,13 @@ static int merge(json_t *spec, const json_t *fragment, const char *path,
 static int add_groups(json_t *spec, const json_t *fragment, bool rootless)
 {
     static const char path[] = "process.user.additionalGids";
-    json_t *annotations = json_object_get(spec, "annotations");
     if (!rootless)
         return document_find(spec, "linux.gidMappings") ? 0
                                                         : merge(spec, fragment, path, json_equal);
-    if (json_array_size(document_find(fragment, path)) == 0 ||
-        json_object_get(annotations, KEEP_GROUPS))
+    if (json_array_size(document_find(fragment, path)) == 0)
+        return 0;
+    json_t *annotations = document_make(spec, "annotations", json_object());
+    if (json_object_get(annotations, KEEP_GROUPS))
         return 0;
     return json_object_set_new(annotations, KEEP_GROUPS, json_string("1")) < 0 ? -ENOMEM : 0;
 }

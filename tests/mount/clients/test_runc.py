@@ -1,10 +1,12 @@
 """gpufs-runc's command line and files, before a runc that only records how it was called."""
 
 import json
+import os
 import shutil
 
 import pytest
 
+import hosts
 from asking import await_end
 
 ID = "c0ffee00" * 8
@@ -82,6 +84,21 @@ def test_a_refusal_goes_to_runcs_log(mount, runc, folder, text, container, reaso
     assert (result.returncode, result.stderr) == (1, entry["msg"] + "\n")
     assert entry["level"] == "error" and reason in entry["msg"]
     assert not (folder / "calls").exists() and mount.sessions() == []
+
+
+@pytest.mark.root
+def test_a_rootless_bundle_needs_no_annotations(gpufs, runc, folder, on_host):
+    on_host(hosts.write(folder, [hosts.instinct(1)]))
+    os.chown("/dev/kfd", 0, 62001)
+    os.chmod("/dev/kfd", 0o660)
+    gpufs.start()
+    (folder / "create").mkdir()
+    (folder / "create/config.json").write_text(asking("gpus=1"))
+    for path in ("create", "create/config.json"):
+        shutil.chown(folder / path, "user1", "user1")
+    result = gpufs.run("gpufs-runc", "create", ID, user="user1", cwd=folder / "create")
+    assert (result.returncode, result.stderr) == (7, "")
+    assert "GPUFS_GPUS=0" in env_of_bundle(folder)
 
 
 def test_a_missing_runc_is_named(gpufs):
