@@ -4,6 +4,7 @@
 #include "request.h"
 
 #include <getopt.h>
+#include <sys/stat.h>
 
 static const char usage[] =
     "Usage: gpufs [OPTIONS] MOUNTPOINT\n"
@@ -90,8 +91,9 @@ static void refuse_subcommand(const char *word)
     static const char *const guesses[] = {"status", "queue",  "list",    "ls",     "info",
                                           "run",    "cancel", "release", "start",  "stop",
                                           "check",  "verify", "help",    "version"};
+    struct stat file;
     for (size_t i = 0; i < COUNT_OF(guesses); i++)
-        if (strcmp(word, guesses[i]) == 0 && access(word, F_OK) < 0)
+        if (strcmp(word, guesses[i]) == 0 && (stat(word, &file) < 0 || !S_ISDIR(file.st_mode)))
             fail("this is the daemon, and has no subcommands: see the host with "
                  "`cat /run/gpufs/status`, and start a job with gpufs-run");
 }

@@ -24,7 +24,7 @@ static const struct table each_session[TABLES] = {
 
 /* With the least of each, this always fits. */
 static const struct table each_user[TABLES] = {
-    {rows_of_crowded_gpus, true, ALL, NULL},
+    {rows_of_gpus, true, ALL, NULL},
     {rows_of_notes, false, 3, "status.json"},
     {rows_of_shared_memory, false, SCREEN_GPUS, "gpus/N/processes"},
     {rows_of_users, true, 12, "queue and status.json"},

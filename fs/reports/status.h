@@ -6,8 +6,6 @@
 /* status_gpus.c */
 
 void rows_of_gpus(struct snapshot *snapshot, FILE *rows);
-/* The same with users' names alone on a GPU that several sessions share. */
-void rows_of_crowded_gpus(struct snapshot *snapshot, FILE *rows);
 /* Without a heading. */
 void rows_of_shared_memory(struct snapshot *snapshot, FILE *rows);
 

@@ -49,17 +49,18 @@ static bool is_first_slot_of_holder(const struct gpu_copy *gpu, unsigned slot, b
     return holder != NULL;
 }
 
-static bool is_shared(const struct gpu_copy *gpu)
+static bool is_shared(const struct gpu_copy *gpu, bool by_user)
 {
     unsigned holders = 0;
     for (unsigned slot = 0; slot < gpu->slot_count && holders < 2; slot++)
-        holders += is_first_slot_of_holder(gpu, slot, false);
+        holders += is_first_slot_of_holder(gpu, slot, by_user);
     return holders > 1;
 }
 
-static void print_who(struct snapshot *snapshot, const struct gpu_copy *gpu, bool by_user,
-                      FILE *rows)
+/* Of several users only the names are given, since the first one's id would fill the cell. */
+static void print_who(struct snapshot *snapshot, const struct gpu_copy *gpu, FILE *rows)
 {
+    bool by_user = is_shared(gpu, true);
     const struct allowed *allowed = gpu->allowed.count ? &gpu->allowed : &snapshot->allowed;
     if (gpu->used == 0 && allowed->count > 0) {
         (void)fputs("kept for ", rows);
@@ -75,7 +76,7 @@ static void print_who(struct snapshot *snapshot, const struct gpu_copy *gpu, boo
     }
 }
 
-static void print_gpus(struct snapshot *snapshot, bool is_crowded, FILE *rows)
+void rows_of_gpus(struct snapshot *snapshot, FILE *rows)
 {
     struct moment now = snapshot->now;
     (void)fputs("GPU\tMODEL\tMEMORY\tUSED\tUSE\tIDLE\tSTATE\tSLOTS\tSINCE\tWHO\n", rows);
@@ -90,19 +91,9 @@ static void print_gpus(struct snapshot *snapshot, bool is_crowded, FILE *rows)
         (void)fprintf(rows, "%s\t%u/%u\t%s\t", state_of(gpu), gpu->used, gpu->slot_count,
                       gpu->used ? format_since(now.wall - (now.boot - gpu->held_since), now, since)
                                 : "");
-        print_who(snapshot, gpu, is_crowded && is_shared(gpu), rows);
+        print_who(snapshot, gpu, rows);
         (void)fputc('\n', rows);
     }
-}
-
-void rows_of_gpus(struct snapshot *snapshot, FILE *rows)
-{
-    print_gpus(snapshot, false, rows);
-}
-
-void rows_of_crowded_gpus(struct snapshot *snapshot, FILE *rows)
-{
-    print_gpus(snapshot, true, rows);
 }
 
 struct users_memory {
@@ -121,7 +112,7 @@ void rows_of_shared_memory(struct snapshot *snapshot, FILE *rows)
     FOR_EACH_GPU_COPY(gpu, snapshot) {
         struct users_memory users[SLOTS_MAX];
         size_t count = 0;
-        if (!is_shared(gpu))
+        if (!is_shared(gpu, false))
             continue;
         for (unsigned slot = 0; slot < gpu->slot_count; slot++) {
             if (!is_first_slot_of_holder(gpu, slot, true))

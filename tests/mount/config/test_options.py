@@ -51,3 +51,9 @@ def test_a_guessed_subcommand_starts_no_daemon(gpufs, words):
     result = gpufs.run("gpufs", *words.split(), env={"HOME": str(gpufs.folder)}, user="user1")
     assert result.returncode == 2 and "cat /run/gpufs/status" in result.stderr
     assert not (gpufs.folder / words.split()[0]).exists()
+
+
+@pytest.mark.root
+def test_nor_does_it_inside_the_mount_where_a_file_has_that_name(mount):
+    result = mount.sh("gpufs status", env={"HOME": str(mount.folder)}, user="user1")
+    assert result.returncode == 2 and "cat /run/gpufs/status" in result.stderr
