@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import sandbox
-from asking import ask, gpu_states, granted, release, state, trial
+from asking import ask, gpu_states, granted, release, state, trial, waiters
 from harness import eventually
 from pasting import DOCS, blocks, configuration_in, jobs_run, output_of, paste
 from pasting import put_stand_ins, recipe, section
@@ -51,8 +51,11 @@ def test_a_class(students, gpufs):
     assert trial(mount, "gpus=0.125", students[0]) == "EDQUOT"
     assert trial(mount, "gpus=3", "admin1") == "ENODEV"
     assert ask(mount, "research gpus=2", "admin1") == [0, 1]
+    output_of(mount, work.replace("gpufs-run", "gpufs-run --detach"), user=students[0])
+    assert len(waiters(mount)) == 1
     output_of(mount, clean_up)
     eventually(lambda: mount.sessions() == ["research"], "the end of the lesson")
+    assert len(jobs_run(mount)) == 2
 
 
 @pytest.mark.signals

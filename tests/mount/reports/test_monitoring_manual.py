@@ -6,7 +6,7 @@ import pytest
 
 from hosts import GIB
 from live_host import LiveHost, mi210s
-from pasting import DOCS
+from pasting import DOCS, section
 from reports import document, pairs, samples
 
 
@@ -37,6 +37,23 @@ def test_the_columns_of_tables(mount):
     assert set(mount.lines("status")[0].split()) - {"GPU", "MODEL"} <= documented("status")
     for name in ("history", "usage"):
         assert set(mount.lines(name)[0].split(",")) <= documented("history and usage")
+
+
+def headings_in(text):
+    return {" ".join(line.split()) for line in re.findall(r"(?m)^[A-Z ]{20,}$", text)}
+
+
+def test_the_samples_have_the_real_headings(gpufs, on_host, clock):
+    host = LiveHost(gpufs, on_host, mi210s(1, busy=50), "--slots", 64)
+    waiters = [f"waiter{number} wait" for number in range(6)]
+    requests = ["job slots=16 lease=2h", "paper start=+1d lease=1h", *waiters]
+    assert gpufs.write("allocate", "\n".join(requests)) == "ok"
+    host.pass_time(clock, 3600)
+    shown = {"status": gpufs.read("status"), "week": gpufs.read("week")}
+    assert gpufs.write("allocate", "\n".join(f"part{n} slots=1 lease=1m" for n in range(40))) == "ok"
+    shown["status"] += gpufs.read("status")
+    for name, text in shown.items():
+        assert headings_in(text) == headings_in(section(DOCS / "admin/monitoring.md", name)) != set()
 
 
 def test_the_keys_of_stats(mount):

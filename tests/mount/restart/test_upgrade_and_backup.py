@@ -1,18 +1,19 @@
 """Databases of every schema version, and backups."""
 
 import json
-import shutil
 import signal
 
 import pytest
 
 from asking import ask, granted, release
 from harness import outcome
+from pasting import output_of, recipe
 from schema_fixtures import FOLDER, HOST, connect, load, version_of, view
 
 pytestmark = pytest.mark.root
 
 VERSIONS = sorted(int(path.stem) for path in FOLDER.glob("*.sql"))
+BACK_UP, RESTORE = recipe("Backup and restore", "admin/maintenance.md")
 
 
 @pytest.fixture(autouse=True)
@@ -83,19 +84,22 @@ def test_an_old_database_on_a_full_disk_is_served_and_migrated_once_there_is_roo
     assert version_of(gpufs.state) == VERSIONS[-1]
 
 
+def follow_manual(mount, commands, copy):
+    """Except for `systemctl`, since the test stops and starts the daemon."""
+    commands = commands.replace("/var/lib/gpufs/state.db", str(mount.state))
+    output_of(mount, "systemctl() { :; }\n" + commands.replace("/root/gpufs-backup.db", str(copy)))
+
+
 def back_up(mount):
     copy = mount.folder / "backup.db"
-    result = mount.run("sqlite3", mount.state, f".backup {copy}")
-    assert result.returncode == 0, result.stderr
+    follow_manual(mount, BACK_UP, copy)
     return copy
 
 
 def restore(mount, copy):
     """A log that a crash left would be replayed over the copy, so it goes too."""
     mount.stop(signal.SIGKILL)
-    for path in mount.folder.glob(f"{mount.state.name}*"):
-        path.unlink()
-    shutil.copy(copy, mount.state)
+    follow_manual(mount, RESTORE, copy)
     return mount.start(*mount.arguments)
 
 
