@@ -16,6 +16,14 @@
 
 static int to_parent = -1;
 
+/* Otherwise the daemon's own files would get those numbers, and be logged to or replaced. */
+static void fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDWR);
+}
+
 /* Returns in a child. The parent exits with 0 once the mount answers, or with 1 if the child ends.
  */
 static void detach(void)
@@ -76,6 +84,7 @@ int main(int argc, char **argv)
     static struct options options;
     if (argc == 2 && strcmp(argv[0], VERIFY_CHILD_NAME) == 0)
         verify_child_main(argv[1]);
+    fill_standard_descriptors();
     (void)setlocale(LC_CTYPE, "C.UTF-8");
     options_parse(argc, argv, &options);
     if (options.check)

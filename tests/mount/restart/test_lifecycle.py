@@ -101,3 +101,11 @@ def test_readiness_is_announced_after_mounting(gpufs):
             pass
         assert gpufs.write(SLOT, "job1") == "ok"
         gpufs.stop()
+
+
+def test_a_start_with_closed_standard_descriptors_serves(gpufs):
+    command = gpufs.command("--simulate", 4)
+    assert gpufs.run("sh", "-c", '"$@" <&- >&- 2>&-', "sh", *command).returncode == 0
+    pid = gpufs.adopt(command)
+    assert gpufs.write(SLOT, "job1") == "ok"
+    assert [os.readlink(f"/proc/{pid}/fd/{fd}") for fd in range(3)] == ["/dev/null"] * 3
