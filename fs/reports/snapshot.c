@@ -41,6 +41,7 @@ struct session_copy session_copy_of(const struct host *host, const struct foreca
         .key = session->key,
         .id = session->id,
         .request = session->request ? session->request : "",
+        .command = session->job.command,
         .waits_for =
             session->state == SESSION_QUEUED ? waiter_waits_for(host, session->waiter, cause) : "",
         .outer = session->outer ? session->outer->id : "",
@@ -88,11 +89,13 @@ static bool add_session(struct snapshot *snapshot, const struct host *host,
     copy->position = session->state == SESSION_QUEUED ? (unsigned)++snapshot->waiter_count : 0;
     copy->id = copy_text(snapshot, copy->id);
     copy->request = copy_text(snapshot, copy->request);
+    copy->command = *copy->command ? copy_text(snapshot, copy->command) : "";
     copy->outer = session->outer ? copy_text(snapshot, copy->outer) : "";
     copy->waits_for = copy->waits_for == cause ? copy_text(snapshot, cause) : copy->waits_for;
     if (session->claim_count > 0 || session->period.start)
         copy->held = copy_held(snapshot, session);
-    return copy->id && copy->request && copy->outer && copy->waits_for && copy->held;
+    return copy->id && copy->request && copy->command && copy->outer && copy->waits_for &&
+           copy->held;
 }
 
 static bool add_sessions(struct snapshot *snapshot, const struct monitor *monitor,

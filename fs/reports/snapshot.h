@@ -13,6 +13,7 @@ struct session_copy {
     uint64_t key;
     const char *id;
     const char *request;   /* as it was asked, or empty; see session_copy_request() */
+    const char *command;   /* a user's bytes, or empty */
     const char *waits_for; /* empty unless it is queued; it may have an admin's bytes */
     const char *outer;     /* the id of the session that it is inside, or empty */
     int64_t created, granted;

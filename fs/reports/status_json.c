@@ -132,7 +132,7 @@ static json_t *session_object(struct name_list *names, const struct session_copy
         "priority", priority_name(session->priority),
         "in", json_text(session->outer),
         "reservation", reservation_of(&held->period),
-        "command", json_text(held->job.command),
+        "command", json_text(session->command),
         "stats",
             "idle_seconds", json_figure(idle),
             reading_keys[READING_UTILIZATION], series_of(&held->job.utilization),

@@ -83,3 +83,8 @@ def test_waiters_have_their_place_and_what_they_wait_for(mount):
     assert [each["queue_position"] for each in (first, passes, second)] == [1, None, 2]
     assert (first["state"], first["gpus"], first["granted"]) == ("queued", [], None)
     assert second["waits_for"] == waits_for(mount, "second")
+
+
+def test_a_waiter_has_its_command(mount):
+    assert mount.write("allocate", "holder gpus=4\nnext wait command=python%20train.py") == "ok"
+    assert [each["command"] for each in document(mount)["sessions"]] == [None, "python train.py"]
