@@ -61,7 +61,7 @@ static int advance_stream(struct handle *handle, struct refusal *why)
 {
     struct handle_progress *progress = &handle->progress;
     int error = handle->content ? 0 : take_content(handle, progress->cursor, why);
-    while (!error && handle->next_offset >= progress->start + (off_t)handle->size) {
+    while (!error && handle->next_offset - progress->start >= (off_t)handle->size) {
         off_t end = progress->start + (off_t)handle->size;
         error = take_content(handle, handle->next_cursor, why);
         if (!error)
@@ -105,7 +105,7 @@ static int load_for_read(struct handle *handle, off_t offset)
     if (offset < progress->start)
         progress->start = 0;
     /* A reader who had it all meets the end of the file, even if the file is gone by now. */
-    if (progress->size > 0 && offset >= progress->start + (off_t)progress->size)
+    if (progress->size > 0 && offset - progress->start >= (off_t)progress->size)
         return 0;
     /* The rest of what an earlier daemon began to give must be of the same content. */
     bool is_resumed = !handle->content && progress->size > 0 && offset > progress->start;

@@ -152,3 +152,10 @@ def test_undoing_a_repetition_keeps_the_session(mount):
         file.write(b"job")
         assert outcome(file.write, b" gpus=2\n") == "EINVAL"
     assert granted(mount, "job") == [0]
+
+
+def test_the_answer_is_read_also_at_the_largest_offsets(mount):
+    with mount.open("allocate", "r+") as file:
+        file.seek(2**63 - 30)
+        file.write(b"job\n")
+        assert file.read(14) + file.read(3) == b"GPUFS_SESSION=job"
