@@ -119,6 +119,22 @@ def test_step_of_a_batch_job_sees_its_own_nodes_gpus(cluster):
     assert cluster.nodes[0].devices(without.env) == []
 
 
+def test_job_that_a_step_submits_does_not_get_that_steps_gpus(cluster):
+    submit = "sbatch -Q -w n1 --error=/dev/null"
+    script = f"{submit} -o with --gres=gpu:2 --wrap './job; srun ./job'; {submit} -o without ./job"
+    hold(cluster, "-w n1 --gres=gpu:1", command=f'sh -c "{script}; exec ./job hold"')
+    for name, gpus in [("with", ["3,5"] * 2), ("without", [None])]:
+        output = cluster.tools.folder / name
+        eventually(lambda: output.exists() and output.read_text().count("\n") == len(gpus), name)
+        tasks = map(jobs.view, output.read_text().splitlines())
+        assert [task.env.get("GPUFS_GPUS") for task in tasks] == gpus
+
+
+def test_shell_of_salloc_sees_the_jobs_gpus(cluster):
+    command = "salloc -Q -w n1 --gres=gpu:2 srun --interactive --preserve-env ./job"
+    assert [seen.gpus for seen in jobs.views(cluster.run(command, "user1"))] == [[2, 3]]
+
+
 def test_each_job_of_an_array_has_a_session_of_its_own(cluster):
     n1 = cluster.nodes[0]
     script = "--output=array --error=/dev/null --open-mode=append --wrap './job hold'"
