@@ -52,7 +52,7 @@ static void continue_open(struct vfs *vfs, struct handle *handle)
         return;
     }
     refuse_open(request, handle->node, error, &why);
-    close_handle(vfs, handle);
+    release_handle(vfs, handle);
 }
 
 static void on_wake(struct listener *listener, int error)
