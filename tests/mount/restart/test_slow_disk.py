@@ -205,11 +205,19 @@ def test_a_held_release_comes_before_the_callers_next_write(clock, syncs, gpufs)
     assert mount.sessions() == sorted(["job20", *(f"{name}x" for name in names)])
 
 
-def test_a_release_whose_sync_fails_stands_and_says_so(syncs, mount):
+@pytest.mark.parametrize("path", ["release", "cancel"])
+def test_an_end_whose_sync_fails_stands_and_says_so(syncs, mount, path):
     with syncs.failing():
-        assert mount.write("release", "job") == "EIO"
+        assert mount.write(path, "job") == "EIO"
         assert "has had its effect" in last_sentence(mount)
     assert mount.restart().sessions() == []
+
+
+def test_a_priority_whose_sync_fails_stands_and_says_so(syncs, mount):
+    with syncs.failing():
+        assert mount.write("sessions/job/priority", "low") == "EIO"
+        assert "has had its effect" in last_sentence(mount)
+    assert mount.restart().value("sessions/job/priority") == "low"
 
 
 def test_once_syncs_fail_durable_writes_change_nothing_and_the_rest_goes_on(syncs, mount):
