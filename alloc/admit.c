@@ -101,17 +101,30 @@ static int admit_inside(const struct session *outer, const struct asker *asker,
 }
 
 /* Reservations go before the queue, so one after another could keep a waiter out for ever. */
-static int admit_chain(const struct host *host, uid_t uid, struct moment now, struct refusal *why)
+static int admit_chain(const struct host *host, uid_t uid, bool has_another, struct moment now,
+                       struct refusal *why)
 {
+    struct gpu_set taken = {0};
+    FOR_EACH_HOLDER_IN(holder, host, NULL) {
+        if (holder->period.start && !holder->period.is_maintenance) {
+            taken = gpu_set_or(taken, session_gpus(holder));
+            has_another |= holder->owner.uid == uid;
+        }
+    }
     FOR_EACH_COHORT(cohort, host) {
         const struct session *waiter = cohort_first(cohort);
+        const struct standing *standing = &cohort->standing;
+        bool is_behind_one = standing->held_up == HELD_UP_BY_RESERVATION ||
+                             !gpu_set_empty(gpu_set_and(standing->wanted, taken));
         if (cohort->tier <= TIER_NORMAL && cohort->tier != TIER_RESERVED &&
-            waiter->owner.uid != uid && !gpu_set_empty(cohort->standing.wanted) &&
+            waiter->owner.uid != uid && !gpu_set_empty(standing->wanted) &&
+            (has_another || is_behind_one) &&
             is_overdue(time_stuck(waiter, now.wall), session_guess(waiter, now).duration))
             return REFUSE(why, EBUSY,
-                          "the request %s has waited for more than a day; until it starts, you can "
-                          "have only one reservation at a time",
-                          waiter->id);
+                          "the request %s has waited for more than a day; until it starts, %s",
+                          waiter->id,
+                          has_another ? "you can have only one reservation at a time"
+                                      : "no reservation may follow the one that is in its way");
     }
     return 0;
 }
@@ -120,9 +133,6 @@ static int admit_reservation(const struct host *host, uid_t uid, bool is_mainten
                              struct moment now, struct refusal *why)
 {
     size_t own = 0;
-    bool holds_one = false;
-    FOR_EACH_HOLDER_IN(holder, host, NULL)
-        holds_one |= holder->period.start && holder->owner.uid == uid;
     FOR_EACH_RESERVATION(other, host)
         own += other->owner.uid == uid;
     if (own >= RESERVATIONS_PER_USER_MAX ||
@@ -131,7 +141,7 @@ static int admit_reservation(const struct host *host, uid_t uid, bool is_mainten
             why, EDQUOT,
             "there can be at most %d reservations of one user, and %d in all; see calendar",
             RESERVATIONS_PER_USER_MAX, RESERVATIONS_MAX);
-    return (own > 0 || holds_one) && !is_maintenance ? admit_chain(host, uid, now, why) : 0;
+    return is_maintenance ? 0 : admit_chain(host, uid, own > 0, now, why);
 }
 
 int admit_priority(const struct asker *asker, enum priority priority, struct refusal *why)
@@ -185,6 +195,13 @@ int admit_renewal(const struct host *host, const struct session *session,
         return REFUSE(why, EDQUOT,
                       "you hold more than your quota, so the reservation %s cannot be extended",
                       session->id);
+    return admit_before_reservations(host, session, next, now, why);
+}
+
+int admit_before_reservations(const struct host *host, const struct session *session,
+                              const struct session *next, struct moment now, struct refusal *why)
+{
+    char time[LOCAL_TIME_SIZE];
     const struct session *reservation = reserved_conflict(host, session, next, now);
     if (reservation)
         return REFUSE(why, EBUSY, "the lease must end by %s, when the reservation %s begins",

@@ -121,6 +121,9 @@ int alloc_set_priority(struct alloc *alloc, const struct asker *asker, uint64_t 
                       session->id);
     struct change change = change_of(session, CHANGE_TERMS);
     change.next.priority = priority;
+    if (session_is_filler(session) && !session_is_pending(session) &&
+        (error = admit_before_reservations(&alloc->host, session, &change.next, asker->now, why)))
+        return error;
     if (session->waiter && !(change.next.waiter = waiter_new(&alloc->host, session, &change.next,
                                                              &session->waiter->cohort->demand)))
         return REFUSE_NO_MEMORY(why);

@@ -198,6 +198,7 @@ int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, s
         decisions->holds[i].waiter->hold = decisions->holds[i].hold;
     for (size_t i = 0; i < count; i++)
         install(&alloc->host, &changes[i], now);
+    accounts_find_contenders(&alloc->host, now.boot);
     for (size_t i = 0; i < count; i++)
         announce(alloc, &changes[i]);
     return 0;

@@ -74,6 +74,9 @@ int admit_priority(const struct asker *asker, enum priority priority, struct ref
  */
 int admit_renewal(const struct host *host, const struct session *session,
                   const struct session *next, struct moment now, struct refusal *why);
+/* The same for the reservations alone, and also if its lease is no longer than before. */
+int admit_before_reservations(const struct host *host, const struct session *session,
+                              const struct session *next, struct moment now, struct refusal *why);
 
 /* times.c */
 

@@ -190,9 +190,9 @@ struct account {
     uid_t uid;
     LIST_ENTRY(account) link;
     size_t sessions, waiters;
-    size_t contenders; /* the waiters that compete with other users' */
-    uint64_t used;     /* billionths of a card, without filler */
-    uint64_t filled;   /* the same for filler */
+    bool contends;   /* with another user, for a GPU that both wait for and could take */
+    uint64_t used;   /* billionths of a card, without filler */
+    uint64_t filled; /* the same for filler */
     double weight;
     struct line lines[PRIORITY_LOW + 1]; /* by priority */
 
@@ -201,6 +201,11 @@ struct account {
     struct habit habits[HABITS]; /* the last used first */
     int64_t distrusted_until;    /* boot clock: a job passed others, and then outlived its lease */
 };
+
+static inline bool account_is_waiting(const struct account *account)
+{
+    return !TAILQ_EMPTY(&account->lines[PRIORITY_NORMAL].cohorts);
+}
 
 struct session {
     uint64_t key; /* rises, and is never reused */
@@ -367,7 +372,8 @@ struct host {
     size_t filler_count, reservation_count;
 
     LIST_HEAD(, account) account_list;
-    size_t contending_accounts; /* those with contenders; and their sums */
+    size_t waiting_accounts;    /* those with a waiter of normal priority */
+    size_t contending_accounts; /* those that contend; and their sums */
     double contending_weight;
     uint64_t contending_use;
     /* The card hours that a contending user of weight 1 was entitled to, up to a boot clock time.

@@ -39,6 +39,13 @@ struct gpu_set reserved_gpus(const struct host *host, const struct session *sess
  * Returns the first reservation that reduces it, or NULL. */
 const struct session *reserved_limit(const struct host *host, const struct session *session,
                                      int64_t end, struct moment now, struct allowance *allowance);
+/* Those of the GPUs that the reservations would leave to the waiter, if it started now. It books no
+ * others: they would be idle until the reservation is over. */
+struct gpu_set unreserved_for(const struct host *host, const struct session *waiter,
+                              struct gpu_set gpus, struct moment now);
+/* The reservation that would keep the waiter from even an empty host, or NULL. */
+const struct session *shut_out_by(const struct host *host, const struct session *waiter,
+                                  struct gpu_set gpus, uint64_t budget, struct moment now);
 /* The first reservation that a holder would be in the way of if it were as `next`, or NULL. */
 const struct session *reserved_conflict(const struct host *host, const struct session *session,
                                         const struct session *next, struct moment now);

@@ -64,6 +64,11 @@ static struct allowance left_at(const struct host *host, const struct session *s
         /* The owner's own jobs are theirs to end, so they count for as long as they may run. */
         if (!is_gone || until <= now.boot)
             charge(&left, session, holder, session_weight(holder));
+        /* A reservation that began in part will still take the rest. */
+        if (!is_gone && holder->state == SESSION_ACTIVE) {
+            FOR_EACH_GPU(number, holder->period.gpus)
+                take_away(&left, number, SLOTS_MAX);
+        }
         if (is_gone || (until == NEVER && !is_for_holder))
             continue;
         for (size_t i = 0; i < holder->claim_count; i++)
@@ -105,13 +110,49 @@ const struct session *reserved_limit(const struct host *host, const struct sessi
     return first;
 }
 
+/* Fills in the slots, and returns as reserved_limit(). */
+static const struct session *left_of_empty_host(const struct host *host,
+                                                const struct session *waiter, struct gpu_set gpus,
+                                                struct moment now, struct allowance *left)
+{
+    FOR_EACH_GPU(number, gpus)
+        left->slots.slots[number] = host->gpus[number]->slot_count;
+    int64_t end = now.boot + session_time_needed(waiter, now);
+    return reserved_limit(host, waiter, end, now, left);
+}
+
+struct gpu_set unreserved_for(const struct host *host, const struct session *waiter,
+                              struct gpu_set gpus, struct moment now)
+{
+    if (host->reservation_count == 0)
+        return gpus;
+    const struct demand *demand = &waiter->waiter->cohort->demand;
+    struct allowance left = {.budget = NO_QUOTA};
+    (void)left_of_empty_host(host, waiter, gpus, now, &left);
+    FOR_EACH_GPU(number, gpus)
+        if (left.slots.slots[number] < fit_least_slots(demand, host->gpus[number]))
+            gpu_set_remove(&gpus, number);
+    return gpus;
+}
+
+const struct session *shut_out_by(const struct host *host, const struct session *waiter,
+                                  struct gpu_set gpus, uint64_t budget, struct moment now)
+{
+    enum tier tier = session_tier(waiter);
+    if (host->reservation_count == 0 || (tier != TIER_HIGH && tier != TIER_NORMAL))
+        return NULL;
+    struct allowance left = {.budget = budget};
+    const struct session *first = left_of_empty_host(host, waiter, gpus, now, &left);
+    const struct demand *demand = &waiter->waiter->cohort->demand;
+    return fit_is_possible(host, demand, gpus, &left.slots, left.budget) ? NULL : first;
+}
+
 const struct session *reserved_conflict(const struct host *host, const struct session *session,
                                         const struct session *next, struct moment now)
 {
     if (host->reservation_count == 0 || next->outer || session_is_filler(next))
         return NULL;
-    struct allowance needed = {.budget = session_weight(next)};
-    slot_map_add(&needed.slots, next, 1);
+    struct allowance needed = {slots_of(host, next), session_weight(next)};
     return reserved_limit(host, session, next->terms.lease_until, now, &needed);
 }
 

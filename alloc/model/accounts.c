@@ -72,38 +72,69 @@ struct past_use account_past(const struct host *host, const struct account *acco
     double held = (double)account->used / WHOLE_GPU;
     int64_t duration = MAX(now - account->past.at, 0);
     struct past_use past = {now, average_after(account->past.average, held, duration), 0};
-    if (account->contenders > 0 && is_contended(host)) {
+    if (account->contends && is_contended(host)) {
         double share = account->weight * (share_clock_at(host, now) - account->share_clock);
         past.owed = account->past.owed + share - held * (double)duration / HOUR;
     }
     return past;
 }
 
-static void settle(struct host *host, struct account *account, int64_t now)
-{
-    account->past = account_past(host, account, now);
-    account->share_clock = host->share_clock;
-}
-
 void account_settle(struct host *host, struct account *account, int64_t now)
 {
     host->share_clock = share_clock_at(host, now);
     host->share_clock_at = now;
-    settle(host, account, now);
-    /* The user who waits alone may be about to get company, from when on their share counts. */
-    if (host->contending_accounts == 1 && account->contenders == 0)
-        FOR_EACH_LINE(line, host)
-    if (TAILQ_FIRST(&line->cohorts)->tier == TIER_NORMAL)
-        settle(host, TAILQ_FIRST(&line->cohorts)->account, now);
+    account->past = account_past(host, account, now);
+    account->share_clock = host->share_clock;
 }
 
-void account_add_contenders(struct host *host, struct account *account, int count)
+static void set_contending(struct host *host, struct account *account, bool contends)
 {
-    int change = (account->contenders + (size_t)count > 0) - (account->contenders > 0);
-    account->contenders += (size_t)count;
+    int change = contends - account->contends;
+    account->contends = contends;
     host->contending_accounts += (size_t)change;
     host->contending_weight += change * account->weight;
     host->contending_use += (uint64_t)(change * (int64_t)account->used);
+}
+
+void account_set_waiting(struct host *host, struct account *account, bool is_waiting)
+{
+    host->waiting_accounts += is_waiting ? 1 : (size_t)-1;
+    set_contending(host, account, is_waiting);
+}
+
+/* The GPUs that its first few requests could take as soon as they come free. */
+static struct gpu_set contended_by(const struct host *host, const struct line *line)
+{
+    struct gpu_set gpus = {0};
+    const struct cohort *cohort = TAILQ_FIRST(&line->cohorts);
+    for (unsigned depth = 0; cohort && cohort->tier == TIER_NORMAL && depth < LINE_DEPTH;
+         depth++, cohort = TAILQ_NEXT(cohort, link)) {
+        const struct standing *standing = &cohort->standing;
+        if (standing->held_up != HELD_UP_BY_RESERVATION)
+            gpus = gpu_set_or(gpus, standing->plan.generation ? standing->wanted : host->known);
+    }
+    return gpus;
+}
+
+/* Or a wait for a drained GPU, or for room in a quota, would put a busy colleague days in debt. */
+void accounts_find_contenders(struct host *host, int64_t now)
+{
+    struct gpu_set by_one = {0}, by_two = {0};
+    FOR_EACH_LINE(line, host)
+    {
+        struct gpu_set gpus = contended_by(host, line);
+        by_two = gpu_set_or(by_two, gpu_set_and(by_one, gpus));
+        by_one = gpu_set_or(by_one, gpus);
+    }
+    FOR_EACH_LINE(line, host)
+    {
+        const struct cohort *first = TAILQ_FIRST(&line->cohorts);
+        bool contends = !gpu_set_empty(gpu_set_and(contended_by(host, line), by_two));
+        if (first->tier == TIER_NORMAL && first->account->contends != contends) {
+            account_settle(host, first->account, now);
+            set_contending(host, first->account, contends);
+        }
+    }
 }
 
 void accounts_reweigh(struct host *host, int64_t now)
@@ -113,7 +144,7 @@ void accounts_reweigh(struct host *host, int64_t now)
          account = LIST_NEXT(account, link)) {
         account_settle(host, account, now);
         account->weight = rules_weight(host->config, account->uid);
-        contending += account->contenders > 0 ? account->weight : 0;
+        contending += account->contends ? account->weight : 0;
     }
     host->contending_weight = contending;
 }

@@ -53,7 +53,7 @@ static void count_holder(struct host *host, const struct session *session, int s
         host->filler_count += session->claim_count > 0 ? (size_t)sign : 0;
     } else {
         account->used += weight;
-        host->contending_use += account->contenders > 0 ? weight : 0;
+        host->contending_use += account->contends ? weight : 0;
     }
 }
 
@@ -70,9 +70,11 @@ static void follow_slots(struct host *host, const struct session *former, struct
     count_holder(host, former, -1);
     if (!ends)
         count_holder(host, session, 1);
-    /* Under a quota, what a user holds decides what their waiters may have. */
-    if (used != session->account->used && session->account->waiters > 0 && host->config &&
-        rules_quota(host->config, session->owner.uid) != NO_QUOTA)
+    /* Under a quota, what a user holds decides what their waiters may have, and a reservation that
+     * began in part. Its booking comes first. */
+    bool lacks_part = host->calendar.count > 0 && host->calendar.bookings[0].is_firm;
+    if (used != session->account->used && (session->account->waiters > 0 || lacks_part) &&
+        host->config && rules_quota(host->config, session->owner.uid) != NO_QUOTA)
         host->calendar.queue_due = 0;
 
     for (size_t i = 0; !session->outer && i < session->claim_count; i++)
@@ -104,9 +106,10 @@ static void follow_nesting(struct host *host, const struct session *former, stru
         inherit_end(host, session);
     if (outer && ends) {
         TAILQ_REMOVE(&outer->links.inner, session, links.inside);
-        session_note_deadline(host, outer);
         host->calendar.queue_due = 0;
     }
+    if (outer)
+        session_note_deadline(host, outer);
     if (ends || TAILQ_EMPTY(&session->links.inner))
         return;
     for (struct session *inner = TAILQ_FIRST(&session->links.inner); inner;

@@ -68,7 +68,7 @@ struct guess session_guess(const struct session *session, struct moment now)
     int64_t lease =
         session_is_pending(session) ? session_lease_wanted(session, now) : session->terms.lease;
     struct guess guess = recall(session->account, session->kind);
-    if (session->period.start || (lease && !session->terms.is_cut && !guess.source))
+    if (lease && !session->terms.is_cut && (session->period.start || !guess.source))
         return (struct guess){lease, GUESS_FROM_LEASE};
     return guess.source || session->outer ? guess : recall(session->account, ANY_SIZE);
 }

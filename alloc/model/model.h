@@ -7,6 +7,9 @@
 /* A waiter keeps its owner's groups, to be judged again when the rules change. */
 enum { WAITER_GROUPS_MAX = 256 };
 
+/* How many different requests of one line a pass weighs, so that its work has a bound. */
+enum { LINE_DEPTH = 16 };
+
 static inline int64_t boot_time_of(int64_t wall, struct moment now)
 {
     return now.boot + (wall - now.wall);
@@ -102,7 +105,11 @@ void accounts_free(struct host *host);
 struct past_use account_past(const struct host *host, const struct account *account, int64_t now);
 /* To be called before anything about the account changes. */
 void account_settle(struct host *host, struct account *account, int64_t now);
-void account_add_contenders(struct host *host, struct account *account, int count);
+/* When its first waiter of normal priority comes, or its last goes. It contends until found not to.
+ */
+void account_set_waiting(struct host *host, struct account *account, bool is_waiting);
+/* After the queue or its standings have changed. */
+void accounts_find_contenders(struct host *host, int64_t now);
 /* After the configuration has changed. */
 void accounts_reweigh(struct host *host, int64_t now);
 /* An average of `held` cards since then, that was `average` before. */
@@ -154,8 +161,9 @@ struct claimant claimant_of(const struct host *host, const struct account *accou
 bool is_within_share(const struct contest *contest, const struct claimant *user, double cards);
 /* `newcomer` is about to wait for that many cards too; it may be NULL. */
 struct contest contest_of(const struct host *host, const struct account *newcomer, double cards);
-/* The cards of the first request of the account that is waiting for GPUs; else `otherwise`. */
-double account_first_wish(const struct account *account, double otherwise);
+/* The cards of the first request of the account that is waiting for GPUs; else `otherwise`.
+ * INFINITY if it lacks room in the quota. */
+double account_first_wish(const struct host *host, const struct account *account, double otherwise);
 /* For how long a request has waited since the last grant to an earlier one of its line, as of that
  * time on the wall clock. */
 int64_t time_stuck(const struct session *session, int64_t now);

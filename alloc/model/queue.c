@@ -114,6 +114,8 @@ static void enter_line(struct host *host, struct cohort *cohort)
 void queue_join(struct host *host, struct waiter *waiter)
 {
     struct cohort *cohort = waiter->cohort;
+    if (cohort->tier == TIER_NORMAL && !account_is_waiting(cohort->account))
+        account_set_waiting(host, cohort->account, true);
     bool is_first =
         TAILQ_EMPTY(&cohort->members) || cohort_first(cohort)->key > waiter->session->key;
     if (is_first && !TAILQ_EMPTY(&cohort->members))
@@ -136,7 +138,6 @@ void queue_join(struct host *host, struct waiter *waiter)
         TAILQ_INSERT_TAIL(&cohort->members, waiter, cohort_link);
     if (is_first)
         enter_line(host, cohort);
-    account_add_contenders(host, cohort->account, cohort->tier == TIER_NORMAL);
     cohort->account->waiters++;
     host->waiter_count++;
 }
@@ -167,7 +168,6 @@ void queue_leave(struct host *host, struct waiter *waiter)
     struct cohort *cohort = waiter->cohort;
     if (host->waiter_count > 1 && may_hold_others_up(host, waiter))
         host->calendar.queue_due = 0;
-    account_add_contenders(host, cohort->account, -(cohort->tier == TIER_NORMAL));
     TAILQ_REMOVE(&host->queue, waiter, link);
     bool was_first = waiter == TAILQ_FIRST(&cohort->members);
     for (struct cohort *later = cohort; waiter->session->granted && later;
@@ -178,6 +178,8 @@ void queue_leave(struct host *host, struct waiter *waiter)
         leave_line(host, cohort);
     if (was_first && !TAILQ_EMPTY(&cohort->members))
         enter_line(host, cohort);
+    if (cohort->tier == TIER_NORMAL && !account_is_waiting(cohort->account))
+        account_set_waiting(host, cohort->account, false);
     cohort->account->waiters--;
     host->waiter_count--;
     queue_forget_bookings_of(host, waiter->session);

@@ -28,11 +28,16 @@ bool is_within_share(const struct contest *contest, const struct claimant *user,
     return user->held + cards <= fmax(share, user->held > 0 ? 0 : 1) + ROUNDING;
 }
 
-double account_first_wish(const struct account *account, double otherwise)
+double account_first_wish(const struct host *host, const struct account *account, double otherwise)
 {
     FOR_EACH_COHORT_IN(cohort, &account->lines[PRIORITY_NORMAL])
-    if (!gpu_set_empty(cohort->standing.plan.serviceable))
-        return (double)cohort->standing.plan.least_cost / WHOLE_GPU;
+    {
+        const struct plan *plan = &cohort->standing.plan;
+        if (gpu_set_empty(plan->serviceable) || cohort->standing.held_up == HELD_UP_BY_RESERVATION)
+            continue;
+        bool has_room = plan->least_cost <= rules_budget(host->config, account->uid, account->used);
+        return has_room ? (double)plan->least_cost / WHOLE_GPU : INFINITY;
+    }
     return otherwise;
 }
 
@@ -47,28 +52,33 @@ static double idle_cards(const struct host *host, struct gpu_set gpus)
     return (double)cards / WHOLE_GPU;
 }
 
-static bool is_modest(const struct contest *contest, const struct account *account,
-                      double otherwise)
+static bool is_modest(const struct host *host, const struct contest *contest,
+                      const struct account *account, double otherwise)
 {
     struct claimant user = holdings_of(account);
-    return is_within_share(contest, &user, account_first_wish(account, otherwise));
+    return is_within_share(contest, &user, account_first_wish(host, account, otherwise));
 }
 
 struct contest contest_of(const struct host *host, const struct account *newcomer, double cards)
 {
-    struct contest contest = {
-        (double)host->contending_use / WHOLE_GPU + idle_cards(host, host->calendar.wanted),
-        .weights = host->contending_weight, .gpus = gpu_set_count(host->calendar.wanted)};
-    if (newcomer && newcomer->contenders == 0) {
+    struct contest contest = {idle_cards(host, host->calendar.wanted),
+                              .gpus = gpu_set_count(host->calendar.wanted)};
+    FOR_EACH_LINE(line, host)
+    {
+        const struct cohort *first = TAILQ_FIRST(&line->cohorts);
+        contest.cards += first->tier == TIER_NORMAL ? (double)first->account->used / WHOLE_GPU : 0;
+        contest.weights += first->tier == TIER_NORMAL ? first->account->weight : 0;
+    }
+    if (newcomer && !account_is_waiting(newcomer)) {
         contest.cards += (double)newcomer->used / WHOLE_GPU;
         contest.weights += newcomer->weight;
-        contest.modest_users += is_modest(&contest, newcomer, cards);
+        contest.modest_users += is_modest(host, &contest, newcomer, cards);
     }
     FOR_EACH_LINE(line, host)
     {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
         contest.modest_users +=
-            first->tier == TIER_NORMAL && is_modest(&contest, first->account, INFINITY);
+            first->tier == TIER_NORMAL && is_modest(host, &contest, first->account, INFINITY);
     }
     return contest;
 }

@@ -19,9 +19,6 @@ static int by_rank(const void *left, const void *right)
 
 /* The order within a line */
 
-/* How many different requests of one line a pass weighs, so that its work has a bound. */
-enum { LINE_DEPTH = 16 };
-
 /* One that cannot start anyway takes up no depth, and one that could use other GPUs needs none. */
 struct cohort *walk_line(const struct host *host, struct line_walk *walk)
 {
@@ -195,7 +192,9 @@ static int count_turnovers(struct pass *pass, struct cursor *cursor)
 static int promise(struct pass *pass, struct cursor *cursor, bool is_postponed)
 {
     const struct cohort *cohort = cursor->cohort;
-    struct gpu_set gpus = gpu_set_minus(standing_of(pass, cursor)->wanted, pass->calendar->booked);
+    struct gpu_set gpus = unreserved_for(
+        pass->host, cursor->next->session,
+        gpu_set_minus(standing_of(pass, cursor)->wanted, pass->calendar->booked), pass->now);
     struct outlook outlook;
     if (!fit_is_possible(pass->host, &cohort->demand, gpus, EMPTY_HOST, NO_QUOTA))
         return 0;

@@ -105,30 +105,14 @@ bool has_outlasted_blockers(const struct pass *pass, const struct cursor *cursor
 {
     const struct host *host = pass->host;
     const struct standing *standing = standing_of(pass, cursor);
-    struct gpu_set gpus = gpu_set_minus(standing->wanted, host->busy);
+    struct gpu_set gpus = unreserved_for(host, cursor->next->session,
+                                         gpu_set_minus(standing->wanted, host->busy), pass->now);
     /* This pass's grants are not in `host` yet. If the serial is from after them, they are in the
      * way too, and only the pass's own map shows that. */
     struct slot_map free = serial > host->last_serial
                                ? pass->free
                                : free_slots_ignoring_grants_after(host, gpus, serial);
     return fit_is_possible(host, &cursor->cohort->demand, gpus, &free, standing->budget);
-}
-
-/* The reservation that would keep the bid from even an empty host, or NULL. Such a waiter books
- * nothing: the GPUs would be idle until the reservation is over. */
-static const struct session *shut_out_by(const struct pass *pass, const struct bid *bid)
-{
-    const struct host *host = pass->host;
-    const struct session *session = bid->session;
-    enum tier tier = session_tier(session);
-    if (host->reservation_count == 0 || (tier != TIER_HIGH && tier != TIER_NORMAL))
-        return NULL;
-    struct allowance all = {.budget = bid->budget};
-    FOR_EACH_GPU(number, bid->gpus)
-        all.slots.slots[number] = host->gpus[number]->slot_count;
-    const struct session *first = reserved_limit(
-        host, session, pass->now.boot + session_time_needed(session, pass->now), pass->now, &all);
-    return fit_is_possible(host, bid->demand, bid->gpus, &all.slots, all.budget) ? NULL : first;
 }
 
 static int note_held_up(struct pass *pass, struct cursor *cursor, enum held_up held_up,
@@ -161,9 +145,13 @@ static int serve_bid(struct pass *pass, struct cursor *cursor, const struct bid 
     }
     if (result == 0 && !pass->cannot_write)
         result = make_room(pass, bid, false);
+    if (result == 0 && bid->session->period.start)
+        result = make_room_for_part(pass, bid);
     if (result < 0)
         return result;
-    const struct session *reservation = result > 0 ? NULL : shut_out_by(pass, bid);
+    const struct session *reservation =
+        result > 0 ? NULL
+                   : shut_out_by(pass->host, bid->session, bid->gpus, bid->budget, pass->now);
     enum held_up held_up = HELD_UP_BY_NOTHING;
     if (result > 0)
         held_up = HELD_UP_BY_FILLER;
@@ -178,12 +166,24 @@ static int serve_bid(struct pass *pass, struct cursor *cursor, const struct bid 
     return result > 0 ? MEMBER_SERVED : MEMBER_STAYS;
 }
 
+/* It lacks quota or GPUs in service. Its line waits for it only if no reservation is in its way. */
+static int stay_shut_out(struct pass *pass, struct cursor *cursor)
+{
+    const struct session *waiter = cursor->next->session;
+    const struct session *reservation =
+        shut_out_by(pass->host, waiter, standing_of(pass, cursor)->plan.serviceable,
+                    rules_quota(pass->host->config, waiter->owner.uid), pass->now);
+    enum held_up held_up = reservation ? HELD_UP_BY_RESERVATION : HELD_UP_BY_NOTHING;
+    return note_held_up(pass, cursor, held_up, reservation) < 0 ? -ENOMEM : MEMBER_SHUT_OUT;
+}
+
 int serve_next(struct pass *pass, struct cursor *cursor, const struct booking *own)
 {
     int result = review(pass, cursor);
     const struct standing *standing = standing_of(pass, cursor);
     struct session *session = cursor->next->session;
-    struct gpu_set serviceable = standing->plan.serviceable;
+    /* A reservation may begin with those of its own that are in service. */
+    struct gpu_set serviceable = gpu_set_or(standing->plan.serviceable, session->period.gpus);
     if (result < 0)
         return result;
     if (session->end_reason || session->closing || session->wait_until <= pass->now.boot) {
@@ -193,8 +193,8 @@ int serve_next(struct pass *pass, struct cursor *cursor, const struct booking *o
         if (ends && pass_decide(pass, change_to_end(session, END_UNSATISFIABLE)) < 0)
             return -ENOMEM;
         result = MEMBER_SERVED;
-    } else if (gpu_set_empty(standing->wanted)) {
-        result = MEMBER_SHUT_OUT;
+    } else if (session->period.start ? lacks_quota(standing) : gpu_set_empty(standing->wanted)) {
+        result = stay_shut_out(pass, cursor);
     } else {
         struct bid bid = {session, &cursor->cohort->demand, standing->wanted, standing->budget,
                           .own = *own};

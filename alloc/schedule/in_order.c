@@ -44,7 +44,9 @@ static struct gpu_set unbooked_for(const struct pass *pass, const struct cursor 
 {
     const struct host *host = pass->host;
     const struct standing *standing = standing_of(pass, cursor);
-    struct gpu_set unbooked = gpu_set_minus(standing->wanted, pass->calendar->booked);
+    struct gpu_set unbooked =
+        unreserved_for(host, cursor->next->session,
+                       gpu_set_minus(standing->wanted, pass->calendar->booked), pass->now);
     if (gpu_set_empty(unbooked) || gpu_set_empty(gpu_set_and(standing->wanted, host->cluttered)))
         return unbooked;
     struct slot_map free = free_slots_ignoring_grants_after(host, standing->wanted, 0);

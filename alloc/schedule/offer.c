@@ -21,7 +21,7 @@ static int find_times(const struct pass *pass, struct booking *booking)
     struct outlook leases, guesses;
     for (const struct booking *earlier = pass->calendar->bookings; earlier < booking; earlier++)
         gpus = gpu_set_minus(gpus, earlier->gpus);
-    gpus = gpu_set_or(gpus, booking->gpus);
+    gpus = gpu_set_or(unreserved_for(host, waiter, gpus, pass->now), booking->gpus);
     if (outlook_of(host, waiter->waiter->cohort, gpus, BY_LEASES, pass->now, &leases) < 0 ||
         outlook_of(host, waiter->waiter->cohort, gpus, BY_GUESSES, pass->now, &guesses) < 0)
         return -ENOMEM;

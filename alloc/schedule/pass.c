@@ -61,8 +61,10 @@ uint64_t pass_budget(const struct pass *pass, const struct session *session)
 {
     const struct account *account = session->account;
     const struct spending *spent = spending_of(pass, account);
-    /* A reservation has been measured against the quota when it was made. */
-    if (session->outer || session->period.start || session_is_filler(session))
+    /* Room in the quota is kept for a reservation, but not once it is late or has begun. */
+    bool has_room = session->period.start && session_is_pending(session) &&
+                    !reservation_is_late(pass->host, session, pass->now);
+    if (has_room || session->period.is_maintenance || session->outer || session_is_filler(session))
         return NO_QUOTA;
     return rules_budget(pass->host->config, account->uid,
                         account->used + (spent ? spent->cost : 0));
@@ -175,7 +177,8 @@ double pass_rank(const struct pass *pass, const struct session *session, const s
     struct claimant user = claimant_of(host, session->account, pass->now.boot);
     user.is_modest = is_within_share(
         &pass->contest, &user,
-        account_first_wish(session->account, session->account->contenders ? INFINITY : cards));
+        account_first_wish(host, session->account,
+                           account_is_waiting(session->account) ? INFINITY : cards));
     return rank_for(&pass->contest, &user, session_guess(session, pass->now).duration, cards,
                     time_stuck(session, pass->now.wall));
 }

@@ -187,5 +187,7 @@ int serve_reservation(struct pass *pass, const struct arrival *arrival);
 int refit_reservations(struct pass *pass);
 /* Returns 1 if a reservation that does not fit may begin with a part, for the waiters inside it. */
 int offer_part(const struct pass *pass, const struct bid *bid, struct offer *offer);
+/* Stops the filler that keeps it from that. */
+int make_room_for_part(struct pass *pass, const struct bid *bid);
 /* Gives such reservations the GPUs that have come free, and books the others. */
 int complete_reservations(struct pass *pass);

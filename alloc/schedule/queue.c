@@ -11,7 +11,7 @@ static int choose_order(struct pass *pass, struct cursor *cursors, size_t count)
 {
     const struct host *host = pass->host;
     bool is_fair = host->config->order == ORDER_FAIR;
-    bool is_ranked = is_fair && host->contending_accounts > 1;
+    bool is_ranked = is_fair && host->waiting_accounts > 1;
     for (size_t i = 0; is_fair && !is_ranked && count > 1 && i < count && !pass_is_full(pass);
          i++) {
         if (review(pass, &cursors[i]) < 0)
@@ -27,9 +27,9 @@ static int choose_order(struct pass *pass, struct cursor *cursors, size_t count)
 static size_t list_cohorts(const struct pass *pass, enum tier tier, struct cursor *cursors)
 {
     const struct host *host = pass->host;
-    bool needs_all = pass->calendar->generation != host->generation ||
-                     (tier == TIER_NORMAL &&
-                      (host->config->order == ORDER_FIFO || host->contending_accounts == 1));
+    bool needs_all =
+        pass->calendar->generation != host->generation ||
+        (tier == TIER_NORMAL && (host->config->order == ORDER_FIFO || host->waiting_accounts == 1));
     size_t count = 0;
     FOR_EACH_LINE(line, host)
     {
@@ -107,7 +107,7 @@ int join_queue(struct pass *pass, struct session *session)
     calendar->wanted = gpu_set_or(calendar->wanted, standing->plan.serviceable);
 
     bool is_first = TAILQ_EMPTY(&cohort->members);
-    size_t others = host->contending_accounts - (session->account->contenders > 0);
+    size_t others = host->waiting_accounts - account_is_waiting(session->account);
     bool is_in_order = cohort->tier == TIER_NORMAL && !calendar->is_ranked &&
                        (host->config->order == ORDER_FIFO ||
                         (others == 0 && (standing->budget == NO_QUOTA || !is_first)));

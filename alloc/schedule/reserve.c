@@ -51,8 +51,9 @@ int serve_reservation(struct pass *pass, const struct arrival *arrival)
 static int move_if_out_of_service(struct pass *pass, struct session *session)
 {
     const struct host *host = pass->host;
+    struct gpu_set in_service = gpu_set_minus(host->offered, host->suspended);
     if (!reservation_is_waiting_to_begin(session) || session->period.is_maintenance ||
-        gpu_set_empty(gpu_set_and(session->period.gpus, host->suspended)))
+        gpu_set_empty(gpu_set_minus(session->period.gpus, in_service)))
         return 0;
     struct change change = change_of(session, CHANGE_TERMS);
     struct gpu_set gpus = change.next.period.gpus = reservation_gpus(
@@ -86,6 +87,9 @@ static int refit_lease(struct pass *pass, struct session *holder)
     change.is_automatic = true;
     if (terms->is_cut)
         rules_start_lease(host->config, &change.next.terms, 0, session_held_since(holder));
+    /* It may be older than max_lease. */
+    if (change.next.terms.lease_until < terms->lease_until)
+        change.next.terms = *terms;
     const struct session *first =
         terms->is_cut ? reserved_conflict(host, holder, &change.next, pass->now) : NULL;
     const struct session *window = window_in_the_way(host, holder);
@@ -115,36 +119,64 @@ int refit_reservations(struct pass *pass)
 
 /* From its start */
 
-/* Those of its GPUs that it could have whole now. */
-static struct gpu_set empty_among(const struct pass *pass, struct gpu_set gpus,
-                                  struct slot_map *slots)
+/* Those of its GPUs that it could have whole now, and that its owner's quota has room for. */
+static struct gpu_set empty_gpus_of(const struct pass *pass, const struct session *session,
+                                    struct slot_map *slots)
 {
-    struct gpu_set empty = {0};
+    const struct host *host = pass->host;
+    uint64_t budget = pass_budget(pass, session);
+    struct gpu_set gpus =
+        gpu_set_minus(session->period.gpus, gpu_set_or(host->suspended, pass->calendar->booked));
     *slots = (struct slot_map){0};
-    gpus = gpu_set_minus(gpus, gpu_set_or(pass->host->suspended, pass->calendar->booked));
     FOR_EACH_GPU(number, gpu_set_and(gpus, pass->open)) {
-        if (pass->free.slots[number] == pass->host->gpus[number]->slot_count) {
+        const struct gpu *gpu = host->gpus[number];
+        uint64_t cost = (uint64_t)gpu->slot_count * gpu_slot_weight(gpu);
+        if (pass->free.slots[number] == gpu->slot_count && cost <= budget) {
             slots->slots[number] = pass->free.slots[number];
-            gpu_set_add(&empty, number);
+            budget -= cost;
         }
     }
-    return empty;
+    return slot_map_gpus(slots, gpus);
 }
 
 /* One job that nobody may stop must not cost a sweep all of its GPUs. But an owner who has put
  * nothing inside is waiting for all of them at once. */
+static bool may_begin_with(const struct host *host, const struct bid *bid, struct gpu_set gpus)
+{
+    const struct cohort *inside = TAILQ_FIRST(&bid->session->links.inner_line.cohorts);
+    return inside && bid->demand->kind == REQUEST_WHOLE && !session_has_job(bid->session) &&
+           fit_is_possible(host, &inside->demand,
+                           gpu_set_and(gpus, inside->standing.plan.serviceable), EMPTY_HOST,
+                           NO_QUOTA);
+}
+
 int offer_part(const struct pass *pass, const struct bid *bid, struct offer *offer)
 {
-    const struct session *session = bid->session;
-    const struct cohort *inside = TAILQ_FIRST(&session->links.inner_line.cohorts);
-    if (!inside || bid->demand->kind != REQUEST_WHOLE || session_has_job(session))
-        return 0;
-    struct gpu_set empty = empty_among(pass, session->period.gpus, &offer->chosen);
+    struct gpu_set empty = empty_gpus_of(pass, bid->session, &offer->chosen);
     offer->limits = (struct lease_limits){.cut_at = NEVER};
-    offer->to_come = gpu_set_minus(session->period.gpus, empty);
-    return fit_is_possible(pass->host, &inside->demand,
-                           gpu_set_and(empty, inside->standing.plan.serviceable), &offer->chosen,
-                           NO_QUOTA);
+    offer->to_come = gpu_set_minus(bid->session->period.gpus, empty);
+    return may_begin_with(pass->host, bid, empty);
+}
+
+static int stop_filler_on(struct pass *pass, struct gpu_set gpus)
+{
+    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
+        if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
+            !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)) &&
+            pass_stop(pass, holder, END_PREEMPTED) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int make_room_for_part(struct pass *pass, const struct bid *bid)
+{
+    const struct host *host = pass->host;
+    struct gpu_set gpus =
+        gpu_set_minus(bid->session->period.gpus, gpu_set_or(host->busy, pass->calendar->booked));
+    FOR_EACH_HOLDER_IN(holder, host, NULL)
+        if (!session_is_filler(holder))
+            gpus = gpu_set_minus(gpus, session_gpus(holder));
+    return may_begin_with(host, bid, gpus) ? stop_filler_on(pass, gpus) : 0;
 }
 
 static int complete(struct pass *pass, struct session *session)
@@ -152,7 +184,7 @@ static int complete(struct pass *pass, struct session *session)
     struct change change = change_of(session, CHANGE_SLOTS);
     struct gpu_set lacking = gpu_set_and(session->period.gpus, pass->host->offered);
     struct slot_map slots;
-    struct gpu_set empty = empty_among(pass, lacking, &slots);
+    struct gpu_set empty = empty_gpus_of(pass, session, &slots);
     pass->calendar->wanted = gpu_set_or(pass->calendar->wanted, lacking);
     if (!gpu_set_empty(empty) && !pass_must_postpone(pass, session)) {
         if (pass_take_slots(pass, &change, &slots) < 0)
@@ -161,11 +193,8 @@ static int complete(struct pass *pass, struct session *session)
         change.next.period.gpus = gpu_set_minus(session->period.gpus, empty);
         return pass_decide(pass, change);
     }
-    FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
-        if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), lacking)) &&
-            pass_stop(pass, holder, END_PREEMPTED) < 0)
-            return -ENOMEM;
+    if (stop_filler_on(pass, lacking) < 0)
+        return -ENOMEM;
     lacking = gpu_set_minus(lacking, pass->calendar->booked);
     if (!gpu_set_empty(lacking))
         pass_book(pass, (struct booking){session->key, lacking, NEVER, .is_firm = true});

@@ -221,6 +221,8 @@ void store_shift_boot_clock(struct store *store, int64_t shift)
             session->terms.lease_until += shift;
         if (session->wait_until != NEVER)
             session->wait_until += shift;
+        if (session->terms.passed && session->terms.passed_until != NEVER)
+            session->terms.passed_until += shift;
         session_note_deadline(store->host, session);
         put_session(store, session);
     }

@@ -193,6 +193,17 @@ static void runs_inside_tell_nothing_of_those_outside(void **state)
     assert_int_equal(expected_wait(host, "next"), NEVER);
 }
 
+static void the_tail_is_given_back_through_every_level(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, ALICE, "outer gpus=2"));
+    assert_ok(ask(host, ALICE, "middle gpus=2 in=outer"));
+    assert_ok(ask(host, ALICE, "inner in=middle"));
+    assert_ok(release(host, ALICE, "outer"));
+    assert_ok(release(host, ALICE, "middle"));
+    assert_session(host, "outer", "expired 0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -209,6 +220,7 @@ int main(void)
         FIXTURE_TEST(no_renewal_inside_goes_beyond_the_outer_lease),
         FIXTURE_TEST(outstaying_a_lease_that_passed_from_inside_costs_the_trust_too),
         FIXTURE_TEST(runs_inside_tell_nothing_of_those_outside),
+        FIXTURE_TEST(the_tail_is_given_back_through_every_level),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

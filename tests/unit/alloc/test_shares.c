@@ -203,6 +203,44 @@ static void wrong_guesses_do_not_starve_a_lone_waiter(void **state)
     }
 }
 
+/* Bob sweeps GPUs 0 to 7 for four days while Alice waits too. Then Carol wants them as well. */
+static void assert_bob_owes_nothing(struct fixture *host)
+{
+    sweep(host, BOB, 200, "on=0-7");
+    for (int i = 0; i < 16; i++)
+        finish_round(host, 6 * HOUR);
+    sweep(host, CAROL, 60, "on=0-7");
+    unsigned held = 0;
+    for (int i = 0; i < 4; i++) {
+        finish_round(host, 6 * HOUR);
+        held += held_by(host, BOB);
+    }
+    assert_in_range(held, 4 * 2, 4 * 5);
+}
+
+static void a_sweep_owes_nothing_for_a_wait_for_a_drained_gpu(void **state)
+{
+    struct fixture *host = fixture_start(state, 9, "");
+    assert_ok(drain(host, 8, ""));
+    assert_ok(ask(host, ALICE, "parked on=8 wait"));
+    assert_bob_owes_nothing(host);
+}
+
+static void nor_for_one_behind_a_quota(void **state)
+{
+    struct fixture *host = fixture_start(state, 8, "[user 1001]\ngpus = 1");
+    assert_ok(ask(host, ALICE, "running"));
+    assert_ok(ask(host, ALICE, "next wait"));
+    assert_bob_owes_nothing(host);
+}
+
+static void nor_for_a_sweep_of_other_gpus(void **state)
+{
+    struct fixture *host = fixture_start(state, 9, "");
+    sweep(host, ALICE, 30, "on=8");
+    assert_bob_owes_nothing(host);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +255,9 @@ int main(void)
         FIXTURE_TEST(a_request_far_back_in_its_line_is_not_overlooked),
         FIXTURE_TEST(a_lease_that_won_the_rank_is_not_renewed_while_the_loser_waits),
         FIXTURE_TEST(wrong_guesses_do_not_starve_a_lone_waiter),
+        FIXTURE_TEST(a_sweep_owes_nothing_for_a_wait_for_a_drained_gpu),
+        FIXTURE_TEST(nor_for_one_behind_a_quota),
+        FIXTURE_TEST(nor_for_a_sweep_of_other_gpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
