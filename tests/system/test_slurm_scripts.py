@@ -135,7 +135,7 @@ def prolog(gpufs, folder, on_host):
     commands = {
         "squeue": "seq -f slurm-%g 9",
         "scontrol": """[ "$2" != hostnames ] || exec echo "$3"
-            echo "JobId=$4 JobName=wrap"
+            printf '%s\\n' "JobId=$4 JobName=a" "" 'name with\\c escapes'
             echo "     Nodes=n0 CPU_IDs=0 Mem=0 GRES=shard:2(2/4,0/4,0/4)"
             echo "     Nodes=n1 CPU_IDs=0-1 Mem=0 GRES=$TEST_GRES" """,
     }
