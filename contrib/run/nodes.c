@@ -2,6 +2,8 @@
  * its GPU; access() also asks the cgroup's device rules. */
 #include "run.h"
 
+#define NVIDIA_PCI_VENDOR "0x10de"
+
 bool nodes_next(const char **cursor, char path[PATH_MAX])
 {
     const char *line = *cursor + strspn(*cursor, "\n");
@@ -34,11 +36,24 @@ static bool is_yet_to_be_made(const char *path, const char *session)
            client_read_session(session, "devices", &devices) == -ENODEV;
 }
 
+/* CUDA opens neither of these, so its users are seldom in the render node's group. */
+static bool is_for_nvidias_graphics(const char *path)
+{
+    char file[PATH_MAX];
+    AUTO_FREE char *vendor = NULL;
+    (void)snprintf(file, sizeof(file), "/sys/class/drm/%s/device/vendor", basename(path));
+    return strcmp(path, "/dev/nvidia-modeset") == 0 ||
+           (client_read(file, &vendor) == 0 && has_prefix(vendor, NVIDIA_PCI_VENDOR));
+}
+
 int nodes_check(const char *nodes, const char *session)
 {
     for (char path[PATH_MAX]; nodes_next(&nodes, path);) {
-        int error = access(path, R_OK | W_OK) < 0 ? errno : 0;
-        if (!error || (error == ENOENT && is_yet_to_be_made(path, session)))
+        /* The driver makes MIG's capability nodes read-only. */
+        int mode = has_prefix(path, "/dev/nvidia-caps/") ? R_OK : R_OK | W_OK;
+        int error = access(path, mode) < 0 ? errno : 0;
+        if (!error || is_for_nvidias_graphics(path) ||
+            (error == ENOENT && is_yet_to_be_made(path, session)))
             continue;
         if (error == ENOENT)
             return FAIL(ENODEV,

@@ -75,7 +75,8 @@ void clear_selectors(void);
 bool nodes_next(const char **cursor, char path[PATH_MAX]);
 /* Cuts them off the end of the daemon's answer, which leaves `env`. The caller frees *nodes. */
 int nodes_take(char *env, char **nodes);
-/* Fails if one cannot be opened. With a `session`, it passes over what the driver will make. */
+/* Fails if one that computing needs cannot be opened. With a `session`, it passes over what the
+ * driver will make. */
 int nodes_check(const char *nodes, const char *session);
 
 /* pin.c: `gpus` are numbers with commas. Where it cannot pin, it says so, and the job goes on. */

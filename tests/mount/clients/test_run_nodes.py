@@ -49,6 +49,20 @@ def test_a_user_outside_the_group_of_a_node(host):
     assert host.run(*command, user="user1").stdout == "ran\n"
 
 
+def test_cuda_needs_no_node_for_graphics(gpufs, on_host, folder):
+    on_host(hosts.write(folder, [hosts.nvidia(1, drm=True)]))
+    graphics = [NODE, "/dev/nvidia-modeset"]
+    assert set(graphics) < set(gpufs.start().lines("gpus/0/nodes"))
+    for node in graphics:
+        os.chmod(node, 0o660)
+    for options in ([], ["--isolate"]):
+        result = gpufs.run("gpufs-run", *options, "--", "echo", "ran", user="user2")
+        assert (result.stdout, result.stderr) == ("ran\n", "")
+    os.chmod("/dev/nvidia0", 0o660)
+    result = gpufs.run("gpufs-run", "--", "echo", "ran", user="user2")
+    assert_refused(gpufs, result, "/dev/nvidia0 was granted")
+
+
 def test_a_node_that_nvidias_libraries_will_make_is_no_obstacle(host):
     os.remove("/dev/nvidia-uvm")
     assert host.run("gpufs-run", "on=1", "--", "echo", "ran").stdout == "ran\n"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,15 @@ def test_mig_instances_are_devices(gpufs, split_host):
         f"/dev/nvidia-caps/nvidia-cap{capability_minor(1, 7)}",
         f"/dev/nvidia-caps/nvidia-cap{capability_minor(1, 7, 0)}",
     ]
+
+
+@pytest.mark.parametrize("mode, status", [(0o444, 0), (0o400, 125)], ids=["usual", "roots"])
+def test_a_job_needs_only_to_read_its_instances_nodes(gpufs, split_host, mode, status):
+    os.mkdir("/dev/nvidia-caps")
+    for minor in (capability_minor(1, 7), capability_minor(1, 7, 0)):
+        os.mknod(f"/dev/nvidia-caps/nvidia-cap{minor}", stat.S_IFCHR | mode, os.makedev(508, minor))
+    result = gpufs.start().run("gpufs-run", "on=1", "--", "true", user="user1")
+    assert result.returncode == status, result.stderr
 
 
 def test_an_instance_costs_its_slices_of_a_quota(gpufs, split_host):
