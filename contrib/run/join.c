@@ -71,6 +71,17 @@ static void print_value(const struct variable *variable, const char *session, bo
     }
 }
 
+/* One GPU may go by index and the next by UUID, but PyTorch ends a list where its kind changes. */
+static void take_uuids_if_any(struct variable *selector, const struct variable *all, size_t count)
+{
+    bool has_uuid = false;
+    for (size_t i = 0; i < selector->count; i++)
+        has_uuid |= has_prefix(selector->values[i], "GPU-");
+    for (size_t i = 0; has_uuid && i < count; i++)
+        if (all[i].row && all[i].row->value == SELECT_FOR_HOST_TOOL)
+            memcpy(selector->values, all[i].values, sizeof(selector->values));
+}
+
 int join_envs(char *envs, const char *session, bool isolated, FILE *out)
 {
     AUTO_FREE struct variable *variables = NULL;
@@ -101,6 +112,8 @@ int join_envs(char *envs, const char *session, bool isolated, FILE *out)
             variable->values[variable->count++] = value;
     }
     for (size_t i = 0; i < count; i++) {
+        if (strcmp(variables[i].name, "CUDA_VISIBLE_DEVICES") == 0)
+            take_uuids_if_any(&variables[i], variables, count);
         (void)fprintf(out, "%s=", variables[i].name);
         print_value(&variables[i], session, isolated, out);
         (void)fputc('\n', out);

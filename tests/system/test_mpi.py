@@ -87,6 +87,14 @@ def test_only_rank_gets_what_a_session_gets(start, job, isolate):
     assert alone[0].env["SITE_NIC"] == "a,b"
 
 
+def test_rank_gets_indices_or_uuids_but_never_both(start, job):
+    cards = [hosts.nvidia(bus) for bus in (1, 2, 3)]
+    mount = start(cards, "[gpufs]\nnvidia_indices = true\n")
+    assert mount.write("gpus/1/ctl", "drain") == "ok"
+    [rank] = jobs.views(mount.run(*MPICH, "-n", 1, *PER_RANK, "gpus=2", "--", job, **AS_USER))
+    assert rank.env["CUDA_VISIBLE_DEVICES"] == f"{cards[0].uuid},{cards[2].uuid}"
+
+
 def test_isolated_rank_keeps_its_target_beside_a_card_that_needs_another(start, job, rocr):
     mount = start([hosts.radeon(1), hosts.instinct(2), hosts.instinct(3)])
     inherited = {**AS_USER["env"], "HSA_OVERRIDE_GFX_VERSION": "10.3.0"}
