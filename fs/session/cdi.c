@@ -44,9 +44,13 @@ static void abandon(void *context, const struct session *before, const struct se
         note_failure(cdi, &why);
 }
 
-static void follow(void *cdi, const struct session *before, const struct session *after,
+static void follow(void *context, const struct session *before, const struct session *after,
                    enum change_kind kind)
 {
+    struct cdi *cdi = context;
+    /* Its file, and those of the sessions inside it, may tell the end of its lease. */
+    if (kind == CHANGE_TERMS && after->claim_count > 0)
+        cdi->sweeps_due = MAX(cdi->sweeps_due, 1);
     if (kind == CHANGE_ENDED && after->claim_count > 0)
         withdraw(cdi, after->id);
 }

@@ -288,3 +288,16 @@ def test_a_full_folder_loses_only_the_outdated_file_and_only_for_a_while(
         assert edits(cdi)["env"] == mount.lines("sessions/job1/env.container")
         assert "HSA_OVERRIDE_GFX_VERSION=9.0.0" in edits(cdi)["env"]
         assert identities(cdi).items() >= kept.items()
+
+
+def test_the_end_of_a_lease_follows_its_renewal(clock, mount, cdi):
+    def is_current():
+        clock.skip(3)
+        return edits(cdi)["env"] == mount.lines("sessions/job1/env.container")
+
+    assert mount.write("allocate", "outer lease=1h\njob1 in=outer") == "ok"
+    for _ in range(5):  # the sweeps that follow a new file
+        assert is_current()
+    assert mount.write("sessions/outer/lease", "2h") == "ok"
+    assert "GPUFS_LEASE_END" in mount.env("sessions/job1/env")
+    eventually(is_current, "the new file")
