@@ -185,8 +185,11 @@ static int adopt_cgroup(void *context, const struct cgroups *tree, const char *n
     uint64_t inode;
     const struct session *session = session_of_scope(host, name, &pid);
     int error = cgroup_inode(tree, name, &inode);
-    if (!error && session)
-        error = adopt_scope(enclosed_find(enclosures, session->key), name, pid);
+    /* A user can give a cgroup of their own the name of somebody's scope. */
+    int is_scope = session && session->enclosure.is_contained ? cgroup_is_roots(tree, name) : 0;
+    if (!error && is_scope)
+        error = is_scope < 0 ? is_scope
+                             : adopt_scope(enclosed_find(enclosures, session->key), name, pid);
     for (struct enclosed *job = LIST_FIRST(&enclosures->all); job && !error;
          job = LIST_NEXT(job, link)) {
         if (job->cgroup != inode)

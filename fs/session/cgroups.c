@@ -72,15 +72,26 @@ int cgroup_open(const struct cgroups *tree, const char *name)
     return open_in(tree, name, "", O_DIRECTORY);
 }
 
-int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode)
+static int stat_cgroup(const struct cgroups *tree, const char *name, struct stat *status)
 {
     char path[2 * PATH_MAX];
-    struct stat status;
     (void)snprintf(path, sizeof(path), "%s%s", tree->mount, name);
-    if (stat(path, &status) < 0)
-        return -errno;
-    *inode = status.st_ino;
-    return 0;
+    return stat(path, status) < 0 ? -errno : 0;
+}
+
+int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode)
+{
+    struct stat status;
+    int error = stat_cgroup(tree, name, &status);
+    if (!error)
+        *inode = status.st_ino;
+    return error;
+}
+
+int cgroup_is_roots(const struct cgroups *tree, const char *name)
+{
+    struct stat status;
+    return stat_cgroup(tree, name, &status) ?: status.st_uid == 0;
 }
 
 /* The number after `key` in one of its files: 0 also if the cgroup is gone, or a negative errno. */
@@ -120,6 +131,12 @@ static int add_children(const struct cgroups *tree, const char *name, char **nam
     return error;
 }
 
+/* Any user can make such a cgroup, so it must not spoil a search of the whole tree. */
+static bool is_out_of_reach(int error)
+{
+    return error == -ENAMETOOLONG || error == -EACCES;
+}
+
 /* Not by fts_open(), which in glibc crashes when memory has run out. */
 int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context)
 {
@@ -131,7 +148,8 @@ int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, 
         SET_TEXT(name, names + at);
         const int errors[] = {visit(context, tree, name), add_children(tree, name, &names, &size)};
         for (size_t i = 0; i < COUNT_OF(errors); i++)
-            if (!first_error && !means_removed(errors[i]))
+            if (!first_error && !means_removed(errors[i]) &&
+                (top[1] || !is_out_of_reach(errors[i])))
                 first_error = errors[i];
     }
     return first_error;

@@ -22,11 +22,14 @@ int cgroup_open(const struct cgroups *tree, const char *name);
 /* No other cgroup has the same inode within one boot. Returns 0 or a negative errno. */
 int cgroup_inode(const struct cgroups *tree, const char *name, uint64_t *inode);
 
+/* Whether it belongs to root, and so is none that a user has made: 1, 0 or a negative errno. */
+int cgroup_is_roots(const struct cgroups *tree, const char *name);
+
 /* Whether a process is in it or below it: 1, 0 also if it is gone, or a negative errno. */
 int cgroup_is_populated(const struct cgroups *tree, const char *name);
 
 /* Calls `visit` for `top` and every cgroup below it. Returns the first error, after going on; that
- * a cgroup is gone is none. */
+ * a cgroup is gone is none, nor from the root that one is too deep or closed to us. */
 typedef int cgroup_fn(void *context, const struct cgroups *tree, const char *name);
 int cgroups_walk(const struct cgroups *tree, const char *top, cgroup_fn *visit, void *context);
 

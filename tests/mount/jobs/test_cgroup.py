@@ -98,6 +98,13 @@ def test_only_the_same_cgroup_repeats_the_request(gpufs, cgroups):
     assert gpufs.write("gpus/1/slots/0", "job pid=self") == "EINVAL"
 
 
+def test_a_start_passes_over_cgroups_whose_paths_are_too_long(gpufs, cgroups):
+    stay(cgroups, "batch", ASK, "job cgroup=self")
+    names = "/".join(["x" * 250] * 17)
+    assert gpufs.run("mkdir", "-p", names, cwd=cgroups.root / "other").returncode == 0
+    assert gpufs.restart().sessions() == ["job"]
+
+
 def test_the_root_cgroup_is_refused(gpufs, cgroups):
     gpufs.run(*cgroups.enter(""), "bash", "-c", ASK, "job cgroup=self")
     assert "never becomes empty" in gpufs.errors()[-1][1]
