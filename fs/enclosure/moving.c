@@ -49,6 +49,12 @@ static bool is_for_bound_process(const struct cell *cell, const struct session *
     return process_id_equal(cell->process, session->terms.process);
 }
 
+static bool has_exited(const struct cell *cell)
+{
+    AUTO_CLOSE int pidfd = process_open(cell->process);
+    return pidfd == -ESRCH;
+}
+
 static void remember_failure(const struct cell *cell, const struct session *session)
 {
     struct enclosures *enclosures = cell->enclosures;
@@ -90,8 +96,9 @@ static void finish(struct cell *cell, int error)
     }
     if (error && error != -ESRCH)
         log_line(LOG_WARNING, "session %s: %s", session->id, cell->why.sentence);
+    bool is_bound = is_for_bound_process(cell, session); /* a woken reader may free the cell */
     enclosures->on_arrival(enclosures->context, session, error ? &cell->why : NULL);
-    if (!is_for_bound_process(cell, session) || session->end_reason || error == -ESRCH)
+    if (!is_bound || session->end_reason || error == -ESRCH)
         return;
     /* Without the note, the next daemon would at worst fetch back a process that has moved on. */
     if (error)
@@ -108,7 +115,8 @@ static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused
     if (!error)
         return 0;
     cell->is_asked = false;
-    if (!systemd_is_worth_asking_again(&cell->enclosures->systemd, error))
+    /* The timer deals with an exit, which is no failure of systemd's. */
+    if (!systemd_is_worth_asking_again(&cell->enclosures->systemd, error) && !has_exited(cell))
         finish(cell,
                REFUSE(&cell->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
                       error->message ? error->message : error->name));
@@ -258,6 +266,27 @@ static int find_member(pid_t thread, uid_t uid, struct process_id *process, stru
     return 0;
 }
 
+static bool is_spent(const struct cell *cell)
+{
+    return cell->state != CELL_MOVING && has_exited(cell) &&
+           (cell->state != CELL_PLACED ||
+            cgroup_is_populated(&cell->enclosures->tree, cell->name) == 0);
+}
+
+/* A launcher can start any number of ranks, so those that have left nothing behind make room. */
+static struct cell *add_rank(struct enclosed *job, struct process_id process)
+{
+    for (struct cell **at = &SLIST_FIRST(&job->cells), *cell; (cell = *at);) {
+        if (is_spent(cell)) {
+            *at = SLIST_NEXT(cell, sibling);
+            cell_free(cell);
+        } else {
+            at = &SLIST_NEXT(cell, sibling);
+        }
+    }
+    return cell_new(job, process);
+}
+
 static int await_all(const struct enclosed *job, struct refusal *why)
 {
     for (const struct cell *cell = SLIST_FIRST(&job->cells); cell;
@@ -292,7 +321,7 @@ int enclosure_await(struct enclosures *enclosures, const struct session *session
     /* It was bound anew, which takes a process that is inside. */
     if (!cell && !is_launched)
         return 0;
-    if (!cell && !(cell = cell_new(job, process)))
+    if (!cell && !(cell = add_rank(job, process)))
         return REFUSE_NO_MEMORY(why);
     if (session_is_pending(session))
         return 0;

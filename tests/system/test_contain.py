@@ -229,6 +229,16 @@ def test_a_rank_cannot_wait_without_reading_the_answer(host, first):
     assert "Invalid argument" in result.stderr and "open allocate for reading too" in result.stdout
 
 
+def test_ranks_that_have_exited_are_forgotten(host):
+    host.write("allocate", "holder on=1")
+    launcher = host.shell("")
+    ask = ASK_AS_RANK.replace("job", "ranks")
+    launcher(f"for _ in $(seq 20); do bash -c '{ask}'; done; echo")
+    host.write("release", "holder")
+    assert launcher("cat /run/gpufs/sessions/ranks/wait") == "active"
+    assert launcher("grep -c ' ranks process .* has exited' /run/gpufs/errors") == "1"
+
+
 def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
     ours, theirs = os.openpty()
     ends = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
@@ -365,6 +375,19 @@ def test_a_job_does_not_depend_on_the_daemon(host):
     assert left("opens") == ""
 
 
+def test_a_users_cgroup_with_the_name_of_a_scope_is_no_part_of_the_job(host):
+    job = contained(host, "on=1")
+    scope = os.path.basename(job.cgroup())
+    become = "setpriv --reuid=user2 --regid=user2 --init-groups"
+    other = Shell(host.spawn("exec systemd-run -q --scope --unit=test-own -p Delegate=yes bash"))
+    other(f"cd $(findmnt -nt cgroup2 -o TARGET | tail -1){other.cgroup()}; chown user2 .; echo")
+    assert other(f"{become} mkdir {scope} && echo $$ >{scope}/cgroup.procs; echo $?") == "0"
+    host.output("systemctl restart gpufs")
+    assert nodes(0, 1, 2) in other("opens")
+    host.write("cancel", "job")
+    assert host.ending("job")["reason"] == "cancelled"
+
+
 @contextlib.contextmanager
 def standing_still(host):
     """Of systemd. The daemon is connected to it by then."""
@@ -406,6 +429,18 @@ def test_wait_returns_only_once_the_ranks_are_fenced(host):
         rank("echo; cat /run/gpufs/sessions/job/wait >/dev/null; opens")
         host.output("gpufs-run on=2 -- opens")  # takes longer than that line would
     assert rank.process.stdout.readline().strip() == nodes(1)
+
+
+def test_a_rank_that_exits_before_systemd_moves_it_fails_no_other(host):
+    launcher = host.shell("")
+    daemon = host.unit("gpufs", "MainPID")
+    ask = "echo job contain ancestor=$$ | dd of=/run/gpufs/allocate oflag=nonblock status=none"
+    signaller = Shell(host.spawn("exec bash"))
+    with standing_still(host):
+        assert launcher(f"{ask} && echo asked") == "asked"
+        signaller(f"kill -STOP {daemon}; echo")
+    host.output(f"systemctl show-environment; kill -CONT {daemon}")
+    assert launcher("cat /run/gpufs/sessions/job/wait 2>&1") == "active"
 
 
 def test_what_a_process_leaves_before_its_fence_stands_is_fenced_too(host):
