@@ -101,9 +101,14 @@ static int read_time(const char *word, const char *text, int64_t now, int64_t af
                      struct refusal *why)
 {
     struct typed_time typed = {0};
-    const char *rest = text;
+    const char *rest = strcmp(text, "midnight") == 0 ? "0:00" : text;
     typed.has_day = take_day(&rest, &typed);
-    rest += typed.has_day && *rest && strchr("t_,@-", *rest);
+    rest += typed.has_day && *rest && strchr("t ,@-", *rest);
+    if (strcmp(rest, "midnight") == 0)
+        return REFUSE(
+            why, EINVAL,
+            "%s=%s could be its beginning or its end; write 00:00 of the day that you mean", word,
+            text);
     if (((*rest || !typed.has_day) && !take_clock_time(&rest, &typed)) || *rest)
         return REFUSE(why, EINVAL,
                       "%s takes a time such as +2h, 09:00, friday or, with the year first, "
@@ -125,10 +130,14 @@ static int read_time(const char *word, const char *text, int64_t now, int64_t af
     return 0;
 }
 
-static int resolve(const char *word, const char *text, int64_t now, int64_t after, int64_t *time,
+static int resolve(const char *word, const char *joined, int64_t now, int64_t after, int64_t *time,
                    struct refusal *why)
 {
-    char shown[LOCAL_TIME_SIZE];
+    char shown[LOCAL_TIME_SIZE], text[TYPED_TIME_SIZE];
+    /* The request has these in place of the blanks that were typed. */
+    SET_TEXT(text, joined);
+    for (char *blank; (blank = strchr(text, '_'));)
+        *blank = ' ';
     int error = 0;
     *time = 0;
     if (*text == '+' && text[1] != '0' && text[1] && !text[1 + strspn(text + 1, DIGITS)])

@@ -526,7 +526,7 @@ static inline const struct session *session_outermost(const struct session *sess
 struct gpu_set session_gpus(const struct session *session);
 /* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */
 int64_t session_held_since(const struct session *session);
-/* NEVER without a lease. That of a queued session has not begun. */
+/* NEVER without a lease. That of a queued session has not begun. An outer one counts too. */
 int64_t session_lease_left(const struct session *session, struct moment now);
 /* Of a holder and the sessions that it is inside, the one whose lease ends first. */
 const struct session *session_first_to_expire(const struct session *session);

@@ -56,8 +56,9 @@ int timeline_start(struct timeline *timeline, const struct host *host, const str
                         ? MAX(boot_time_of(outer->period.start, now), now.boot)
                         : now.boot;
     FOR_EACH_GPU(number, timeline->gpus) {
-        /* Nothing tells when a foreign process will end. */
-        bool is_busy = gpu_set_has(host->busy, number);
+        /* Nothing tells when a foreign process will end, or a reservation get what it lacks. */
+        bool is_busy = gpu_set_has(host->busy, number) ||
+                       (outer && outer->granted && gpu_set_has(outer->period.gpus, number));
         timeline->slots[number] = next;
         for (unsigned slot = 0; slot < timeline->counts.slots[number]; slot++)
             *next++ =
@@ -189,17 +190,17 @@ bool timeline_place(struct timeline *timeline, const struct session *waiter, str
     }
     if (needed == 0 || needed > count)
         return false;
-    for (size_t i = 0; i < needed; i++)
-        *start = later_of(*start, openings[i].ready);
+    start->at = MAX(start->at, openings[needed - 1].ready.at);
+    size_t last = 0, founded = 0;
+    for (; last < count && openings[last].ready.at <= start->at; last++)
+        founded += openings[last].ready.is_founded;
+    start->is_founded &= founded >= needed;
 
     struct guess guess = session_guess(waiter, timeline->now);
     int64_t lease = session_lease_wanted(waiter, timeline->now);
     *end = (struct estimate){start->at + MIN(guess.duration, lease ? lease : NEVER),
                              start->is_founded && guess.source};
     /* Of those that are free by then it takes the last, so that the earlier ones serve others. */
-    size_t last = needed;
-    while (last < count && openings[last].ready.at <= start->at)
-        last++;
     for (size_t i = last - needed; i < last; i++)
         occupy(timeline, &openings[i], *end);
     return true;

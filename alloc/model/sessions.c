@@ -243,11 +243,10 @@ int64_t host_next_deadline(const struct host *host)
 
 int64_t session_lease_left(const struct session *session, struct moment now)
 {
-    if (session->terms.lease == 0)
-        return NEVER;
     if (session_is_pending(session))
-        return session_lease_wanted(session, now);
-    return MAX(session->terms.lease_until - now.boot, 0);
+        return session->terms.lease ? session_lease_wanted(session, now) : NEVER;
+    int64_t until = session_first_to_expire(session)->terms.lease_until;
+    return until == NEVER ? NEVER : MAX(until - now.boot, 0);
 }
 
 const struct session *session_first_to_expire(const struct session *session)

@@ -46,7 +46,7 @@ static bool both_seen(const bool *seen, const char *one, const char *other)
 
 static bool goes_on_with_time(const char *text)
 {
-    static const char *const endings[] = {"am", "pm", "utc", "gmt", "noon"};
+    static const char *const endings[] = {"am", "pm", "utc", "gmt", "noon", "midnight", "at"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (request_word_is(text, endings[i]))
             return true;
@@ -62,7 +62,10 @@ static void join_parts_of_time(char *text)
         char *end = text + strcspn(text, BLANKS), *next = end + strspn(end, BLANKS);
         if (!goes_on_with_time(next) || end[-1] == '=')
             return;
-        if (isdigit((unsigned char)*next) || request_word_is(next, "noon"))
+        if (request_word_is(next, "at"))
+            next += strlen("at");
+        else if (isdigit((unsigned char)*next) || request_word_is(next, "noon") ||
+                 request_word_is(next, "midnight"))
             *end++ = '_';
         memmove(end, next, strlen(next) + 1);
     }

@@ -2,7 +2,8 @@
 #include "alloc/model/model.h"
 #include "pass.h"
 
-/* Ranks and guesses drift with time, which matters while a GPU is held back. */
+/* Ranks and guesses drift with time, which matters while a GPU is held back, or has filler that is
+ * not making room already. */
 #define RANKING_PERIOD MINUTE
 
 /* With one user there is nobody to be fair to, and the order of arrival does all that is needed,
@@ -87,7 +88,9 @@ int serve_queue(struct pass *pass)
     }
     if (!pass->has_postponed)
         calendar->generation = host->generation;
-    if (pass->looks_ahead && !gpu_set_empty(gpu_set_and(pass->open, calendar->wanted)))
+    bool has_filler = host->filler_count > 0 && gpu_set_empty(calendar->clearing);
+    struct gpu_set to_be_had = has_filler ? host->offered : pass->open;
+    if (pass->looks_ahead && !gpu_set_empty(gpu_set_and(to_be_had, calendar->wanted)))
         calendar->queue_due = MIN(calendar->queue_due, pass->now.boot + RANKING_PERIOD);
     return error;
 }

@@ -170,6 +170,8 @@ static void no_renewal_inside_goes_beyond_the_outer_lease(void **state)
     assert_said(host, "outer");
     assert_ok(renew(host, ALICE, "outer", 2 * HOUR));
     assert_ok(renew(host, ALICE, "inner", 2 * HOUR));
+    assert_ok(renew(host, ALICE, "outer", HOUR));
+    assert_int_equal(session_lease_left(session_named(host, "inner"), host->now), HOUR);
 }
 
 static void outstaying_a_lease_that_passed_from_inside_costs_the_trust_too(void **state)

@@ -181,6 +181,27 @@ static void it_begins_without_a_gpu_that_is_drained(void **state)
     assert_session(host, "paper", "active 0,1,2");
 }
 
+static void filler_makes_room_for_a_job_that_may_pass_one_that_is_late(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, CAROL, "straggler"));
+    assert_ok(ask(host, CAROL, "filler priority=low"));
+    assert_ok(ask(host, ALICE, "paper gpus=2 start=+10m lease=30d"));
+    fixture_pass(host, 30 * MINUTE);
+    assert_ok(ask(host, BOB, "short lease=10m wait"));
+    fixture_pass(host, 11 * MINUTE);
+    assert_session(host, "short", "active 1");
+}
+
+static void no_start_inside_counts_on_the_gpu_that_it_lacks(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "");
+    begin_in_part(host);
+    assert_ok(ask(host, ALICE, "second in=paper lease=1h"));
+    assert_ok(ask(host, ALICE, "third in=paper wait"));
+    assert_int_equal(expected_wait(host, "third"), HOUR);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +219,8 @@ int main(void)
         FIXTURE_TEST(filler_is_not_raised_into_a_reservation),
         FIXTURE_TEST(two_who_reserve_in_turn_starve_no_waiter),
         FIXTURE_TEST(it_begins_without_a_gpu_that_is_drained),
+        FIXTURE_TEST(filler_makes_room_for_a_job_that_may_pass_one_that_is_late),
+        FIXTURE_TEST(no_start_inside_counts_on_the_gpu_that_it_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

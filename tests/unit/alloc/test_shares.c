@@ -241,6 +241,15 @@ static void nor_for_a_sweep_of_other_gpus(void **state)
     assert_bob_owes_nothing(host);
 }
 
+static void a_shell_elsewhere_hides_no_start_that_leases_tell(void **state)
+{
+    struct fixture *host = fixture_start(state, 3, "[user 1001]\ngpus = 2");
+    assert_ok(ask(host, BOB, "shell"));
+    sweep(host, ALICE, 4, "lease=8h");
+    assert_int_equal(expected_wait(host, "1001-2"), 8 * HOUR);
+    assert_int_equal(expected_wait(host, "1001-3"), 8 * HOUR);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +267,7 @@ int main(void)
         FIXTURE_TEST(a_sweep_owes_nothing_for_a_wait_for_a_drained_gpu),
         FIXTURE_TEST(nor_for_one_behind_a_quota),
         FIXTURE_TEST(nor_for_a_sweep_of_other_gpus),
+        FIXTURE_TEST(a_shell_elsewhere_hides_no_start_that_leases_tell),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
