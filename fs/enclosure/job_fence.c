@@ -88,6 +88,9 @@ int job_fence_set(const struct host *host, const struct cgroups *tree, const cha
     int error = program < 0 ? program : device_program_attach(program, cgroup);
     if (!error)
         error = device_program_detach_others(cgroup, program_name, program);
+    /* systemd removes a scope as soon as it is empty. */
+    if (error == -ENOENT)
+        return REFUSE(why, ESRCH, "cannot contain: the cgroup %.200s is gone", name);
     return error ? refuse_program(error, why) : 0;
 }
 
