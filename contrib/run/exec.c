@@ -4,6 +4,7 @@
 #include "run.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 /* Every session of a host sets the others, and so replaces what was inherited. */
 static bool is_set_by_some_sessions(const char *assignment)
@@ -126,25 +127,39 @@ static int fail_to_run(const char *program, int error)
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-static bool is_in_a_folder(const char *program, const char *folders)
+/* The errno that execve() would give for the file's type or mode, or 0. */
+static int why_not_executable(const char *path)
+{
+    struct stat file;
+    if (access(path, X_OK) < 0 || stat(path, &file) < 0)
+        return errno;
+    return S_ISREG(file.st_mode) ? 0 : EACCES;
+}
+
+static int search_folders(const char *program, const char *folders)
 {
     char path[PATH_MAX];
+    int error = ENOENT;
     for (const char *end;; folders = end + 1) {
         end = strchrnul(folders, ':');
         (void)snprintf(path, sizeof(path), "%.*s%s%s", (int)(end - folders), folders,
                        end > folders ? "/" : "", program);
-        bool exists = access(path, F_OK) == 0;
-        if (exists || !*end)
-            return exists;
+        if (access(path, F_OK) == 0)
+            error = why_not_executable(path);
+        if (!error || !*end)
+            return error;
     }
 }
 
 int check_program(const char *program)
 {
     const char *folders = getenv("PATH");
+    int error = 0;
     if (!*program || strchr(program, '/'))
-        return access(program, X_OK) == 0 ? 0 : fail_to_run(program, errno);
-    return !folders || is_in_a_folder(program, folders) ? 0 : fail_to_run(program, ENOENT);
+        error = why_not_executable(program);
+    else if (folders)
+        error = search_folders(program, folders);
+    return error ? fail_to_run(program, error) : 0;
 }
 
 int exec_command(char **command)

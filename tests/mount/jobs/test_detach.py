@@ -118,12 +118,23 @@ def test_closed_streams_and_an_ignored_sigchld_do_no_harm(mount):
 
 
 @pytest.mark.parametrize(
-    "program, status", [("pyhton", 127), ("", 127), ("./missing", 127), ("./gpufs.conf", 126)]
+    "program, status",
+    [("pyhton", 127), ("", 127), ("./missing", 127), ("./gpufs.conf", 126), ("/usr/bin", 126)],
 )
 def test_a_program_that_cannot_run_is_told_at_once(mount, program, status):
     result = mount.run("gpufs-run", "--detach", "--", program)
     assert (result.returncode, result.stdout) == (status, "")
     assert f"cannot run '{program}'" in result.stderr and rows(mount, "history") == []
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch])
+def test_the_search_passes_over_a_folder_and_a_plain_file(mount, make):
+    make(mount.folder / "true")
+    command = mount.programs / "gpufs-run", "--detach", "--", "true"
+    result = mount.run("env", "PATH=.:/none", *command)
+    assert (result.returncode, result.stdout, rows(mount, "history")) == (126, "", [])
+    result = mount.run("env", "PATH=.:/bin", *command)
+    assert record(mount, result.stdout.strip())["exit_status"] == "0"
 
 
 @pytest.mark.parametrize("path", ["/none:", ":/none", "/none:.", None])
