@@ -115,12 +115,13 @@ static int acquire(const struct options *options, struct client_request *request
 
 /* A job that cannot reach its GPUs would hold them unused. Inside an isolated session, the host's
  * indices would even select other GPUs. */
-static int start(const struct options *options, const char *id, const char *nodes, char *env)
+static int start(const struct options *options, const char *id, const char *nodes, char *env,
+                 bool speaks_for_job)
 {
     if ((options->isolate ? isolate(nodes) : nodes_check(nodes, id)) < 0 || enter_session(env) < 0)
         return EXIT_OWN_FAILURE;
     const char *gpus = getenv("GPUFS_GPUS"), *lease_end = getenv("GPUFS_LEASE_END");
-    if (lease_end && !has_word(options->words, "in"))
+    if (lease_end && speaks_for_job && !has_word(options->words, "in"))
         report("the lease of %s ends at %s, when a reservation of its GPUs begins", id, lease_end);
     if (options->pin && gpus)
         pin(gpus);
@@ -151,7 +152,7 @@ static int run_alone(const struct options *options, char **env)
         if (read_session(request.id, "env.container", env) < 0)
             return EXIT_OWN_FAILURE;
     }
-    return start(options, request.id, nodes, *env);
+    return start(options, request.id, nodes, *env, true);
 }
 
 /* Every rank writes the same request. The first makes the session and the others join it, so no
@@ -172,9 +173,10 @@ static int run_as_rank(const struct options *options, char **env)
     if (status)
         return status;
     if (read_session(request.id, "gpus", &gpus) < 0 ||
-        rank_read_part(&rank, request.id, gpus, options->isolate, env, &nodes) < 0)
+        rank_read_part(&rank, request.id, gpus, options->isolate, env, &nodes) < 0 ||
+        rank_add_lease_end(env, job_env) < 0)
         return EXIT_OWN_FAILURE;
-    return start(options, request.id, nodes, *env);
+    return start(options, request.id, nodes, *env, rank.index == 0);
 }
 
 int main(int argc, char **argv)

@@ -81,3 +81,17 @@ int rank_read_part(const struct rank *rank, const char *session, char *session_g
     error = out ? join_envs(envs, session, isolated, out) : 0;
     return !out || fflush(out) || ferror(out) ? FAIL(ENOMEM, "out of memory") : error;
 }
+
+int rank_add_lease_end(char **env, const char *job_env)
+{
+    const char *line = strstr(job_env, "\nGPUFS_LEASE_END=");
+    if (!line)
+        return 0;
+    line++;
+    char *longer;
+    if (asprintf(&longer, "%s%.*s\n", *env, (int)strcspn(line, "\n"), line) < 0)
+        return FAIL(ENOMEM, "out of memory");
+    free(*env);
+    *env = longer;
+    return 0;
+}

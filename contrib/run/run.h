@@ -56,6 +56,8 @@ int rank_init(struct rank *rank, const char *name, const char *words);
  * frees *env and *nodes, also after a failure. */
 int rank_read_part(const struct rank *rank, const char *session, char *session_gpus, bool isolated,
                    char **env, char **nodes);
+/* Adds GPUFS_LEASE_END if the session's env has it, since no GPU's own env does. */
+int rank_add_lease_end(char **env, const char *job_env);
 
 /* join.c: prints the env of several GPUs of one model, given each one's in turn in `envs`, which is
  * cut up. An `isolated` process can open only these GPUs, so its runtimes renumber them. */

@@ -152,6 +152,19 @@ def test_a_waiter_is_told_why_and_when(clock, gpufs):
     assert json.loads(mount.read("status.json"))["sessions"][-1]["start"] == start
 
 
+def test_each_rank_knows_the_end_of_a_cut_lease_and_one_says_it(gpufs):
+    mount = gpufs.start("--simulate", 2)
+    assert mount.write_as("user1", "allocate", "paper gpus=2 start=+2h lease=2d") == "ok"
+    (mount.folder / "mpiexec").symlink_to("/bin/sh")
+    rank = "gpufs-run --per-rank -- printenv GPUFS_LEASE_END"
+    script = f"for n in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$n {rank}; done"
+    told = mount.run("./mpiexec", "-c", script, env={"OMPI_COMM_WORLD_LOCAL_SIZE": "2"})
+    first, second = map(utc, told.stdout.split())
+    for end in first, second:
+        assert abs(end - start_of(mount, "paper")) <= timedelta(seconds=1)
+    assert told.stderr.count("when a reservation of its GPUs begins") == 1
+
+
 def test_a_deadline_is_booked_and_used_by_a_sweep(clock, gpufs):
     mount = gpufs.start("--simulate", 2)
     assert mount.write_as("user1", "allocate", "paper gpus=2 start=+2h lease=2d") == "ok"
