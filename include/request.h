@@ -82,6 +82,9 @@ enum word_flag {
 bool request_word_is(const char *text, const char *name);
 bool request_word_has(const char *text, enum word_flag flag);
 
+/* The first of `words` that has this name, or NULL. */
+const char *request_find_word(const char *words, const char *name);
+
 /* The words with this flag, for a sentence: those that need a value first. Returns `text`. */
 const char *request_list_words(enum word_flag flag, char text[REQUEST_TEXT_SIZE]);
 

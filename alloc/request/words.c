@@ -267,6 +267,14 @@ bool request_word_is(const char *text, const char *name)
     return strcspn(text, "=" BLANKS) == strlen(name) && strncasecmp(text, name, strlen(name)) == 0;
 }
 
+const char *request_find_word(const char *words, const char *name)
+{
+    for (; *(words += strspn(words, BLANKS)); words += strcspn(words, BLANKS))
+        if (request_word_is(words, name))
+            return words;
+    return NULL;
+}
+
 const struct word *find_word(const char *text)
 {
     for (size_t i = 0; i < word_count; i++)

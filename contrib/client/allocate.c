@@ -8,7 +8,8 @@
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE (250 * MILLISECOND)
 
-/* An upgrade replaces the clients first and restarts the daemon later, so they wait for that. */
+/* During an upgrade from 0.1.0, new clients meet the old daemon, which refuses `command=` with
+ * these words. They wait for its restart. */
 #define REFUSAL_BY_0_1_0 "'command' is no word"
 
 /* One request, through all its attempts. */

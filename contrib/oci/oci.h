@@ -31,9 +31,6 @@ int words_read(const json_t *text, const char *name, char words[CLIENT_REQUEST_S
 /* Refuses words with which root could get a GPU that is kept for certain users. */
 int words_check_for_root(const char *words, struct refusal *why);
 
-/* Returns the first word of this name, or NULL. */
-const char *words_find(const char *words, const char *name);
-
 /* Removes each word of this name, and returns whether there was one. */
 bool words_remove(char *words, const char *name);
 

@@ -12,18 +12,10 @@ static bool is_for_everyone(const char *users_file)
     return client_read(users_file, &users) == 0 && has_prefix(users, "*\n");
 }
 
-const char *words_find(const char *words, const char *name)
-{
-    for (; *(words += strspn(words, " ")); words += strcspn(words, " "))
-        if (request_word_is(words, name))
-            return words;
-    return NULL;
-}
-
 /* The daemon gives an admin any GPU that it names. */
 int words_check_for_root(const char *words, struct refusal *why)
 {
-    if (!words_find(words, "on"))
+    if (!request_find_word(words, "on"))
         return 0;
     char pattern[CLIENT_PATH_SIZE];
     glob_t found = {0};
@@ -41,8 +33,8 @@ int words_check_for_root(const char *words, struct refusal *why)
 
 bool words_remove(char *words, const char *name)
 {
-    bool had_one = words_find(words, name);
-    for (const char *word; (word = words_find(words, name));)
+    bool had_one = request_find_word(words, name);
+    for (const char *word; (word = request_find_word(words, name));)
         memset(words + (word - words), ' ', strcspn(word, " "));
     return had_one;
 }

@@ -75,14 +75,6 @@ static int leave_outer_session(const char *outer, bool nested)
     return 0;
 }
 
-static bool has_word(const char *words, const char *name)
-{
-    for (; *words; words += strcspn(words, BLANKS), words += strspn(words, BLANKS))
-        if (request_word_is(words, name))
-            return true;
-    return false;
-}
-
 /* The daemon names its files for a reader who is in the mount. */
 static void report_refusal(const char *sentence)
 {
@@ -94,11 +86,32 @@ static void report_refusal(const char *sentence)
         report("%s", sentence);
 }
 
-/* Returns 0 and the session's env, or reports why not and returns an exit status. */
-static int acquire(const struct options *options, struct client_request *request, char **env)
+/* The daemon answers with the session's env, then a line of its nodes and one of its mark. This
+ * cuts off both, and sets the mark. */
+static int split_answer(char *answer, char **nodes)
+{
+    static const char nodes_key[] = "\nGPUFS_NODES=", mark_key[] = "\nGPUFS_MARK=";
+    char *list = strstr(answer, nodes_key), *mark = list ? strstr(list, mark_key) : NULL;
+    if (!mark)
+        return FAIL(EPROTO, "the daemon did not give the session's device nodes and mark");
+    set_mark(strtoull(mark + strlen(mark_key), NULL, 10));
+    list[1] = mark[1] = '\0';
+    *nodes = strdup(list + strlen(nodes_key));
+    if (!*nodes)
+        return FAIL(ENOMEM, "out of memory");
+    for (char *comma = *nodes; (comma = strchr(comma, ','));)
+        *comma = '\n';
+    return 0;
+}
+
+/* Returns 0 and the session's env and nodes, which the caller frees, or reports why not and returns
+ * an exit status. */
+static int acquire(const struct options *options, struct client_request *request, char **env,
+                   char **nodes)
 {
     const char *outer = getenv("GPUFS_SESSION");
-    if (outer && leave_outer_session(outer, options->nested || has_word(request->words, "in")) < 0)
+    if (outer &&
+        leave_outer_session(outer, options->nested || request_find_word(request->words, "in")) < 0)
         return EXIT_OWN_FAILURE;
     char sentence[CLIENT_SENTENCE_SIZE];
     request->reconnect_seconds = options->reconnect_seconds;
@@ -110,7 +123,7 @@ static int acquire(const struct options *options, struct client_request *request
             error == -EBUSY || error == -ETIMEDOUT || (error == -EDQUOT && options->no_wait);
         return may_succeed_later ? EXIT_NO_GPU : EXIT_OWN_FAILURE;
     }
-    return take_mark(*env) < 0 ? EXIT_OWN_FAILURE : 0;
+    return split_answer(*env, nodes) < 0 ? EXIT_OWN_FAILURE : 0;
 }
 
 /* A job that cannot reach its GPUs would hold them unused. Inside an isolated session, the host's
@@ -121,7 +134,7 @@ static int start(const struct options *options, const char *id, const char *node
     if ((options->isolate ? isolate(nodes) : nodes_check(nodes, id)) < 0 || enter_session(env) < 0)
         return EXIT_OWN_FAILURE;
     const char *gpus = getenv("GPUFS_GPUS"), *lease_end = getenv("GPUFS_LEASE_END");
-    if (lease_end && speaks_for_job && !has_word(options->words, "in"))
+    if (lease_end && speaks_for_job && !request_find_word(options->words, "in"))
         report("the lease of %s ends at %s, when a reservation of its GPUs begins", id, lease_end);
     if (options->pin && gpus)
         pin(gpus);
@@ -139,11 +152,9 @@ static int run_alone(const struct options *options, char **env)
         .on_queued = options->detach ? detach_leave_terminal : announce_wait,
     };
     AUTO_FREE char *nodes = NULL;
-    int status = acquire(options, &request, env);
+    int status = acquire(options, &request, env, &nodes);
     if (status)
         return status;
-    if (nodes_take(*env, &nodes) < 0)
-        return EXIT_OWN_FAILURE;
     if (options->share)
         share_tell_if_whole(request.id, options->share, *env);
     if (options->isolate && !env_is_contained(*env)) {
@@ -168,8 +179,8 @@ static int run_as_rank(const struct options *options, char **env)
         .on_queued = rank.index == 0 ? announce_wait : NULL,
         .may_join = true,
     };
-    AUTO_FREE char *job_env = NULL, *gpus = NULL, *nodes = NULL;
-    int status = acquire(options, &request, &job_env);
+    AUTO_FREE char *job_env = NULL, *job_nodes = NULL, *gpus = NULL, *nodes = NULL;
+    int status = acquire(options, &request, &job_env, &job_nodes);
     if (status)
         return status;
     if (read_session(request.id, "gpus", &gpus) < 0 ||
@@ -186,7 +197,8 @@ int main(int argc, char **argv)
         return EXIT_OWN_FAILURE;
     if (options.action != ACTION_RUN)
         return print_answer(&options);
-    /* Or a sweep with a typing mistake would wait for hours, and fail with nobody watching. */
+    /* Check the command now. Otherwise a detached sweep with a typing mistake would wait for hours,
+     * and fail with nobody watching. */
     int status = options.detach ? check_program(*options.command) : 0;
     if (status)
         return status;

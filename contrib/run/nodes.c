@@ -13,21 +13,6 @@ bool nodes_next(const char **cursor, char path[PATH_MAX])
     return length > 0;
 }
 
-int nodes_take(char *env, char **nodes)
-{
-    static const char key[] = "\nGPUFS_NODES=";
-    char *line = strstr(env, key);
-    if (!line)
-        return FAIL(EPROTO, "the daemon did not name the session's device nodes");
-    *nodes = strdup(line + strlen(key));
-    if (!*nodes)
-        return FAIL(ENOMEM, "out of memory");
-    line[1] = '\0';
-    for (char *comma = *nodes; (comma = strchr(comma, ','));)
-        *comma = '\n';
-    return 0;
-}
-
 /* NVIDIA's libraries make the nodes that the host lacks, at their first use. */
 static bool is_yet_to_be_made(const char *path, const char *session)
 {

@@ -223,7 +223,9 @@ static int finish(struct parser *parser)
     options->command = parser->next + 1;
     char word[COMMAND_WORD_SIZE];
     command_describe(options->command, word);
-    const char *contain = contain_word(options->contain);
+    /* A job inside a contained one could open none of its GPUs without a fence of its own. */
+    const char *contain =
+        options->contain || getenv("GPUFS_CONTAINED") ? "contain" : "contain=auto";
     if (append_word(options->words, word, strlen(word)) < 0 ||
         append_word(options->words, contain, strlen(contain)) < 0)
         return -E2BIG;

@@ -67,16 +67,8 @@ int join_envs(char *envs, const char *session, bool isolated, FILE *out);
  * After a failure the caller must exit. */
 int isolate(const char *nodes);
 
-/* contain.c: the word that has the job contained, or else leaves that to the configuration. */
-const char *contain_word(bool is_asked_for);
-/* Such an env leaves out the selectors that it needs not, so the inherited ones must be cleared. */
-bool env_is_contained(const char *env);
-void clear_selectors(void);
-
 /* nodes.c: copies the next path and moves *cursor past it. Returns false at the end. */
 bool nodes_next(const char **cursor, char path[PATH_MAX]);
-/* Cuts them off the end of the daemon's answer, which leaves `env`. The caller frees *nodes. */
-int nodes_take(char *env, char **nodes);
 /* Fails if one that computing needs cannot be opened. With a `session`, it passes over what the
  * driver will make. */
 int nodes_check(const char *nodes, const char *session);
@@ -94,17 +86,16 @@ void detach_fork(const struct options *options);
  * job that is not detached. */
 void detach_leave_terminal(const char *id);
 
-/* exec.c: unsets the variables of an outer session's `env`, which is cut up. Without one, unsets
- * those that any session could have set and a new one might not replace. */
+/* environment.c: unsets the variables of an outer session's `env`, which is cut up. Without one,
+ * unsets those that any session could have set and a new one might not replace. */
 void clear_outer_env(char *env);
-
-/* By its mark the daemon knows whose a process is, whatever that does to its environment. The
- * second cuts the session's off the end of the daemon's answer, and sets it. */
-void set_mark(uint64_t mark);
-int take_mark(char *answer);
-
 /* Sets the variables. The environment then points into `env`. */
 int enter_session(char *env);
+bool env_is_contained(const char *env);
+
+/* exec.c: by its mark the daemon knows whose a process is, whatever that does to its environment.
+ */
+void set_mark(uint64_t mark);
 
 /* Returns 0 unless exec_command() would surely fail now, and else does as that would. */
 int check_program(const char *program);

@@ -50,13 +50,14 @@ static int name_session(struct start *start, const char *name, const char *conta
     return session_id_check(container, why);
 }
 
-/* Nothing could end the wait of a container that Docker restarts. One that has run before is not
- * refused for it, since it got its policy later, and would stay dead. */
+/* Refuses `wait=TIME` under a restart policy, since each restart would begin the wait anew. A
+ * container that has run before is let through: it got its policy later, and a refusal would leave
+ * it dead. */
 static int check_wait(const char *words, const struct docker_facts *docker, struct refusal *why)
 {
     if (!docker->will_restart || docker->is_restart)
         return 0;
-    for (; (words = words_find(words, "wait")); words += strlen("wait"))
+    for (; (words = request_find_word(words, "wait")); words += strlen("wait"))
         if (words[strlen("wait")] == '=')
             return REFUSE(why, EINVAL,
                           "a container with a restart policy waits without a limit: write wait, "
