@@ -156,7 +156,7 @@ struct contest {
 };
 
 struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now);
-/* Whether that many more cards are within the user's share. One card always is, if they have none.
+/* Whether that many more cards are within the user's share, which is rounded up if they have none.
  */
 bool is_within_share(const struct contest *contest, const struct claimant *user, double cards);
 /* `newcomer` is about to wait for that many cards too; it may be NULL. */

@@ -25,7 +25,8 @@ struct claimant claimant_of(const struct host *host, const struct account *accou
 bool is_within_share(const struct contest *contest, const struct claimant *user, double cards)
 {
     double share = contest->cards * user->weight / fmax(contest->weights, user->weight);
-    return user->held + cards <= fmax(share, user->held > 0 ? 0 : 1) + ROUNDING;
+    share = user->held > 0 ? share : fmax(ceil(share - ROUNDING), 1);
+    return user->held + cards <= share + ROUNDING;
 }
 
 double account_first_wish(const struct host *host, const struct account *account, double otherwise)

@@ -250,6 +250,18 @@ static void a_shell_elsewhere_hides_no_start_that_leases_tell(void **state)
     assert_int_equal(expected_wait(host, "1001-3"), 8 * HOUR);
 }
 
+static void his_pair_is_not_last_where_a_share_is_less_than_two(void **state)
+{
+    struct fixture *host = fixture_start(state, 8, "");
+    run_past_job(host, BOB, "gpus=2", 8 * HOUR);
+    for (uid_t uid = 2000; uid < 2004; uid++)
+        sweep(host, uid, 40, "");
+    for (int i = 0; i < 3; i++)
+        finish_round(host, 30 * MINUTE);
+    assert_ok(ask(host, BOB, "pair gpus=2 wait"));
+    assert_in_range(rounds_until_start(host, "pair", 30 * MINUTE), 1, 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +280,7 @@ int main(void)
         FIXTURE_TEST(nor_for_one_behind_a_quota),
         FIXTURE_TEST(nor_for_a_sweep_of_other_gpus),
         FIXTURE_TEST(a_shell_elsewhere_hides_no_start_that_leases_tell),
+        FIXTURE_TEST(his_pair_is_not_last_where_a_share_is_less_than_two),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
