@@ -59,14 +59,14 @@ static inline uint32_t job_tag(const char *id)
 #define JOB_MARK_LIMIT RLIMIT_LOCKS
 
 /* The mark of the process that waits for a detached job, and belongs to no job. */
-#define KEEPER_MARK (UINT64_C(1) << 61)
+#define REAPER_MARK (UINT64_C(1) << 61)
 
 /* Its low half is the tag. The rest tells the session from earlier ones with that id, and from
  * those of another daemon. */
 static inline uint64_t job_mark(const char *id, uint64_t key, int64_t created)
 {
     uint64_t hash = ((uint64_t)created ^ key << 40) * UINT64_C(0x9e3779b97f4a7c15);
-    return KEEPER_MARK | hash >> 35 << 32 | job_tag(id);
+    return REAPER_MARK | hash >> 35 << 32 | job_tag(id);
 }
 
 static inline bool is_job_mark(uint64_t limit)

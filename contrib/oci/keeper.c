@@ -39,7 +39,7 @@ bool keeper_keep(int watched, const char *id, unsigned limit_seconds)
     return true;
 }
 
-int keeper_watch(pid_t pid)
+int open_pidfd(pid_t pid)
 {
     int fd = (int)syscall(SYS_pidfd_open, pid, 0);
     return fd < 0 ? -errno : fd;

@@ -24,7 +24,7 @@ static int fail(const char *sentence)
 static int watch_parent(void)
 {
     pid_t parent = getppid();
-    int fd = keeper_watch(parent);
+    int fd = open_pidfd(parent);
     if (fd < 0 || getppid() == parent)
         return fd;
     close(fd);

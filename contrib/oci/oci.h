@@ -44,8 +44,8 @@ struct keeper {
     int socket; /* the caller closes it; unless keeper_confirm came first, the keeper then exits */
 };
 
-/* Returns a pidfd, which the caller closes. */
-int keeper_watch(pid_t pid);
+/* The caller closes it. */
+int open_pidfd(pid_t pid);
 
 /* Forks a keeper. `watched` is a pidfd. */
 int keeper_start(struct keeper *keeper, int watched, const char *id, unsigned limit_seconds);

@@ -1,8 +1,8 @@
-/* --detach. The caller's process forks a keeper, which forks the job. The job makes the request as
+/* --detach. The caller's process forks a reaper, which forks the job. The job makes the request as
  * any other does, and leaves the caller's terminal once that is accepted.
  *
  * Before Linux 6.15, a process's exit status can be read only until its parent collects it. So the
- * keeper leaves the ended job uncollected until the daemon has seen it. */
+ * reaper leaves the ended job uncollected until the daemon has seen it. */
 #include "process.h"
 #include "run.h"
 
@@ -13,7 +13,7 @@
 enum { READ_END, WRITE_END };
 
 /* In the job, until it has left the terminal. */
-static int to_keeper = -1;
+static int to_reaper = -1;
 static const char *output_path;
 
 static int fail_to_detach(void)
@@ -56,10 +56,10 @@ static void await_end_of_session(const char *id, unsigned reconnect_seconds)
     }
 }
 
-static int keep(pid_t job, int from_job, int to_caller, unsigned reconnect_seconds)
+static int reap(pid_t job, int from_job, int to_caller, unsigned reconnect_seconds)
 {
     char id[SESSION_ID_SIZE] = "";
-    set_mark(KEEPER_MARK); /* or it would be stopped with a job that it was started from */
+    set_mark(REAPER_MARK); /* or it would be stopped with a job that it was started from */
     if (read(from_job, id, sizeof(id) - 1) <= 0)
         return collect_failure(job);
     AUTO_CLOSE int null = open("/dev/null", O_RDWR);
@@ -99,14 +99,14 @@ void detach_fork(const struct options *options)
 
     int with_caller, with_job;
     char accepted;
-    pid_t keeper = fork_with_pipe(&with_caller);
-    if (keeper)
-        exit(read(with_caller, &accepted, 1) == 1 ? EXIT_SUCCESS : collect_failure(keeper));
+    pid_t reaper = fork_with_pipe(&with_caller);
+    if (reaper)
+        exit(read(with_caller, &accepted, 1) == 1 ? EXIT_SUCCESS : collect_failure(reaper));
     pid_t job = fork_with_pipe(&with_job);
     if (job)
-        exit(keep(job, with_job, with_caller, options->reconnect_seconds));
+        exit(reap(job, with_job, with_caller, options->reconnect_seconds));
     close(with_caller);
-    to_keeper = with_job;
+    to_reaper = with_job;
     output_path = options->output;
 }
 
@@ -123,15 +123,15 @@ static int leave_terminal(const char *id)
                     output_path ? "" : "; change the folder, or name a file with --output");
     AUTO_CLOSE int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (input < 0 || dprintf(STDOUT_FILENO, "%s\n", id) < 0 || redirect(input, output) < 0 ||
-        write(to_keeper, id, strlen(id)) < 0)
+        write(to_reaper, id, strlen(id)) < 0)
         return FAIL(EIO, "cannot detach: %s", strerror(errno));
-    close(to_keeper);
-    to_keeper = -1;
+    close(to_reaper);
+    to_reaper = -1;
     return 0;
 }
 
 void detach_leave_terminal(const char *id)
 {
-    if (to_keeper >= 0 && leave_terminal(id) < 0)
+    if (to_reaper >= 0 && leave_terminal(id) < 0)
         exit(EXIT_OWN_FAILURE);
 }

@@ -120,7 +120,7 @@ static int create_from(const struct call *call, struct bundle *bundle, struct re
     int error = read_request(bundle, start.words, why);
     if (error || !*start.words)
         return error ?: call_pass_to(call, "runc", why);
-    AUTO_CLOSE int self = start.watched = keeper_watch(getpid());
+    AUTO_CLOSE int self = start.watched = open_pidfd(getpid());
     if (self < 0)
         return REFUSE(why, -self, "cannot watch the runtime: %s", strerror(-self));
     return grant_or_wait(call, bundle, &start, why) ?: run_with_libraries(call, bundle, why);

@@ -124,7 +124,7 @@ int waiting_begin(const json_t *state, struct refusal *why)
     if (!spec)
         return REFUSE(why, EIO, "cannot read %s", path);
     pid_t first_process = (pid_t)json_integer_value(json_object_get(state, "pid"));
-    AUTO_CLOSE int watched = keeper_watch(first_process);
+    AUTO_CLOSE int watched = open_pidfd(first_process);
     if (watched < 0)
         return REFUSE(why, -watched, "cannot watch the container: %s", strerror(-watched));
     struct waiter waiter = {.start = {.watched = watched, .on_queued = tell_reason},

@@ -21,14 +21,14 @@ static int refuse_to_move(const struct surroundings *found, pid_t pid, struct re
 {
     return REFUSE(why, ENOTSUP,
                   "cannot contain: process %d is kept by %s, and must stay in its cgroup", pid,
-                  found->keeper);
+                  found->manager);
 }
 
 int check_movable(struct enclosures *enclosures, struct process_id process, struct refusal *why)
 {
     struct surroundings found;
-    int error = surroundings_find(&enclosures->tree, process, ASK_IF_KEPT, &found, why);
-    return !error && found.keeper ? refuse_to_move(&found, process.pid, why) : error;
+    int error = surroundings_find(&enclosures->tree, process, ASK_IF_MANAGED, &found, why);
+    return !error && found.manager ? refuse_to_move(&found, process.pid, why) : error;
 }
 
 static int take_cgroup(const struct cgroups *tree, const char *name, struct enclosure *enclosure,
@@ -110,11 +110,11 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
     bool is_rank = request->pid_is_ancestor;
     struct process_id process =
         is_rank ? (struct process_id){.pid = writer->thread} : asker->process;
-    error = surroundings_find(&enclosures->tree, process, is_rank ? ASK_IF_KEPT : ASK_IF_MAIN,
+    error = surroundings_find(&enclosures->tree, process, is_rank ? ASK_IF_MANAGED : ASK_IF_MAIN,
                               &found, why);
-    if (error || (found.keeper && request->contain == CONTAIN_AUTO))
+    if (error || (found.manager && request->contain == CONTAIN_AUTO))
         return error;
-    if (found.keeper)
+    if (found.manager)
         return refuse_to_move(&found, process.pid, why);
     if (process.pid == 1 || process.pid == getpid())
         return REFUSE(why, EPERM, "cannot contain: process %d is no job", process.pid);

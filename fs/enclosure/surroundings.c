@@ -11,10 +11,10 @@
 enum { DEPTH_MAX = 32 };
 
 /* In any hierarchy, since Slurm and the engines may use only those of cgroup v1. */
-static const char *keeper_by_name(char *lines)
+static const char *manager_by_name(char *lines)
 {
     static const struct {
-        const char *pattern, *keeper;
+        const char *pattern, *manager;
     } marks[] = {
         {"*/slurm/*", SLURM},          {"*/slurm_*/*", SLURM},  {"*/slurmd.service", SLURM},
         {"*slurmstepd.scope*", SLURM}, {"*/docker/*", ENGINE},  {"*/docker-*.scope*", ENGINE},
@@ -24,7 +24,7 @@ static const char *keeper_by_name(char *lines)
     for (const char *line; (line = strsep(&lines, "\n"));)
         for (size_t i = 0; i < COUNT_OF(marks); i++)
             if (fnmatch(marks[i].pattern, line, 0) == 0)
-                return marks[i].keeper;
+                return marks[i].manager;
     return NULL;
 }
 
@@ -148,24 +148,24 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
     if (cgroup_is_within(found->cgroup, "/.."))
         return -EXDEV;
     bool has_v1_rules = question != ASK_IF_FIRST && has_v1_device_rules(lines);
-    found->keeper = keeper_by_name(lines);
-    if (!found->keeper && !status.in_our_pid_namespace)
-        found->keeper = ENGINE;
+    found->manager = manager_by_name(lines);
+    if (!found->manager && !status.in_our_pid_namespace)
+        found->manager = ENGINE;
 
     bool is_service = fnmatch("*.service", found->cgroup, 0) == 0;
-    bool is_scope = found->keeper || fnmatch("*.scope", found->cgroup, 0) == 0;
-    if (is_service ? question != ASK_IF_KEPT : is_scope && question == ASK_IF_FIRST)
+    bool is_scope = found->manager || fnmatch("*.scope", found->cgroup, 0) == 0;
+    if (is_service ? question != ASK_IF_MANAGED : is_scope && question == ASK_IF_FIRST)
         result = process_is_first_in(tree, found->cgroup, process);
     found->is_first = result > 0;
     found->is_main = found->is_first && is_service;
     found->is_main_among_others = is_service && question == ASK_IF_MAIN && !found->is_first &&
                                   is_started_by_systemd(process.pid, status.parent) &&
                                   !has_older_command(tree, found->cgroup, process);
-    if (result < 0 || question == ASK_IF_FIRST || found->keeper || found->is_main)
+    if (result < 0 || question == ASK_IF_FIRST || found->manager || found->is_main)
         return MIN(result, 0);
 
     result = has_v1_rules ? 1 : has_device_rules(tree, found->cgroup);
-    found->keeper = result > 0 ? "the device rules of a sandbox" : NULL;
+    found->manager = result > 0 ? "the device rules of a sandbox" : NULL;
     return MIN(result, 0);
 }
 

@@ -8,7 +8,7 @@
 struct surroundings {
     char cgroup[PATH_MAX];
     /* Words for what has the process in its charge and would lose it by a move, or NULL. */
-    const char *keeper;
+    const char *manager;
     /* Its cgroup is a unit's or a container's, and was made for it: nothing there is older. */
     bool is_first;
     bool is_main; /* of a service */
@@ -16,8 +16,9 @@ struct surroundings {
     bool is_main_among_others;
 };
 
-/* What is asked, since the answers cost: `is_first`; `is_main` or else `keeper`; `keeper` alone. */
-enum question { ASK_IF_FIRST, ASK_IF_MAIN, ASK_IF_KEPT };
+/* What is asked, since the answers cost: `is_first`; `is_main` or else `manager`; `manager` alone.
+ */
+enum question { ASK_IF_FIRST, ASK_IF_MAIN, ASK_IF_MANAGED };
 
 /* Returns 0 or a refusal. */
 int surroundings_find(const struct cgroups *tree, struct process_id process, enum question question,

@@ -135,7 +135,7 @@ static enum verdict judge_alone(const struct search *search, const struct proces
         bool is_owners = row->real_uid == owner || process_is_in_namespace_of(row->id.pid, owner);
         return terms->binding == BOUND_TO_JOB && is_owners && row->id.pid != 1 ? INSIDE : SPARED;
     }
-    if (row->id.pid == getpid() || row->id.pid == 1 || row->mark == KEEPER_MARK)
+    if (row->id.pid == getpid() || row->id.pid == 1 || row->mark == REAPER_MARK)
         return OUTSIDE;
     if (is_in_own_cgroup)
         return INSIDE;

@@ -241,13 +241,13 @@ def test_a_job_with_a_session_of_its_own_is_not_stopped_with_the_one_that_starte
     assert reason(mount, "train") == "exited"
 
 
-def test_a_detached_job_keeps_its_keeper_when_the_one_that_started_it_is_stopped(mount):
+def test_a_detached_job_keeps_its_reaper_when_the_one_that_started_it_is_stopped(mount):
     start = "gpufs-run --nested --detach --session train -- sleep inf; exec cat"
     run(mount, "dev", "sh", "-c", start)
     status = Path(f"/proc/{mount.value('sessions/train/pid')}/status")
-    keeper = re.search(r"PPid:\s+(\d+)", status.read_text())[1]
+    reaper = re.search(r"PPid:\s+(\d+)", status.read_text())[1]
     assert mount.write("cancel", "dev") == "ok"
-    assert (reason(mount, "dev"), is_running(keeper)) == ("cancelled", True)
+    assert (reason(mount, "dev"), is_running(reaper)) == ("cancelled", True)
     assert mount.write("cancel", "train") == "ok"
     assert reason(mount, "train") == "cancelled"
 

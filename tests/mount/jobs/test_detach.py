@@ -38,7 +38,7 @@ def record(mount, session):
     return row
 
 
-def job_and_keeper(mount, session):
+def job_and_reaper(mount, session):
     job = int(mount.value(f"sessions/{session}/pid"))
     return job, int(re.search(r"PPid:\s*(\d+)", Path(f"/proc/{job}/status").read_text())[1])
 
@@ -68,12 +68,12 @@ def test_a_sweep_outlives_its_terminal(mount):
 
 def test_the_id_names_the_job_and_no_process_stays_behind(mount):
     session = detach(mount, "--", "sh", "-c", UNTIL_GO, user="user1")
-    job, keeper = job_and_keeper(mount, session)
+    job, reaper = job_and_reaper(mount, session)
     assert session.startswith(f"run-{job}-") and state(mount, session) == "active"
-    assert (os.getsid(job), os.getsid(keeper)) == (job, keeper)
+    assert (os.getsid(job), os.getsid(reaper)) == (job, reaper)
     (mount.folder / "go").touch()
     assert record(mount, session)["exit_status"] == "0"
-    eventually(lambda: not is_running(keeper) and not Path(f"/proc/{job}").exists(), "their end")
+    eventually(lambda: not is_running(reaper) and not Path(f"/proc/{job}").exists(), "their end")
 
 
 def test_output_is_appended_to_the_named_file(mount):
@@ -163,21 +163,21 @@ def test_what_goes_wrong_later_is_told_in_the_output(mount):
 def test_the_status_is_kept_for_a_daemon_that_is_away(mount, how):
     """The next daemon has no pidfd from before the exit, so this is the way of every kernel."""
     session = detach(mount, "--", "sh", "-c", f"{UNTIL_GO}; exit 3")
-    job, keeper = job_and_keeper(mount, session)
+    job, reaper = job_and_reaper(mount, session)
     mount.stop(how)
     (mount.folder / "go").touch()
     eventually(lambda: not is_running(job), "the exit")
     mount.start(*mount.arguments)
     row = record(mount, session)
     assert (row["command"], row["exit_status"]) == ("sh", "3")
-    eventually(lambda: not is_running(keeper), "the keeper's end")
+    eventually(lambda: not is_running(reaper), "the reaper's end")
 
 
-def test_the_keeper_gives_up_on_a_daemon_that_stays_away(mount):
+def test_the_reaper_gives_up_on_a_daemon_that_stays_away(mount):
     session = detach(mount, "--reconnect=0", "--", "sh", "-c", UNTIL_GO)
-    _, keeper = job_and_keeper(mount, session)
+    _, reaper = job_and_reaper(mount, session)
     mount.stop()
     (mount.folder / "go").touch()
-    eventually(lambda: not is_running(keeper), "the keeper's end")
+    eventually(lambda: not is_running(reaper), "the reaper's end")
     mount.start(*mount.arguments)
     assert record(mount, session)["reason"] == "exited"
