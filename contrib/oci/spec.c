@@ -1,4 +1,5 @@
 /* Reading and changing a container's OCI configuration. */
+#include "gpu_nodes.h"
 #include "oci.h"
 
 #include <fnmatch.h>
@@ -8,8 +9,6 @@
 #define KEEP_GROUPS "run.oci.keep_original_groups"
 
 enum { ID_LENGTH = 64, DESCRIBED_ARGS_MAX = 32 };
-/* NVIDIA's higher minors are control nodes, which all its GPUs share. */
-enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_LAST_GPU_MINOR = 247 };
 
 /* No field holds the id, but these files are mounted from .../ID/userdata/, even in a pod. */
 static const char *id_in_mount(const json_t *mount)

@@ -1,14 +1,12 @@
 #include "job_fence.h"
 
 #include "fs/session/device_program.h"
+#include "gpu_nodes.h"
 #include "probe.h"
 
 #include <sys/sysmacros.h>
 
 static const char program_name[DEVICE_PROGRAM_NAME_SIZE] = DEVICE_PROGRAM_PREFIX "job";
-
-/* Linux gives these to every card and render node, and to NVIDIA's GPUs. */
-enum { DRM_MAJOR = 226, NVIDIA_MAJOR = 195, NVIDIA_MODESET_MINOR = 254 };
 
 struct rules {
     size_t count;

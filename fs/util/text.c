@@ -73,18 +73,6 @@ char *text_skip_bom(char *text)
     return has_prefix(text, "\xef\xbb\xbf") ? text + 3 : text;
 }
 
-uint64_t text_hash(const char *bytes, size_t size)
-{
-    return text_hash_more(UINT64_C(0xcbf29ce484222325), bytes, size);
-}
-
-uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ (unsigned char)bytes[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 /* open_memstream() drops text without telling when it cannot grow, hence a stream of our own. */
 static ssize_t append(void *cookie, const char *bytes, size_t size)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "basics.h"
+#include "hash.h"
 
 enum { TIME_TEXT_SIZE = 32, PROCESS_NAME_TEXT_SIZE = 68 };
 
@@ -21,11 +22,6 @@ char *text_trim(char *text);
 
 /* Skips a byte order mark. */
 char *text_skip_bom(char *text);
-
-/* FNV-1a. It tells texts apart, and is no defence against a chosen collision. */
-uint64_t text_hash(const char *bytes, size_t size);
-/* The hash of a text that goes on with these bytes. */
-uint64_t text_hash_more(uint64_t hash, const char *bytes, size_t size);
 
 /* Text in memory, written through a stream by one thread. */
 struct text {

@@ -1,4 +1,5 @@
 /* Cards that are split into MIG instances. */
+#include "hash.h"
 #include "nvidia.h"
 
 #include <inttypes.h>
@@ -99,22 +100,13 @@ void nvidia_mig_split(struct discovery *discovery, size_t position, const struct
         add_instance(discovery, &whole, card, &card->facts.instances[i]);
 }
 
-/* FNV-1a, with the terminator. */
-static uint64_t hash_name(uint64_t hash, const char *name)
-{
-    do
-        hash = (hash ^ (unsigned char)*name) * UINT64_C(0x100000001b3);
-    while (*name++);
-    return hash;
-}
-
 /* The driver keeps a folder gpuN/mig/giN/ciN for each instance. */
 static uint64_t hash_folder(uint64_t hash, const char *folder, unsigned depth)
 {
     AUTO_LISTING struct listing names = sysfs_list(NULL, folder);
     for (size_t i = 0; i < names.count; i++) {
         const char *path = PATH("%s/%s", folder, names.entries[i]->d_name);
-        hash = hash_name(hash, path);
+        hash = text_hash_more(hash, path, strlen(path) + 1);
         if (depth > 1 && names.entries[i]->d_type != DT_REG)
             hash = hash_folder(hash, path, depth - 1);
     }

@@ -1,11 +1,11 @@
 /* What the driver prints under /proc, and the numbers of its device nodes. */
+#include "gpu_nodes.h"
 #include "nvidia.h"
 
 #include <sys/sysmacros.h>
 #include <systemd/sd-id128.h>
 
-enum { NVIDIA_MAJOR = 195, NVIDIA_LAST_MINOR = 247 }; /* of a GPU's own node */
-enum { UUID_LENGTH = 36 };                            /* with its dashes */
+enum { UUID_LENGTH = 36 }; /* with its dashes */
 
 bool nvidia_is_uuid(const char *text, const char *prefix)
 {
@@ -22,7 +22,7 @@ struct nvidia_information nvidia_information_parse(const char *text)
 {
     uint64_t minor = field_number(text, "Device Minor:", UINT64_MAX);
     struct nvidia_information gpu = {
-        .minor = minor <= NVIDIA_LAST_MINOR ? (int)minor : -1,
+        .minor = minor <= NVIDIA_LAST_GPU_MINOR ? (int)minor : -1,
         .excluded = says_yes(field_find(text, "GPU Excluded:")) ||
                     says_yes(field_find(text, "Blacklisted:")), /* its name in older drivers */
     };
@@ -69,5 +69,6 @@ dev_t nvidia_future_node_number(const char *path)
     if (minor >= 0)
         return capability_node_number((unsigned)minor);
     minor = numbered_name_parse(path, "/dev/nvidia");
-    return minor >= 0 && minor <= NVIDIA_LAST_MINOR ? makedev(NVIDIA_MAJOR, (unsigned)minor) : 0;
+    return minor >= 0 && minor <= NVIDIA_LAST_GPU_MINOR ? makedev(NVIDIA_MAJOR, (unsigned)minor)
+                                                        : 0;
 }
