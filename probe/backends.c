@@ -1,5 +1,5 @@
 /* The table of back ends, and the calls that only pass through it. */
-#include "host.h"
+#include "internal.h"
 #include "probe/amd/amd.h"
 #include "probe/backend/card_cache.h"
 #include "probe/intel/intel.h"

@@ -1,5 +1,5 @@
 /* Ids that stay with the hardware when device minors or the order of probing change. */
-#include "host.h"
+#include "internal.h"
 
 static bool has_duplicate_card_id(const struct discovery *discovery, const struct candidate *gpu)
 {

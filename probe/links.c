@@ -1,5 +1,5 @@
 /* How each pair of devices is connected. */
-#include "host.h"
+#include "internal.h"
 
 /* A switch shows as two levels of bridges under the root port: its upstream port, then one for
  * each downstream port. */

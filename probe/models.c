@@ -1,5 +1,5 @@
 /* Model names, from the system's pci.ids. */
-#include "host.h"
+#include "internal.h"
 
 #include <errno.h>
 #include <pci/pci.h>

@@ -1,5 +1,5 @@
 /* The calls of runtimes.h, each of which asks the back ends. */
-#include "host.h"
+#include "internal.h"
 #include "probe/libraries/libraries.h"
 
 enum { PCI_CLASS_DISPLAY = 0x03, PCI_CLASS_ACCELERATOR = 0x12 };

@@ -1,5 +1,5 @@
 /* Made-up GPUs, for trying gpufs on a host without any. */
-#include "host.h"
+#include "internal.h"
 
 #include <assert.h>
 #include <errno.h>

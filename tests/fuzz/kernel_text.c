@@ -2,7 +2,7 @@
 #include "fuzz.h"
 #include "probe/amd/amd.h"
 #include "probe/drm/fdinfo.h"
-#include "probe/host.h"
+#include "probe/internal.h"
 #include "probe/libraries/libraries.h"
 #include "probe/nvidia/nvidia.h"
 #include "probe/proc/proc.h"

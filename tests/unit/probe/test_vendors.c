@@ -1,6 +1,6 @@
 /* The parsers and tables of the vendors' back ends. */
 #include "probe/amd/amd.h"
-#include "probe/host.h"
+#include "probe/internal.h"
 #include "probe/nvidia/nvidia.h"
 
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* The steps from a host to its inventory. */
-#include "host.h"
+#include "internal.h"
 
 #include <errno.h>
 
