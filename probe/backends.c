@@ -38,9 +38,10 @@ int probe_scan(const struct device *devices, size_t count, enum scan_depth depth
     if (count == 0 || devices->simulated)
         return 0;
     struct shortage shortage = {0};
-    backends[devices->vendor]->scan(&shortage, devices, count, depth, lists, conditions);
-    bool answers = devices->vendor == VENDOR_NVIDIA && conditions->health.state == HEALTH_OK;
-    struct health outside = health_on_bus(devices, depth, answers);
+    const struct backend *backend = backends[devices->vendor];
+    backend->scan(&shortage, devices, count, depth, lists, conditions);
+    bool driver_says_ok = backend->health_outweighs_bus && conditions->health.state == HEALTH_OK;
+    struct health outside = health_on_bus(devices, depth, driver_says_ok);
     for (size_t i = 0; i < count && outside.state == HEALTH_FAILED; i++)
         conditions[i].health = outside;
     process_lists_describe(&shortage, lists, count);

@@ -1,9 +1,7 @@
 /* libdrm's amdgpu.ids, which unlike pci.ids tells apart the products that share a device id. */
 #include "amd.h"
 
-#ifndef AMDGPU_IDS
 #define AMDGPU_IDS "/usr/share/libdrm/amdgpu.ids"
-#endif
 
 static bool take_column(const char **cursor, uint64_t wanted)
 {

@@ -26,6 +26,7 @@ struct backend {
      * `is_known`, and each pid and memory. */
     void (*scan)(struct shortage *shortage, const struct device *devices, size_t count,
                  enum scan_depth depth, struct process_list *lists, struct condition *conditions);
+    bool health_outweighs_bus; /* whether a scan finds a card well only if the card says so */
     /* Optional: probe_is_plainly_unused(). */
     bool (*is_plainly_unused)(const struct device *device, struct condition *condition);
 

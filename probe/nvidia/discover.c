@@ -207,6 +207,7 @@ const struct backend nvidia_backend = {
     .future_node_number = nvidia_future_node_number,
     .read = nvidia_read,
     .scan = nvidia_scan,
+    .health_outweighs_bus = true,
     .runtime = RUNTIME_CUDA,
     .library = "libcuda.so.1", /* with the version, since the toolkit's stub for linking has none */
     .opencl_driver = "libnvidia-opencl",

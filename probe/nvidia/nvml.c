@@ -9,7 +9,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#define SHORTEST_PAUSE (2 * SECOND)
 #define LONGEST_PAUSE MINUTE
 
 struct nvml_functions nvml;
@@ -21,7 +20,7 @@ static struct {
     bool is_kept;      /* one initialisation is nobody's */
     bool must_restart; /* none is kept until all users have left */
     int start_error;   /* of the last attempt */
-    int64_t pause, retry_at;
+    struct backoff backoff;
 } state;
 
 static void unload(void)
@@ -56,21 +55,10 @@ bool nvml_load(void)
     return is_loaded;
 }
 
-/* Returns false if a pause is under way. Otherwise it begins one, twice as long as the last. */
-static bool begin_pause(void)
-{
-    int64_t now = clock_microseconds(CLOCK_BOOTTIME);
-    if (now < state.retry_at)
-        return false;
-    state.pause = MIN(MAX(2 * state.pause, SHORTEST_PAUSE), LONGEST_PAUSE);
-    state.retry_at = now + state.pause;
-    return true;
-}
-
 void nvml_allow_retry(void)
 {
     pthread_mutex_lock(&lock);
-    state.pause = state.retry_at = 0;
+    state.backoff = (struct backoff){0};
     pthread_mutex_unlock(&lock);
 }
 
@@ -81,7 +69,7 @@ static int enter(void)
     pthread_mutex_lock(&lock);
     state.users++;
     int result = state.start_error;
-    if (!result || clock_microseconds(CLOCK_BOOTTIME) >= state.retry_at)
+    if (!result || clock_microseconds(CLOCK_BOOTTIME) >= state.backoff.retry_at)
         result = load() ? NVML_OK : NVML_NO_LIBRARY;
     pthread_mutex_unlock(&lock);
     return result;
@@ -133,7 +121,7 @@ static int start(void)
     pthread_mutex_lock(&lock);
     state.start_error = result;
     if (result != NVML_OK)
-        begin_pause();
+        backoff_begin(&state.backoff, LONGEST_PAUSE);
     pthread_mutex_unlock(&lock);
     if (result != NVML_OK)
         leave(false, false);
@@ -175,8 +163,8 @@ bool nvml_let_go(void)
 void nvml_restart_now_and_then(void)
 {
     pthread_mutex_lock(&lock);
-    bool has_paused = state.pause > 0;
-    bool is_due = !state.start_error && begin_pause() && has_paused;
+    bool has_paused = state.backoff.pause > 0;
+    bool is_due = !state.start_error && backoff_begin(&state.backoff, LONGEST_PAUSE) && has_paused;
     pthread_mutex_unlock(&lock);
     if (is_due)
         nvml_let_go();

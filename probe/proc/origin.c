@@ -2,6 +2,7 @@
 #include "process_list.h"
 
 #include "proc.h"
+#include "request.h"
 
 int process_read_mark(pid_t pid, uint64_t *mark)
 {
@@ -16,7 +17,7 @@ int process_read_mark(pid_t pid, uint64_t *mark)
 
 static uint32_t tag_in_environment(struct shortage *shortage, pid_t pid)
 {
-    char session[129];
+    char session[SESSION_ID_SIZE];
     shortage_record(shortage, environ_read(PATH("/proc/%d/environ", pid), "GPUFS_SESSION", session,
                                            sizeof(session)));
     return *session ? job_tag(session) : 0;
