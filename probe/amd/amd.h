@@ -42,7 +42,7 @@ void kfd_read_links(struct shortage *shortage, const struct kfd_node *node, stru
 /* Rises when the topology changes; 0 without KFD. */
 uint64_t kfd_generation(void);
 
-/* Parsers for the `properties` of a node, a link and a memory bank. */
+/* Parsers for the `properties` of a node, a link and a memory bank. Public for the tests. */
 struct kfd_properties kfd_properties_parse(const char *text);
 bool kfd_link_parse(const char *text, struct peer *peer);
 uint64_t kfd_bank_parse(const char *text); /* bytes of GPU memory; 0 for another kind of bank */
@@ -59,12 +59,12 @@ void amd_partitions_describe(struct shortage *shortage, struct candidate *gpus, 
 void amd_models_assign(struct shortage *shortage, struct candidate *gpus, size_t count);
 void amd_name_new_chip(struct shortage *shortage, struct candidate *gpu);
 
-/* The name in a line of that file if the line is for this chip, else NULL. */
+/* The name in a line of that file if the line is for this chip, else NULL. Public for the tests. */
 const char *amdgpu_ids_match(const char *line, unsigned device, int revision);
 
 /* targets.c: gfx targets, numbered as in struct rocm_target. */
 
-extern const struct rocm_target rocm_targets[]; /* by rising number */
+extern const struct rocm_target rocm_targets[]; /* by rising number; public for the tests */
 extern const size_t rocm_target_count;
 
 /* For a target that is not in the table, every fact is unknown. */
@@ -89,7 +89,8 @@ void kfd_find_processes(struct shortage *shortage, const struct device *devices,
 /* Whether it is an APU, which offers programs its VRAM and system memory on top. */
 bool amd_borrows_memory(const struct device *device);
 
-/* telemetry.c: the level in use in a clock table such as pp_dpm_sclk, in MHz; else NAN. */
+/* telemetry.c: the level in use in a clock table such as pp_dpm_sclk, in MHz; else NAN. Public for
+ * the tests. */
 double amd_clock_table_parse(const char *text);
 
 /* Bytes, or NAN. `list` has the device's processes. Never slow, and wakes nothing. */

@@ -97,9 +97,9 @@ void kfd_find_processes(struct shortage *shortage, const struct device *devices,
     }
 }
 
-/* The DRM descriptors for which KFD's word is final. A partition does no graphics, and ROCm opens
- * all partitions in every process. A process that has KFD open but no folder there inherited its
- * descriptors, or has another pid in KFD's namespace. */
+/* Which DRM descriptors to ignore, because only KFD's count holds for their process. A partition
+ * does no graphics, and ROCm opens all partitions in every process. A process that has KFD open but
+ * no folder there inherited its descriptors, or has another pid in KFD's namespace. */
 static bool is_left_to_kfd(const struct device *device, const struct descriptor *descriptor)
 {
     return descriptor->process_has_kfd &&

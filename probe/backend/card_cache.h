@@ -1,4 +1,6 @@
-/* What a back end keeps about each card between calls. Any thread may use it; none waits long. */
+/* What is kept about each card between calls: a back end's values, the changes that make a
+ * discovery due, and which cards probe_leave_alone() has named. Any thread may use it; none waits
+ * long. */
 #pragma once
 
 #include "probe/sysfs/pci.h"

@@ -58,8 +58,9 @@ static void add_libdrm_devices(struct shortage *shortage, struct render_nodes *l
     drmFreeDevices(devices, count);
 }
 
-/* libdrm reports no error when it drops a node: one in a domain of five digits, or for want of
- * memory. */
+/* libdrm is the usual way to find GPUs, but it drops some without an error: one in a PCI domain of
+ * five digits, or any for want of memory. This second listing adds those, and all of them on a host
+ * with more nodes than libdrm can take. */
 static void add_unlisted(struct shortage *shortage, struct render_nodes *list,
                          const struct listing *names)
 {

@@ -18,5 +18,6 @@ void library_find_opencl(struct shortage *shortage, const char *name, char path[
  * and valid until the next call. */
 const char *ldconfig_listing(struct shortage *shortage);
 
-/* Searches such a listing, which may be any text, for a library of our word size that exists. */
+/* Searches such a listing, which may be any text, for a library of our word size that exists.
+ * Public for the tests. */
 bool library_find_listed(const char *listing, const char *name, char path[LIBRARY_PATH_SIZE]);

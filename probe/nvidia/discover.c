@@ -3,7 +3,8 @@
 
 #include <stdatomic.h>
 
-/* A split card was left out because NVML failed. Without a GPU of it, no scan sees that end. */
+/* NVML failed for a card in MIG mode, so none of its instances is in the inventory and no scan
+ * would notice a recovery. Discovery is then repeated every minute. */
 static atomic_bool must_try_again;
 
 static void add_nodes(struct discovery *discovery, struct candidate *gpu, int minor)

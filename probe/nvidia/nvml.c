@@ -17,7 +17,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     void *library;
     unsigned users;    /* threads that may call into the library */
-    bool is_kept;      /* one initialisation is nobody's */
+    bool is_kept;      /* one initialisation stays open, though no thread uses it */
     bool must_restart; /* none is kept until all users have left */
     int start_error;   /* of the last attempt */
     struct backoff backoff;
@@ -62,8 +62,8 @@ void nvml_allow_retry(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* Makes the caller a user, whatever it returns. Each failed start puts lines in the kernel's log.
- */
+/* Counts the caller among `users`, also on failure, so leave() is due. Until the pause after a
+ * failed start is over it returns that error, since each attempt puts lines in the kernel's log. */
 static int enter(void)
 {
     pthread_mutex_lock(&lock);

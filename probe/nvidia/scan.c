@@ -98,7 +98,8 @@ static struct health ask_card(struct shortage *shortage, const struct device *de
     return health;
 }
 
-/* Only the card's own answer ends a failure. Its facts and the others' indices may then be old. */
+/* A failure lasts until the card itself answers well. Discovery is then due, since its facts and
+ * the other cards' indices may have changed. */
 static void follow_health(const struct device *device, struct health *known, struct health found)
 {
     if (found.state == HEALTH_FAILED)

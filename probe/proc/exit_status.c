@@ -14,8 +14,8 @@ struct pidfd_facts {
 #define PIDFD_GET_FACTS _IOWR(0xFF, 11, struct pidfd_facts)
 enum { FACT_EXIT = 1 << 3 };
 
-/* Until its parent collects it. A reader who may not trace it is shown 0, and is refused its
- * namespaces by the same rule. */
+/* Works until the parent collects the process. The kernel shows 0 to a reader that may not trace
+ * it, and refuses that reader ns/user too, which tells it from a true 0. */
 static bool read_from_zombie(struct process_id id, int *status)
 {
     char text[STAT_FILE_SIZE], target[64];
@@ -28,7 +28,7 @@ static bool read_from_zombie(struct process_id id, int *status)
     return *status || readlink(PATH("/proc/%d/ns/user", id.pid), target, sizeof(target)) > 0;
 }
 
-/* From then on, since Linux 6.15. */
+/* Works after the parent has collected it, from Linux 6.15 on. */
 static bool read_from_pidfd(int pidfd, int *status)
 {
     struct pidfd_facts facts = {.mask = FACT_EXIT};

@@ -37,7 +37,7 @@ struct pci_route {
     pci_address bridges[PCI_BRIDGES_MAX];
 };
 
-/* `path` leads to the function's folder under /sys/devices. */
+/* `path` leads to the function's folder under /sys/devices. Public for the tests. */
 struct pci_route pci_route_parse(const char *path);
 
 bool pci_exists(const char *pci);
