@@ -103,7 +103,7 @@ test-released: ## run the last release's mount tests, unchanged, on an optimised
 
 test-systems: ## test on Debian 11 and 13, under three kernels, and with two Dockers; SYSTEMS and TESTS choose a part
 	$(Q)$(PACKAGES) install systems
-	$(Q)tests/systems/run $(SYSTEMS) -- $(TESTS)
+	$(Q)tests/platforms/run $(SYSTEMS) -- $(TESTS)
 
 bench: ## measure an optimised build beside its peers; BENCH_FLAGS=--help has options
 	$(Q)$(MAKE) $(PARALLEL) BUILD=$(BUILD)/bench CFLAGS='$(RELEASE_CFLAGS)' bench-programs
