@@ -11,8 +11,8 @@ void identity_assign(struct discovery *discovery);
 /* Names the model of every candidate whose back end did not. */
 void models_assign(struct discovery *discovery);
 
-/* Makes "Intel Arc A770" of the brand "Intel" and pci.ids' "DG2 [Arc A770]". Public for the tests.
- */
+/* Makes "Intel Arc A770" of the brand "Intel" and pci.ids' "DG2 [Arc A770]".
+ * Public for the tests. */
 void model_from_pci_name(char *model, size_t size, const char *brand, const char *name);
 
 /* Fills the count x count matrix `links`. */

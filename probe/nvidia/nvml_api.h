@@ -1,4 +1,5 @@
-/* The part of the interface of NVIDIA's management library that gpufs uses. */
+/* The part of the interface of NVIDIA's management library that gpufs uses. Its numbers,
+ * layouts and symbols agree with nvml.h of CUDA 13.2. */
 #pragma once
 
 #include <stdint.h>
