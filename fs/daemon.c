@@ -103,7 +103,7 @@ static int start_parts(struct daemon *daemon)
     /* Changes are followed from the last to the first, so readers wake when the rest is done. */
     const struct alloc_hooks hooks = {
         .effects = {tracker_effect(&daemon->exits), files_effect(&daemon->files),
-                    cdi_effect(&daemon->cdi), fence_effect(&daemon->enforcement),
+                    cdi_effect(&daemon->cdi), enforcement_effect(&daemon->enforcement),
                     stopper_effect(&daemon->stopper), enclosures_effect(&daemon->enclosures)},
         .scan = monitor_scan,
         .scan_context = &daemon->monitor,
@@ -152,7 +152,7 @@ static int start(struct daemon *daemon, struct refusal *why)
         return REFUSE(why, -error, "cannot start the event loop: %s", strerror(-error));
     error = config_load(daemon->options, &daemon->config, why);
     if (!error)
-        error = fence_check(daemon->config, why);
+        error = enforcement_check(daemon->config, why);
     if (error)
         return error;
     /* Not checked on an inherited mount: resolving its path would wait for this very daemon. */
@@ -162,9 +162,9 @@ static int start(struct daemon *daemon, struct refusal *why)
     /* The state's lock comes first: it keeps two daemons from clearing each other's mount. */
     error = open_state(daemon, why);
     if (!error && (error = start_parts(daemon)))
-        refusal_set(why, "cannot start the event loop: %s", strerror(-error));
+        refusal_set(why, "cannot start: %s", strerror(-error));
     if (!error)
-        error = reload_start(daemon, why);
+        error = find_first_hardware(daemon, why);
     if (!error)
         error = enclosures_start(&daemon->enclosures, why);
     if (!error)
@@ -175,7 +175,7 @@ static int start(struct daemon *daemon, struct refusal *why)
     if (!error)
         error = cdi_start(&daemon->cdi, daemon->loop, why);
     if (!error)
-        error = fence_rebuild(&daemon->enforcement, daemon->mount.path, why);
+        error = enforcement_rebuild(&daemon->enforcement, daemon->mount.path, why);
     if (error)
         return error;
     if (daemon->inventory->count == 0)
@@ -190,7 +190,7 @@ static void stop(struct daemon *daemon)
     sd_notify(0, "STOPPING=1");
     vfs_done(&daemon->vfs);
     mount_stop(&daemon->mount, daemon->options->mount_point, daemon->is_restarting);
-    fence_free(daemon->enforcement.fence);
+    enforcement_done(&daemon->enforcement);
     cdi_done(&daemon->cdi);
     names_done();
     runner_done(&daemon->runner);

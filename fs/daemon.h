@@ -45,6 +45,6 @@ int first_config_write(const struct options *options);
 /* reload.c: following the configuration file and the hardware */
 
 /* Finds the GPUs and gives them to the allocator. Returns 0 or a refusal. */
-int reload_start(struct daemon *daemon, struct refusal *why);
+int find_first_hardware(struct daemon *daemon, struct refusal *why);
 /* For SIGHUP. It logs what came of it, which may be later. */
 void reload(struct daemon *daemon);

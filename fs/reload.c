@@ -64,7 +64,7 @@ static int adopt_while_serving(struct daemon *daemon, struct config *config,
         log_line(LOG_WARNING, "%s; until then it is not divided", cause.sentence);
     if (!error)
         enclosures_follow_hardware(&daemon->enclosures);
-    if (!error && fence_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
+    if (!error && enforcement_rebuild(&daemon->enforcement, daemon->mount.path, &cause) < 0)
         log_line(LOG_ERR, "%s; enforcement stays as it was", cause.sentence);
     runner_catch_up(&daemon->runner);
     return error;
@@ -82,7 +82,7 @@ static void follow_hardware(void *context, struct inventory *inventory)
 static void finish_reload(struct daemon *daemon, struct config *config, struct refusal *mistake)
 {
     struct refusal why;
-    bool is_wrong = !config || fence_check(config, mistake) < 0 ||
+    bool is_wrong = !config || enforcement_check(config, mistake) < 0 ||
                     compute_check(alloc_host(daemon->alloc), config, mistake) < 0;
     if (is_wrong) {
         config_free(config);
@@ -144,7 +144,7 @@ void reload(struct daemon *daemon)
     finish_reload(daemon, NULL, &why);
 }
 
-int reload_start(struct daemon *daemon, struct refusal *why)
+int find_first_hardware(struct daemon *daemon, struct refusal *why)
 {
     struct inventory *inventory;
     daemon->hardware = (struct hardware){.workers = daemon->workers,

@@ -4,7 +4,7 @@
 #include "fs/config/file.h"
 #include "fs/enclosure/enclosures.h"
 #include "fs/grant/grant.h"
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 #include "fs/util/text.h"
 #include "probe.h"
 
@@ -76,7 +76,7 @@ static void check_config(const struct options *options, const struct inventory *
     }
     if (!may_allocate(config)) {
         char user[USER_NAME_SIZE];
-        directory_user_name(getuid(), user);
+        passwd_user_name(getuid(), user);
         report_line(LINE_PROBLEM, "You (%s) are not among the users who may allocate.", user);
         report_line(LINE_FIX, "Have an admin add you to `users` in %s.", options->config_path);
     }

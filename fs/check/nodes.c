@@ -1,7 +1,7 @@
 /* Device nodes, /dev/fuse among them, that are missing or that this user may not open. None is
  * opened, since that would wake its GPU. */
 #include "check.h"
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 
 #include <grp.h>
 #include <sys/stat.h>
@@ -94,7 +94,7 @@ static void report_denied(const struct bad_node *bad, const char *nodes,
                           const struct wording *wording)
 {
     char number[16], user[USER_NAME_SIZE];
-    directory_user_name(getuid(), user);
+    passwd_user_name(getuid(), user);
     const struct group *group = getgrgid(bad->group);
     (void)snprintf(number, sizeof(number), "%u", bad->group);
     const char *name = group ? group->gr_name : number;

@@ -1,6 +1,6 @@
 /* The table of keys, and a take_ function for each kind of value. */
 #include "array.h"
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 #include "fs/util/text.h"
 #include "gpu_variables.h"
 #include "parser.h"
@@ -114,7 +114,7 @@ static int take_users(const struct assignment *a)
             return REFUSE_NO_MEMORY(a->why);
         if (strlen(name) >= sizeof(user->name))
             return REFUSE(a->why, EINVAL, "the name '%.40s...' is too long", name);
-        int error = directory_principal(name, user, a->why);
+        int error = passwd_principal(name, user, a->why);
         if (error)
             return error;
         SET_TEXT(user->name, name);

@@ -1,6 +1,6 @@
 /* What a section's header names. */
 #include "array.h"
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 #include "fs/util/text.h"
 #include "parser.h"
 #include "request.h"
@@ -87,7 +87,7 @@ static int enter_principal(struct parser *parser, struct principal user)
 static int enter_user(struct parser *parser, const char *name)
 {
     struct principal user;
-    int error = directory_principal(name, &user, parser->why);
+    int error = passwd_principal(name, &user, parser->why);
     return error ? error : enter_principal(parser, user);
 }
 
@@ -96,7 +96,7 @@ static int expand_group(struct parser *parser, size_t index)
     AUTO_FREE uid_t *members = NULL;
     size_t count = 0;
     int error =
-        directory_members(parser->config->quotas[index].user.id, &members, &count, parser->why);
+        passwd_members(parser->config->quotas[index].user.id, &members, &count, parser->why);
     for (size_t i = 0; !error && i < count; i++) {
         error = enter_principal(parser, (struct principal){PRINCIPAL_USER, .id = members[i]});
         if (!error)

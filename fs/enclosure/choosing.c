@@ -58,12 +58,13 @@ static int choose_own_cgroup(struct enclosures *enclosures, struct asker *asker,
 
 /* systemd starts a unit's next command in the same cgroup, often before that was seen to be empty.
  * Returns whether the session of an earlier command was still there. */
-static bool end_earlier_commands(struct enclosures *enclosures, uint64_t cgroup)
+static bool end_earlier_commands(struct enclosures *enclosures, uint64_t inode)
 {
     bool has_found = false;
-    for (struct cell *cell = LIST_FIRST(&enclosures->placed); cell; cell = LIST_NEXT(cell, link)) {
-        const struct session *session = host_session(host_of(enclosures), cell->job->key);
-        if (session->enclosure.cgroup == cgroup && session->enclosure.is_contained &&
+    for (struct job_cgroup *cgroup = LIST_FIRST(&enclosures->placed); cgroup;
+         cgroup = LIST_NEXT(cgroup, link)) {
+        const struct session *session = host_session(host_of(enclosures), cgroup->job->key);
+        if (session->enclosure.cgroup == inode && session->enclosure.is_contained &&
             !session->end_reason && tracker_has_seen_exit(session)) {
             alloc_job_ended(enclosures->runner->alloc, session->key);
             has_found = true;

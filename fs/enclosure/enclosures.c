@@ -11,15 +11,15 @@ static int on_timer(sd_event_source *timer, uint64_t time, void *job)
 }
 
 /* A move that is under way goes on, so that the process is fenced when it arrives. */
-static void enclosed_free(struct enclosed *job)
+static void enclosed_free(struct enclosed_job *job)
 {
     if (!job)
         return;
-    for (struct cell *cell = SLIST_FIRST(&job->cells), *next; cell; cell = next) {
-        next = SLIST_NEXT(cell, sibling);
-        cell->job = NULL;
-        if (cell->state != CELL_MOVING)
-            cell_free(cell);
+    for (struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups), *next; cgroup; cgroup = next) {
+        next = SLIST_NEXT(cgroup, sibling);
+        cgroup->job = NULL;
+        if (cgroup->state != CGROUP_MOVING)
+            job_cgroup_free(cgroup);
     }
     tdelete(job, &job->enclosures->by_key, enclosed_compare);
     LIST_REMOVE(job, link);
@@ -28,13 +28,14 @@ static void enclosed_free(struct enclosed *job)
     free(job);
 }
 
-static struct enclosed *enclosed_new(struct enclosures *enclosures, const struct session *session)
+static struct enclosed_job *enclosed_new(struct enclosures *enclosures,
+                                         const struct session *session)
 {
-    struct enclosed *job = malloc(sizeof(*job));
+    struct enclosed_job *job = malloc(sizeof(*job));
     if (!job)
         return NULL;
-    *job = (struct enclosed){session->key, .enclosures = enclosures,
-                             .cgroup = session->enclosure.cgroup};
+    *job = (struct enclosed_job){session->key, .enclosures = enclosures,
+                                 .inode = session->enclosure.cgroup};
     LIST_INSERT_HEAD(&enclosures->all, job, link);
     if (tsearch(job, &enclosures->by_key, enclosed_compare) &&
         sd_event_add_time(enclosures->runner->loop, &job->timer, CLOCK_BOOTTIME, 0, MILLISECOND,
@@ -47,7 +48,7 @@ static struct enclosed *enclosed_new(struct enclosures *enclosures, const struct
 
 void enclosures_follow_hardware(struct enclosures *enclosures)
 {
-    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
+    for (struct enclosed_job *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
         const struct session *session = host_session(host_of(enclosures), job->key);
         if (session->enclosure.is_contained && !session->waiter)
             enclosed_renew_fences(job);
@@ -69,7 +70,7 @@ static bool is_to_be_moved(const struct session *session)
 }
 
 /* The cgroup that holds a new session is its process's, or above that. */
-static int find_holder(struct enclosed *job, const struct session *session, struct refusal *why)
+static int find_holder(struct enclosed_job *job, const struct session *session, struct refusal *why)
 {
     char name[PATH_MAX];
     uint64_t inode = 0;
@@ -81,8 +82,8 @@ static int find_holder(struct enclosed *job, const struct session *session, stru
     if (error)
         return REFUSE(why, error == -ENOMEM ? ENOMEM : ESRCH,
                       "cannot find the cgroup of process %d again: %s", pid, strerror(-error));
-    struct cell *cell = cell_new(job, session->terms.process);
-    return !cell || cell_place(cell, name) < 0 ? REFUSE_NO_MEMORY(why) : 0;
+    struct job_cgroup *cgroup = job_cgroup_new(job, session->terms.process);
+    return !cgroup || job_cgroup_place(cgroup, name) < 0 ? REFUSE_NO_MEMORY(why) : 0;
 }
 
 static bool is_grant(const struct session *before, const struct session *after)
@@ -92,10 +93,11 @@ static bool is_grant(const struct session *before, const struct session *after)
 
 static void abandon(void *enclosures, const struct session *before, const struct session *after)
 {
-    struct enclosed *job = enclosed_find(enclosures, after->key);
-    struct cell *cell = job ? SLIST_FIRST(&job->cells) : NULL;
-    if (cell && after->enclosure.cgroup && after->enclosure.is_contained && is_grant(before, after))
-        cell_renew_fence(cell);
+    struct enclosed_job *job = enclosed_find(enclosures, after->key);
+    struct job_cgroup *cgroup = job ? SLIST_FIRST(&job->cgroups) : NULL;
+    if (cgroup && after->enclosure.cgroup && after->enclosure.is_contained &&
+        is_grant(before, after))
+        job_cgroup_renew_fence(cgroup);
     if (!before)
         enclosed_free(job);
 }
@@ -106,16 +108,17 @@ static int prepare(void *context, const struct session *before, struct session *
     struct enclosures *enclosures = context;
     if (!has_enclosure(after))
         return 0;
-    struct enclosed *job =
+    struct enclosed_job *job =
         before ? enclosed_find(enclosures, after->key) : enclosed_new(enclosures, after);
     int error = 0;
-    if (!job || (!before && is_to_be_moved(after) && !cell_new(job, after->terms.process)))
+    if (!job || (!before && is_to_be_moved(after) && !job_cgroup_new(job, after->terms.process)))
         error = REFUSE_NO_MEMORY(why);
     else if (!before && after->enclosure.cgroup)
         error = find_holder(job, after, why);
-    const struct cell *cell = error ? NULL : SLIST_FIRST(&job->cells);
-    if (cell && after->enclosure.cgroup && after->enclosure.is_contained && is_grant(before, after))
-        error = job_fence_set(host_of(enclosures), &enclosures->tree, cell->name,
+    const struct job_cgroup *cgroup = error ? NULL : SLIST_FIRST(&job->cgroups);
+    if (cgroup && after->enclosure.cgroup && after->enclosure.is_contained &&
+        is_grant(before, after))
+        error = job_fence_set(host_of(enclosures), &enclosures->tree, cgroup->name,
                               session_gpus(after), why);
     if (error && !before)
         enclosed_free(job);
@@ -124,23 +127,24 @@ static int prepare(void *context, const struct session *before, struct session *
 
 /* After the session's end: whatever is left can open no GPU. systemd removes an empty scope, but a
  * service's cgroup may stay for its next command. */
-static void shut(const struct enclosed *job)
+static void shut(const struct enclosed_job *job)
 {
     const struct cgroups *tree = &job->enclosures->tree;
-    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling)) {
-        if (cell->state != CELL_PLACED || cgroup_is_replaced(tree, cell->name, job->cgroup))
+    for (struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups); cgroup;
+         cgroup = SLIST_NEXT(cgroup, sibling)) {
+        if (cgroup->state != CGROUP_PLACED || cgroup_is_replaced(tree, cgroup->name, job->inode))
             continue;
-        if (cgroup_is_populated(tree, cell->name) != 0)
-            cell_renew_fence(cell);
-        else if (job->cgroup)
-            job_fence_remove(tree, cell->name);
+        if (cgroup_is_populated(tree, cgroup->name) != 0)
+            job_cgroup_renew_fence(cgroup);
+        else if (job->inode)
+            job_fence_remove(tree, cgroup->name);
     }
 }
 
 static void follow(void *enclosures, const struct session *before, const struct session *after,
                    enum change_kind kind)
 {
-    struct enclosed *job = enclosed_find(enclosures, after->key);
+    struct enclosed_job *job = enclosed_find(enclosures, after->key);
     bool is_fenced = after->enclosure.is_contained && after->claim_count > 0;
     if (!job)
         return;
@@ -164,17 +168,18 @@ struct effect enclosures_effect(struct enclosures *enclosures)
 
 /* The start */
 
-static int adopt_scope(struct enclosed *job, const char *name, pid_t pid)
+static int adopt_scope(struct enclosed_job *job, const char *name, pid_t pid)
 {
-    char cgroup[PATH_MAX];
+    char path[PATH_MAX];
     struct process_id process = {0};
-    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling))
-        if (cell->state == CELL_WAITING && cell->process.pid == pid)
-            return cell_place(cell, name);
-    if (process_read_cgroup(pid, cgroup, sizeof(cgroup)) == 0 && strcmp(cgroup, name) == 0)
+    for (struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups); cgroup;
+         cgroup = SLIST_NEXT(cgroup, sibling))
+        if (cgroup->state == CGROUP_WAITING && cgroup->process.pid == pid)
+            return job_cgroup_place(cgroup, name);
+    if (process_read_cgroup(pid, path, sizeof(path)) == 0 && strcmp(path, name) == 0)
         (void)process_identify(pid, &process);
-    struct cell *cell = cell_new(job, process);
-    return cell ? cell_place(cell, name) : -ENOMEM;
+    struct job_cgroup *cgroup = job_cgroup_new(job, process);
+    return cgroup ? job_cgroup_place(cgroup, name) : -ENOMEM;
 }
 
 static int adopt_cgroup(void *context, const struct cgroups *tree, const char *name)
@@ -190,12 +195,12 @@ static int adopt_cgroup(void *context, const struct cgroups *tree, const char *n
     if (!error && is_scope)
         error = is_scope < 0 ? is_scope
                              : adopt_scope(enclosed_find(enclosures, session->key), name, pid);
-    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job && !error;
+    for (struct enclosed_job *job = LIST_FIRST(&enclosures->all); job && !error;
          job = LIST_NEXT(job, link)) {
-        if (job->cgroup != inode)
+        if (job->inode != inode)
             continue;
-        struct cell *cell = cell_new(job, (struct process_id){0});
-        error = cell ? cell_place(cell, name) : -ENOMEM;
+        struct job_cgroup *cgroup = job_cgroup_new(job, (struct process_id){0});
+        error = cgroup ? job_cgroup_place(cgroup, name) : -ENOMEM;
     }
     return error;
 }
@@ -205,8 +210,8 @@ static int take_up_sessions(struct enclosures *enclosures)
     FOR_EACH_SESSION(session, host_of(enclosures)) {
         if (!has_enclosure(session))
             continue;
-        struct enclosed *job = enclosed_new(enclosures, session);
-        if (!job || (is_to_be_moved(session) && !cell_new(job, session->terms.process)))
+        struct enclosed_job *job = enclosed_new(enclosures, session);
+        if (!job || (is_to_be_moved(session) && !job_cgroup_new(job, session->terms.process)))
             return -ENOMEM;
     }
     if (LIST_EMPTY(&enclosures->all) || !cgroups_find(&enclosures->tree))
@@ -222,7 +227,7 @@ int enclosures_start(struct enclosures *enclosures, struct refusal *why)
     if (error)
         return REFUSE(why, -error, "cannot find the cgroups of the jobs: %s", strerror(-error));
     enclosures_follow_hardware(enclosures);
-    for (struct enclosed *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
+    for (struct enclosed_job *job = LIST_FIRST(&enclosures->all); job; job = LIST_NEXT(job, link)) {
         const struct session *session = host_session(host_of(enclosures), job->key);
         if (!session->waiter)
             moving_begin(job, session);
@@ -235,7 +240,7 @@ void enclosures_done(struct enclosures *enclosures)
     while (!LIST_EMPTY(&enclosures->all))
         enclosed_free(LIST_FIRST(&enclosures->all));
     while (!LIST_EMPTY(&enclosures->moving))
-        cell_free(LIST_FIRST(&enclosures->moving));
+        job_cgroup_free(LIST_FIRST(&enclosures->moving));
     systemd_disconnect(&enclosures->systemd);
     sd_event_source_unref(enclosures->move_timer);
 }

@@ -22,10 +22,10 @@ struct enclosures {
 
     struct cgroups tree; /* its mount is empty until it is needed */
     bool can_fence;      /* it has been tried */
-    void *by_key;        /* a tsearch() tree of struct enclosed */
-    LIST_HEAD(, enclosed) all;
-    LIST_HEAD(, cell) placed; /* whose cgroup is known, newest first */
-    LIST_HEAD(, cell) moving;
+    void *by_key;        /* a tsearch() tree of struct enclosed_job */
+    LIST_HEAD(, enclosed_job) all;
+    LIST_HEAD(, job_cgroup) placed; /* whose cgroup is known, newest first */
+    LIST_HEAD(, job_cgroup) moving;
     struct systemd systemd;
     sd_event_source *move_timer;
     struct failed_move {
@@ -47,7 +47,7 @@ struct effect enclosures_effect(struct enclosures *enclosures);
 /* Renews the fences, since a GPU may have other nodes now. */
 void enclosures_follow_hardware(struct enclosures *enclosures);
 
-/* cells.c */
+/* job_cgroups.c */
 
 /* The contained session whose fence the thread is behind, or NULL. */
 const struct session *enclosures_session_of(const struct enclosures *enclosures, pid_t thread);

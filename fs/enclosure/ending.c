@@ -14,12 +14,12 @@
 #define EXIT_PAUSE (10 * MILLISECOND)
 #define SEARCH_PAUSE (250 * MILLISECOND)
 
-static void look_again(const struct enclosed *job, int64_t pause)
+static void look_again(const struct enclosed_job *job, int64_t pause)
 {
     wake_at(job->timer, moment_now().boot + pause);
 }
 
-static void end(const struct enclosed *job)
+static void end(const struct enclosed_job *job)
 {
     alloc_job_ended(job->enclosures->runner->alloc, job->key);
     runner_catch_up_soon(job->enclosures->runner);
@@ -29,7 +29,8 @@ static void end(const struct enclosed *job)
 
 /* cgroup.events cannot be relied on: it tells nothing if the cgroup is removed at once. So one
  * process is watched, and after its exit the next. Returns whether there may be one. */
-static bool watch_a_member(struct enclosed *job, const struct session *session, const char *cgroup)
+static bool watch_a_member(struct enclosed_job *job, const struct session *session,
+                           const char *cgroup)
 {
     struct pid_list list = {0};
     struct process_id id;
@@ -47,19 +48,19 @@ static bool watch_a_member(struct enclosed *job, const struct session *session, 
     return list.count > 0 || error == -E2BIG;
 }
 
-static void look_at_cgroup(struct enclosed *job, const struct session *session)
+static void look_at_cgroup(struct enclosed_job *job, const struct session *session)
 {
     const struct cgroups *tree = &job->enclosures->tree;
-    const struct cell *cell = SLIST_FIRST(&job->cells);
+    const struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups);
     uint64_t inode = 0;
-    int error = cell ? cgroup_inode(tree, cell->name, &inode) : 0;
+    int error = cgroup ? cgroup_inode(tree, cgroup->name, &inode) : 0;
     /* A service that starts again gets a new cgroup under the same name. */
     bool is_gone = error ? error == -ENOENT : inode != session->enclosure.cgroup;
-    if (!cell || is_gone || cgroup_is_populated(tree, cell->name) == 0) {
+    if (!cgroup || is_gone || cgroup_is_populated(tree, cgroup->name) == 0) {
         end(job);
         return;
     }
-    bool has_member = !tracker_has_seen_exit(session) || watch_a_member(job, session, cell->name);
+    bool has_member = !tracker_has_seen_exit(session) || watch_a_member(job, session, cgroup->name);
     if (!has_member)
         look_again(job, EXIT_PAUSE);
     else if (!session->waiter || (tracker_has_seen_exit(session) && !job->member))
@@ -115,7 +116,7 @@ static void search_processes(struct task *task)
         search->may_have_found = may_have_a_node(search, processes->pids[i]);
 }
 
-static void set_seal(struct enclosed *job, bool is_sealed)
+static void set_seal(struct enclosed_job *job, bool is_sealed)
 {
     if (job->is_sealed == is_sealed)
         return;
@@ -128,7 +129,7 @@ static void set_seal(struct enclosed *job, bool is_sealed)
 static void finish_search(struct task *task, bool is_wanted)
 {
     AUTO_FREE struct search *search = (struct search *)task;
-    struct enclosed *job = is_wanted ? enclosed_find(search->enclosures, search->key) : NULL;
+    struct enclosed_job *job = is_wanted ? enclosed_find(search->enclosures, search->key) : NULL;
     cgroup_scan_done(&search->cgroups);
     if (!job)
         return;
@@ -155,16 +156,16 @@ static void list_nodes(const struct host *host, const struct session *session,
     }
 }
 
-static bool has_empty_scopes(const struct enclosed *job)
+static bool has_empty_scopes(const struct enclosed_job *job)
 {
-    const struct cell *cell = SLIST_FIRST(&job->cells);
-    while (cell && (cell->state != CELL_PLACED ||
-                    cgroup_is_populated(&job->enclosures->tree, cell->name) == 0))
-        cell = SLIST_NEXT(cell, sibling);
-    return !cell;
+    const struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups);
+    while (cgroup && (cgroup->state != CGROUP_PLACED ||
+                      cgroup_is_populated(&job->enclosures->tree, cgroup->name) == 0))
+        cgroup = SLIST_NEXT(cgroup, sibling);
+    return !cgroup;
 }
 
-static void look_at_scopes(struct enclosed *job, const struct session *session)
+static void look_at_scopes(struct enclosed_job *job, const struct session *session)
 {
     struct enclosures *enclosures = job->enclosures;
     if (!tracker_has_seen_exit(session) || session->stop_reason || job->is_searched)
@@ -188,7 +189,7 @@ static void look_at_scopes(struct enclosed *job, const struct session *session)
     look_again(job, SEARCH_PAUSE);
 }
 
-void enclosed_look(struct enclosed *job)
+void enclosed_look(struct enclosed_job *job)
 {
     const struct session *session = host_session(host_of(job->enclosures), job->key);
     if (session->end_reason)
@@ -201,7 +202,7 @@ void enclosed_look(struct enclosed *job)
 
 void enclosure_note_exit(struct enclosures *enclosures, uint64_t key)
 {
-    struct enclosed *job = enclosed_find(enclosures, key);
+    struct enclosed_job *job = enclosed_find(enclosures, key);
     if (job)
         enclosed_look(job);
     else

@@ -4,12 +4,12 @@
 #include "enclosures.h"
 
 /* One cgroup of a job: the one that holds its session, or a scope for one of its processes. */
-struct cell {
-    LIST_ENTRY(cell) link;     /* in `placed` or `moving`, as its state says */
-    SLIST_ENTRY(cell) sibling; /* of the same job */
+struct job_cgroup {
+    LIST_ENTRY(job_cgroup) link;     /* in `placed` or `moving`, as its state says */
+    SLIST_ENTRY(job_cgroup) sibling; /* of the same job */
     struct enclosures *enclosures;
-    struct enclosed *job; /* NULL if its session has ended during the move */
-    enum { CELL_WAITING, CELL_MOVING, CELL_PLACED, CELL_FAILED } state;
+    struct enclosed_job *job; /* NULL if its session has ended during the move */
+    enum { CGROUP_WAITING, CGROUP_MOVING, CGROUP_PLACED, CGROUP_FAILED } state;
     char *name; /* of the cgroup; during the move, of its unit */
 
     /* For a scope. */
@@ -23,12 +23,12 @@ struct cell {
 };
 
 /* What is kept for a session with an enclosure. */
-struct enclosed {
+struct enclosed_job {
     uint64_t key; /* first, since the tree compares it */
-    LIST_ENTRY(enclosed) link;
+    LIST_ENTRY(enclosed_job) link;
     struct enclosures *enclosures;
-    uint64_t cgroup; /* as in its session */
-    SLIST_HEAD(, cell) cells;
+    uint64_t inode; /* of the cgroup that holds its session, or 0 */
+    SLIST_HEAD(, job_cgroup) cgroups;
     sd_event_source *timer;    /* for enclosed_look() */
     struct exit_watch *member; /* one of the processes of the cgroup that holds it */
     bool is_searched, is_sealed;
@@ -39,22 +39,22 @@ static inline const struct host *host_of(const struct enclosures *enclosures)
     return alloc_host(enclosures->runner->alloc);
 }
 
-/* cells.c */
+/* job_cgroups.c */
 
 int enclosed_compare(const void *a, const void *b);
-struct enclosed *enclosed_find(const struct enclosures *enclosures, uint64_t key);
+struct enclosed_job *enclosed_find(const struct enclosures *enclosures, uint64_t key);
 /* Puts the job's GPUs, or none while it is sealed, into the fences of all its cgroups. */
-void enclosed_renew_fences(struct enclosed *job);
+void enclosed_renew_fences(struct enclosed_job *job);
 
-/* A waiting cell, or NULL when out of memory. */
-struct cell *cell_new(struct enclosed *job, struct process_id process);
-void cell_free(struct cell *cell);
+/* One that waits for its move, or NULL when out of memory. */
+struct job_cgroup *job_cgroup_new(struct enclosed_job *job, struct process_id process);
+void job_cgroup_free(struct job_cgroup *cgroup);
 /* Returns 0 or -ENOMEM. */
-int cell_place(struct cell *cell, const char *cgroup);
+int job_cgroup_place(struct job_cgroup *cgroup, const char *path);
 /* Returns 0 or a refusal. */
-int cell_fence(const struct cell *cell, struct refusal *why);
-/* The same for one that is placed, with the result in the cell and the log. */
-void cell_renew_fence(struct cell *cell);
+int job_cgroup_fence(const struct job_cgroup *cgroup, struct refusal *why);
+/* The same for one that is placed, with the result in its `error` and the log. */
+void job_cgroup_renew_fence(struct job_cgroup *cgroup);
 /* Whether the cgroup that held a session has given way to another of its name. Never for inode 0.
  */
 bool cgroup_is_replaced(const struct cgroups *tree, const char *name, uint64_t inode);
@@ -70,14 +70,14 @@ enum { UNIT_NAME_SIZE = 256 };
 
 int moving_start(struct enclosures *enclosures);
 /* Begins to move those of the job's processes that wait for that. */
-void moving_begin(struct enclosed *job, const struct session *session);
+void moving_begin(struct enclosed_job *job, const struct session *session);
 /* The session that a cgroup is a scope of, and the process that it was made for; or NULL. */
 const struct session *session_of_scope(const struct host *host, const char *cgroup, pid_t *pid);
 
 /* ending.c */
 
 /* Ends the session if its job is over, and else sees to it that this is called again. */
-void enclosed_look(struct enclosed *job);
+void enclosed_look(struct enclosed_job *job);
 
 /* Whether this very process still runs, and is the owner's to have moved: by the rule for signals,
  * or because an admin asks. Returns 0 or a refusal. */

@@ -39,27 +39,27 @@ const struct session *session_of_scope(const struct host *host, const char *cgro
     return session && strcmp(scope_name(session, *pid, text), unit) == 0 ? session : NULL;
 }
 
-static const struct session *session_of(const struct cell *cell)
+static const struct session *session_of(const struct job_cgroup *cgroup)
 {
-    return cell->job ? host_session(host_of(cell->enclosures), cell->job->key) : NULL;
+    return cgroup->job ? host_session(host_of(cgroup->enclosures), cgroup->job->key) : NULL;
 }
 
-static bool is_for_bound_process(const struct cell *cell, const struct session *session)
+static bool is_for_bound_process(const struct job_cgroup *cgroup, const struct session *session)
 {
-    return process_id_equal(cell->process, session->terms.process);
+    return process_id_equal(cgroup->process, session->terms.process);
 }
 
-static bool has_exited(const struct cell *cell)
+static bool has_exited(const struct job_cgroup *cgroup)
 {
-    AUTO_CLOSE int pidfd = process_open(cell->process);
+    AUTO_CLOSE int pidfd = process_open(cgroup->process);
     return pidfd == -ESRCH;
 }
 
-static void remember_failure(const struct cell *cell, const struct session *session)
+static void remember_failure(const struct job_cgroup *cgroup, const struct session *session)
 {
-    struct enclosures *enclosures = cell->enclosures;
+    struct enclosures *enclosures = cgroup->enclosures;
     struct failed_move *kept = &enclosures->failures[enclosures->failure_count++ % FAILURES_KEPT];
-    *kept = (struct failed_move){.error = cell->error, .why = cell->why};
+    *kept = (struct failed_move){.error = cgroup->error, .why = cgroup->why};
     SET_TEXT(kept->id, session->id);
 }
 
@@ -77,27 +77,27 @@ int enclosure_recall_failure(const struct enclosures *enclosures, const char *id
     return REFUSE(why, ECANCELED, "session %s ended before its job was contained", id);
 }
 
-/* Called from the loop, never from an effect. `cell->why` says what an error was. */
-static void finish(struct cell *cell, int error)
+/* Called from the loop, never from an effect. `cgroup->why` says what an error was. */
+static void finish(struct job_cgroup *cgroup, int error)
 {
-    struct enclosures *enclosures = cell->enclosures;
-    const struct session *session = session_of(cell);
+    struct enclosures *enclosures = cgroup->enclosures;
+    const struct session *session = session_of(cgroup);
     struct refusal unused;
-    cell->call = sd_bus_slot_unref(cell->call);
+    cgroup->call = sd_bus_slot_unref(cgroup->call);
     if (!session) {
-        cell_free(cell);
+        job_cgroup_free(cgroup);
         return;
     }
     if (error) {
-        LIST_REMOVE(cell, link);
-        cell->state = CELL_FAILED;
-        cell->error = error;
-        remember_failure(cell, session);
+        LIST_REMOVE(cgroup, link);
+        cgroup->state = CGROUP_FAILED;
+        cgroup->error = error;
+        remember_failure(cgroup, session);
     }
     if (error && error != -ESRCH)
-        log_line(LOG_WARNING, "session %s: %s", session->id, cell->why.sentence);
-    bool is_bound = is_for_bound_process(cell, session); /* a woken reader may free the cell */
-    enclosures->on_arrival(enclosures->context, session, error ? &cell->why : NULL);
+        log_line(LOG_WARNING, "session %s: %s", session->id, cgroup->why.sentence);
+    bool is_bound = is_for_bound_process(cgroup, session); /* a woken reader may free it */
+    enclosures->on_arrival(enclosures->context, session, error ? &cgroup->why : NULL);
     if (!is_bound || session->end_reason || error == -ESRCH)
         return;
     /* Without the note, the next daemon would at worst fetch back a process that has moved on. */
@@ -110,70 +110,70 @@ static void finish(struct cell *cell, int error)
 
 static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused)
 {
-    struct cell *cell = context;
+    struct job_cgroup *cgroup = context;
     const sd_bus_error *error = sd_bus_message_get_error(answer);
     if (!error)
         return 0;
-    cell->is_asked = false;
+    cgroup->is_asked = false;
     /* The timer deals with an exit, which is no failure of systemd's. */
-    if (!systemd_is_worth_asking_again(&cell->enclosures->systemd, error) && !has_exited(cell))
-        finish(cell,
-               REFUSE(&cell->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
+    if (!systemd_is_worth_asking_again(&cgroup->enclosures->systemd, error) && !has_exited(cgroup))
+        finish(cgroup,
+               REFUSE(&cgroup->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
                       error->message ? error->message : error->name));
     return 0;
 }
 
 /* Returns 0, also if systemd is to be asked later, or a refusal. */
-static int ask_systemd(struct cell *cell, const struct session *session)
+static int ask_systemd(struct job_cgroup *cgroup, const struct session *session)
 {
-    struct systemd *systemd = &cell->enclosures->systemd;
+    struct systemd *systemd = &cgroup->enclosures->systemd;
     char description[SESSION_ID_SIZE + 32];
-    int error = check_is_owners(cell->process, &session->owner, &cell->why);
+    int error = check_is_owners(cgroup->process, &session->owner, &cgroup->why);
     if (!error)
-        error = check_movable(cell->enclosures, cell->process, &cell->why);
+        error = check_movable(cgroup->enclosures, cgroup->process, &cgroup->why);
     if (!error)
-        error = systemd_connect(systemd, &cell->why);
+        error = systemd_connect(systemd, &cgroup->why);
     if (error)
         return error == -EAGAIN ? 0 : error;
     (void)snprintf(description, sizeof(description), "Job of the gpufs session %s", session->id);
-    struct scope scope = {cell->name, cell->slice, description, cell->process.pid};
-    cell->call = sd_bus_slot_unref(cell->call);
-    cell->is_asked = systemd_start_scope(systemd, &scope, on_answer, cell, &cell->call) == 0;
+    struct scope scope = {cgroup->name, cgroup->slice, description, cgroup->process.pid};
+    cgroup->call = sd_bus_slot_unref(cgroup->call);
+    cgroup->is_asked = systemd_start_scope(systemd, &scope, on_answer, cgroup, &cgroup->call) == 0;
     return 0;
 }
 
-static int settle_in(struct cell *cell, const char *cgroup)
+static int settle_in(struct job_cgroup *cgroup, const char *path)
 {
-    return cell_place(cell, cgroup) < 0 ? REFUSE_NO_MEMORY(&cell->why)
-                                        : cell_fence(cell, &cell->why);
+    return job_cgroup_place(cgroup, path) < 0 ? REFUSE_NO_MEMORY(&cgroup->why)
+                                              : job_cgroup_fence(cgroup, &cgroup->why);
 }
 
 /* A process that was not waiting for its fence may have left children in the scope. */
-static int follow_exited(struct cell *cell)
+static int follow_exited(struct job_cgroup *cgroup)
 {
-    char cgroup[PATH_MAX];
-    (void)snprintf(cgroup, sizeof(cgroup), "/user.slice/%s/%s", cell->slice, cell->name);
-    if (cgroup_is_populated(&cell->enclosures->tree, cgroup) > 0)
-        return settle_in(cell, cgroup);
-    return REFUSE(&cell->why, ESRCH, "process %d has exited", cell->process.pid);
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof(path), "/user.slice/%s/%s", cgroup->slice, cgroup->name);
+    if (cgroup_is_populated(&cgroup->enclosures->tree, path) > 0)
+        return settle_in(cgroup, path);
+    return REFUSE(&cgroup->why, ESRCH, "process %d has exited", cgroup->process.pid);
 }
 
 /* Returns -EAGAIN while the move is under way. */
-static int advance(struct cell *cell)
+static int advance(struct job_cgroup *cgroup)
 {
-    char cgroup[PATH_MAX];
+    char path[PATH_MAX];
     struct process_id now;
-    const struct session *session = session_of(cell);
-    int error = process_read_cgroup(cell->process.pid, cgroup, sizeof(cgroup));
+    const struct session *session = session_of(cgroup);
+    int error = process_read_cgroup(cgroup->process.pid, path, sizeof(path));
     if (!error)
-        error = process_identify(cell->process.pid, &now);
-    if (error == -ESRCH || (!error && !process_id_equal(now, cell->process)))
-        return follow_exited(cell);
-    if (!error && strcmp(basename(cgroup), cell->name) == 0)
-        return settle_in(cell, cgroup);
-    if (moment_now().boot >= cell->deadline)
-        return REFUSE(&cell->why, ETIMEDOUT, "cannot contain: systemd does not answer");
-    if (!error && session && !cell->is_asked && (error = ask_systemd(cell, session)))
+        error = process_identify(cgroup->process.pid, &now);
+    if (error == -ESRCH || (!error && !process_id_equal(now, cgroup->process)))
+        return follow_exited(cgroup);
+    if (!error && strcmp(basename(path), cgroup->name) == 0)
+        return settle_in(cgroup, path);
+    if (moment_now().boot >= cgroup->deadline)
+        return REFUSE(&cgroup->why, ETIMEDOUT, "cannot contain: systemd does not answer");
+    if (!error && session && !cgroup->is_asked && (error = ask_systemd(cgroup, session)))
         return error;
     return -EAGAIN;
 }
@@ -181,18 +181,18 @@ static int advance(struct cell *cell)
 static void on_job(void *context, const char *unit, const char *result)
 {
     struct enclosures *enclosures = context;
-    struct cell *cell = LIST_FIRST(&enclosures->moving);
-    while (cell && strcmp(cell->name, unit) != 0)
-        cell = LIST_NEXT(cell, link);
-    int error = cell ? advance(cell) : -EAGAIN;
-    if (cell && error == -EAGAIN)
-        error = REFUSE(&cell->why, ENOTSUP,
+    struct job_cgroup *cgroup = LIST_FIRST(&enclosures->moving);
+    while (cgroup && strcmp(cgroup->name, unit) != 0)
+        cgroup = LIST_NEXT(cgroup, link);
+    int error = cgroup ? advance(cgroup) : -EAGAIN;
+    if (cgroup && error == -EAGAIN)
+        error = REFUSE(&cgroup->why, ENOTSUP,
                        "cannot contain: systemd did not move process %d (%.40s); see journalctl -u "
                        "%s",
-                       cell->process.pid, result, unit);
-    if (cell)
-        finish(cell, error);
-    if (cell && LIST_EMPTY(&enclosures->moving))
+                       cgroup->process.pid, result, unit);
+    if (cgroup)
+        finish(cgroup, error);
+    if (cgroup && LIST_EMPTY(&enclosures->moving))
         wake_at(enclosures->move_timer, moment_now().boot + HANG_UP_AFTER);
 }
 
@@ -204,12 +204,13 @@ static int on_timer(sd_event_source *timer, uint64_t time, void *context)
         return 0;
     }
     bool has_lost_answers = !systemd_is_connected(&enclosures->systemd);
-    for (struct cell *cell = LIST_FIRST(&enclosures->moving), *next; cell; cell = next) {
-        next = LIST_NEXT(cell, link);
-        cell->is_asked &= !has_lost_answers;
-        int error = advance(cell);
+    for (struct job_cgroup *cgroup = LIST_FIRST(&enclosures->moving), *next; cgroup;
+         cgroup = next) {
+        next = LIST_NEXT(cgroup, link);
+        cgroup->is_asked &= !has_lost_answers;
+        int error = advance(cgroup);
         if (error != -EAGAIN)
-            finish(cell, error);
+            finish(cgroup, error);
     }
     int64_t pause = LIST_EMPTY(&enclosures->moving) ? HANG_UP_AFTER : LOOK_PAUSE;
     wake_at(timer, moment_now().boot + pause);
@@ -226,29 +227,30 @@ int moving_start(struct enclosures *enclosures)
 }
 
 /* Whatever goes wrong here comes up again at the timer, which may end the session. */
-static void begin(struct cell *cell, const struct session *session)
+static void begin(struct job_cgroup *cgroup, const struct session *session)
 {
-    struct enclosures *enclosures = cell->enclosures;
+    struct enclosures *enclosures = cgroup->enclosures;
     int64_t now = moment_now().boot;
     bool is_first = LIST_EMPTY(&enclosures->moving);
     bool is_connected = is_first || systemd_is_connected(&enclosures->systemd);
-    scope_name(session, cell->process.pid, cell->name);
-    (void)snprintf(cell->slice, sizeof(cell->slice), "user-%u.slice", session->owner.uid);
-    cell->state = CELL_MOVING;
-    cell->deadline = now + MOVE_TIMEOUT;
-    LIST_INSERT_HEAD(&enclosures->moving, cell, link);
+    scope_name(session, cgroup->process.pid, cgroup->name);
+    (void)snprintf(cgroup->slice, sizeof(cgroup->slice), "user-%u.slice", session->owner.uid);
+    cgroup->state = CGROUP_MOVING;
+    cgroup->deadline = now + MOVE_TIMEOUT;
+    LIST_INSERT_HEAD(&enclosures->moving, cgroup, link);
     /* The timer must see that a connection broke, to ask again for the others. */
-    if (!is_connected || ask_systemd(cell, session) < 0)
+    if (!is_connected || ask_systemd(cgroup, session) < 0)
         wake_at(enclosures->move_timer, now);
     else if (is_first)
         wake_at(enclosures->move_timer, now + LOOK_PAUSE);
 }
 
-void moving_begin(struct enclosed *job, const struct session *session)
+void moving_begin(struct enclosed_job *job, const struct session *session)
 {
-    for (struct cell *cell = SLIST_FIRST(&job->cells); cell; cell = SLIST_NEXT(cell, sibling))
-        if (cell->state == CELL_WAITING)
-            begin(cell, session);
+    for (struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups); cgroup;
+         cgroup = SLIST_NEXT(cgroup, sibling))
+        if (cgroup->state == CGROUP_WAITING)
+            begin(cgroup, session);
 }
 
 static int find_member(pid_t thread, uid_t uid, struct process_id *process, struct refusal *why)
@@ -266,36 +268,36 @@ static int find_member(pid_t thread, uid_t uid, struct process_id *process, stru
     return 0;
 }
 
-static bool is_spent(const struct cell *cell)
+static bool is_spent(const struct job_cgroup *cgroup)
 {
-    return cell->state != CELL_MOVING && has_exited(cell) &&
-           (cell->state != CELL_PLACED ||
-            cgroup_is_populated(&cell->enclosures->tree, cell->name) == 0);
+    return cgroup->state != CGROUP_MOVING && has_exited(cgroup) &&
+           (cgroup->state != CGROUP_PLACED ||
+            cgroup_is_populated(&cgroup->enclosures->tree, cgroup->name) == 0);
 }
 
 /* A launcher can start any number of ranks, so those that have left nothing behind make room. */
-static struct cell *add_rank(struct enclosed *job, struct process_id process)
+static struct job_cgroup *add_rank(struct enclosed_job *job, struct process_id process)
 {
-    for (struct cell **at = &SLIST_FIRST(&job->cells), *cell; (cell = *at);) {
-        if (is_spent(cell)) {
-            *at = SLIST_NEXT(cell, sibling);
-            cell_free(cell);
+    for (struct job_cgroup **at = &SLIST_FIRST(&job->cgroups), *cgroup; (cgroup = *at);) {
+        if (is_spent(cgroup)) {
+            *at = SLIST_NEXT(cgroup, sibling);
+            job_cgroup_free(cgroup);
         } else {
-            at = &SLIST_NEXT(cell, sibling);
+            at = &SLIST_NEXT(cgroup, sibling);
         }
     }
-    return cell_new(job, process);
+    return job_cgroup_new(job, process);
 }
 
-static int await_all(const struct enclosed *job, struct refusal *why)
+static int await_all(const struct enclosed_job *job, struct refusal *why)
 {
-    for (const struct cell *cell = SLIST_FIRST(&job->cells); cell;
-         cell = SLIST_NEXT(cell, sibling)) {
-        if (cell->state == CELL_MOVING)
+    for (const struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups); cgroup;
+         cgroup = SLIST_NEXT(cgroup, sibling)) {
+        if (cgroup->state == CGROUP_MOVING)
             return -EAGAIN;
-        if (cell->error && cell->error != -ESRCH) {
-            *why = cell->why;
-            return cell->error;
+        if (cgroup->error && cgroup->error != -ESRCH) {
+            *why = cgroup->why;
+            return cgroup->error;
         }
     }
     return 0;
@@ -308,26 +310,26 @@ int enclosure_await(struct enclosures *enclosures, const struct session *session
     if (!session->enclosure.is_contained || session->enclosure.cgroup ||
         (!is_launched && session->enclosure.was_moved))
         return 0;
-    struct enclosed *job = enclosed_find(enclosures, session->key);
+    struct enclosed_job *job = enclosed_find(enclosures, session->key);
     if (is_launched && !thread)
         return await_all(job, why);
     struct process_id process = session->terms.process;
     int error = is_launched ? find_member(thread, uid, &process, why) : 0;
     if (error)
         return error;
-    struct cell *cell = SLIST_FIRST(&job->cells);
-    while (cell && !process_id_equal(cell->process, process))
-        cell = SLIST_NEXT(cell, sibling);
+    struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups);
+    while (cgroup && !process_id_equal(cgroup->process, process))
+        cgroup = SLIST_NEXT(cgroup, sibling);
     /* It was bound anew, which takes a process that is inside. */
-    if (!cell && !is_launched)
+    if (!cgroup && !is_launched)
         return 0;
-    if (!cell && !(cell = add_rank(job, process)))
+    if (!cgroup && !(cgroup = add_rank(job, process)))
         return REFUSE_NO_MEMORY(why);
     if (session_is_pending(session))
         return 0;
-    if (cell->state == CELL_WAITING)
-        begin(cell, session);
-    if (cell->error)
-        *why = cell->why;
-    return cell->state == CELL_MOVING ? -EAGAIN : cell->error;
+    if (cgroup->state == CGROUP_WAITING)
+        begin(cgroup, session);
+    if (cgroup->error)
+        *why = cgroup->why;
+    return cgroup->state == CGROUP_MOVING ? -EAGAIN : cgroup->error;
 }

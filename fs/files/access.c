@@ -48,14 +48,14 @@ static bool apply_containment(const struct view *view, struct access *access)
 }
 
 /* The job runs as the owner, and in the reader's cgroup if it is the owner who reads. */
-static void apply_fence(const struct view *view, struct access *access)
+static void apply_enforcement(const struct view *view, struct access *access)
 {
     const struct enforcement *enforcement = files_of(view)->enforcement;
     uid_t user = access->session ? access->session->owner.uid : view->reader;
     access->is_fenced =
-        fence_applies(enforcement, user, view->reader == user ? view->reader_thread : 0);
+        enforcement_applies(enforcement, user, view->reader == user ? view->reader_thread : 0);
     if (access->is_fenced)
-        access->openable = gpu_set_or(fence_openable(enforcement, user), access->gpus);
+        access->openable = gpu_set_or(enforcement_openable(enforcement, user), access->gpus);
 }
 
 int show_access(const struct view *view, FILE *out)
@@ -79,7 +79,7 @@ int show_access(const struct view *view, FILE *out)
         return 0;
     default:
         if (!apply_containment(view, &access))
-            apply_fence(view, &access);
+            apply_enforcement(view, &access);
         if (view->variant == ACCESS_ENV_SH)
             environment_print(&access, JOB_IN_SHELL, "export ", out);
         else

@@ -3,7 +3,7 @@
 
 #include "fs/enclosure/enclosures.h"
 #include "fs/grant/toolkit.h"
-#include "fs/session/fence.h"
+#include "fs/session/enforcement.h"
 #include "fs/vfs/vfs.h"
 #include "fs/watch/monitor.h"
 

@@ -1,6 +1,6 @@
 #include "identities.h"
 
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 
 /* Enough for a local file, which saves the writer a second try. */
 #define FIRST_WAIT MILLISECOND
@@ -30,7 +30,7 @@ static unsigned threads;
 static void look_up(struct task *task)
 {
     struct search *search = (struct search *)task;
-    search->error = directory_identity(search->name, &search->who, &search->why);
+    search->error = passwd_identity(search->name, &search->who, &search->why);
 }
 
 static void finish(struct task *task, bool is_wanted)

@@ -1,7 +1,7 @@
 #include "names.h"
 
 #include "fs/loop/runner.h"
-#include "fs/util/directory.h"
+#include "fs/util/passwd.h"
 #include "readings.h"
 
 #include <pthread.h>
@@ -72,7 +72,7 @@ static void look_up(struct task *task)
 {
     struct user *user = ((struct look_up *)task)->user;
     char name[USER_NAME_SIZE];
-    bool is_answered = directory_user_name(user->uid, name);
+    bool is_answered = passwd_user_name(user->uid, name);
     pthread_mutex_lock(&names.lock);
     if (is_answered)
         SET_TEXT(user->name, name);

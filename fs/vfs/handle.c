@@ -46,53 +46,52 @@ static int compare_handles(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static int compare_holdings(const void *a, const void *b)
+static int compare_costs(const void *a, const void *b)
 {
     return COMPARE(*(const uid_t *)a, *(const uid_t *)b);
 }
 
-_Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct holdings, uid) == 0,
+_Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct user_costs, uid) == 0,
                "the trees compare first members");
 
-static struct holdings *holdings_get(struct handles *handles, uid_t uid)
+static struct user_costs *costs_get(struct handles *handles, uid_t uid)
 {
-    struct holdings **found = tfind(&uid, &handles->by_user, compare_holdings);
+    struct user_costs **found = tfind(&uid, &handles->by_user, compare_costs);
     if (found)
         return *found;
-    struct holdings *holdings = calloc(1, sizeof(*holdings));
-    if (!holdings)
+    struct user_costs *costs = calloc(1, sizeof(*costs));
+    if (!costs)
         return NULL;
-    holdings->uid = uid;
-    holdings->of_all = &handles->of_all;
-    if (tsearch(holdings, &handles->by_user, compare_holdings))
-        return holdings;
-    free(holdings);
+    costs->uid = uid;
+    costs->of_all = &handles->of_all;
+    if (tsearch(costs, &handles->by_user, compare_costs))
+        return costs;
+    free(costs);
     return NULL;
 }
 
 static size_t bytes_of(const struct handle *handle)
 {
-    return handle->size + handle->printed_bytes +
-           handle->caller.identity.group_count * sizeof(gid_t);
+    return handle->size + handle->other_bytes + handle->caller.identity.group_count * sizeof(gid_t);
 }
 
-static void charge(struct holdings *holdings, ssize_t bytes)
+static void charge(struct user_costs *costs, ssize_t bytes)
 {
-    holdings->bytes += (size_t)bytes;
-    holdings->of_all->bytes += (size_t)bytes;
+    costs->bytes += (size_t)bytes;
+    costs->of_all->bytes += (size_t)bytes;
 }
 
 /* Only what is already held counts, so that one file of any size can always be read. */
-static int check_limits(const struct holdings *holdings, struct refusal *why)
+static int check_limits(const struct user_costs *costs, struct refusal *why)
 {
-    const struct holdings *all = holdings->of_all;
-    if (holdings->handles > HANDLES_PER_USER_MAX)
+    const struct user_costs *all = costs->of_all;
+    if (costs->handles > HANDLES_PER_USER_MAX)
         return REFUSE(why, EMFILE, "a user can have at most %d files open here; close some",
                       HANDLES_PER_USER_MAX);
-    if (holdings->bytes > CONTENT_PER_USER_MAX)
+    if (costs->bytes > CONTENT_PER_USER_MAX)
         return REFUSE(why, EMFILE, "your open files here hold more than %d MiB; close some",
                       CONTENT_PER_USER_MAX >> 20);
-    if (holdings->uid != 0 && (all->handles > HANDLES_MAX || all->bytes > CONTENT_MAX))
+    if (costs->uid != 0 && (all->handles > HANDLES_MAX || all->bytes > CONTENT_MAX))
         return REFUSE(why, EMFILE, "too many files are open here, by all users; tell an admin");
     return 0;
 }
@@ -105,19 +104,19 @@ static uint64_t hash_groups(const struct identity *identity)
 static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
                   bool writes, struct refusal *why)
 {
-    handle->holdings = holdings_get(handles, opener->uid);
-    if (!handle->holdings)
+    handle->costs = costs_get(handles, opener->uid);
+    if (!handle->costs)
         return REFUSE_NO_MEMORY(why);
-    handle->holdings->handles++;
+    handle->costs->handles++;
     handles->of_all.handles++;
-    int error = check_limits(handle->holdings, why);
+    int error = check_limits(handle->costs, why);
     if (error)
         return error;
     if (writes && caller_init(&handle->caller, opener) < 0)
         return REFUSE_NO_MEMORY(why);
     handle->progress.gid = opener->gid;
     handle->progress.groups_hash = hash_groups(&handle->caller.identity);
-    charge(handle->holdings, (ssize_t)bytes_of(handle));
+    charge(handle->costs, (ssize_t)bytes_of(handle));
     return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
 }
 
@@ -168,7 +167,7 @@ static void regain_groups_from(struct handle *handle, pid_t thread)
     }
     found.pid = 0; /* it need not be the opener */
     handle->caller = found;
-    charge(handle->holdings, (ssize_t)(found.identity.group_count * sizeof(gid_t)));
+    charge(handle->costs, (ssize_t)(found.identity.group_count * sizeof(gid_t)));
 }
 
 void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
@@ -179,18 +178,18 @@ void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
 
 void handle_close(struct handles *handles, struct handle *handle)
 {
-    struct holdings *holdings = handle->holdings;
+    struct user_costs *costs = handle->costs;
     listen_to(&handle->listener, NULL);
     if (handle->is_listed_report)
         LIST_REMOVE(handle, report_link);
     tdelete(handle, &handles->by_number, compare_handles);
-    if (holdings) {
-        charge(holdings, -(ssize_t)bytes_of(handle));
+    if (costs) {
+        charge(costs, -(ssize_t)bytes_of(handle));
         handles->of_all.handles--;
     }
-    if (holdings && --holdings->handles == 0) {
-        tdelete(holdings, &handles->by_user, compare_holdings);
-        free(holdings);
+    if (costs && --costs->handles == 0) {
+        tdelete(costs, &handles->by_user, compare_costs);
+        free(costs);
     }
     caller_done(&handle->caller);
     free(handle->lines.held);
@@ -206,39 +205,39 @@ struct handle *handle_find(const struct handles *handles, uint64_t number)
 
 int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why)
 {
-    charge(handle->holdings, -(ssize_t)handle->size);
+    charge(handle->costs, -(ssize_t)handle->size);
     free(handle->content);
-    int error = content ? check_limits(handle->holdings, why) : 0;
+    int error = content ? check_limits(handle->costs, why) : 0;
     if (error)
         free(content);
     handle->content = error ? NULL : content;
     handle->progress.size = handle->size = error ? 0 : size;
     handle->progress.hash = text_hash(handle->content, handle->size);
-    charge(handle->holdings, (ssize_t)handle->size);
+    charge(handle->costs, (ssize_t)handle->size);
     return error;
 }
 
 int handle_check_limits(const struct handle *handle, struct refusal *why)
 {
-    return check_limits(handle->holdings, why);
+    return check_limits(handle->costs, why);
 }
 
-void handle_hold(struct handle *handle, ssize_t printed_bytes)
+void handle_charge(struct handle *handle, ssize_t bytes)
 {
-    handle->printed_bytes += (size_t)printed_bytes;
-    charge(handle->holdings, printed_bytes);
+    handle->other_bytes += (size_t)bytes;
+    charge(handle->costs, bytes);
 }
 
 void handle_list_report(struct handle *handle)
 {
-    LIST_INSERT_HEAD(&handle->holdings->reports, handle, report_link);
+    LIST_INSERT_HEAD(&handle->costs->reports, handle, report_link);
     handle->is_listed_report = true;
 }
 
 const struct handle *handle_newest_report(const struct handles *handles,
                                           const struct fuse_ctx *reader, uint64_t node)
 {
-    struct holdings **found = tfind(&reader->uid, &handles->by_user, compare_holdings);
+    struct user_costs **found = tfind(&reader->uid, &handles->by_user, compare_costs);
     const struct handle *newest = NULL;
     for (const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL; handle;
          handle = LIST_NEXT(handle, report_link)) {

@@ -32,10 +32,10 @@ void caller_done(struct caller *caller);
 bool caller_is_named(const struct fuse_ctx *context, const char *name);
 
 /* What one user's open files cost. */
-struct holdings {
+struct user_costs {
     uid_t uid;
     size_t handles, blocked_reads, bytes;
-    struct holdings *of_all;
+    struct user_costs *of_all;
     LIST_HEAD(, handle) reports; /* newest first */
 };
 
@@ -43,7 +43,7 @@ struct holdings {
 struct handles {
     void *by_number, *by_user;
     uint64_t last_number;
-    struct holdings of_all;
+    struct user_costs of_all;
 };
 
 /* How to take back the last line, should the next write turn out to be the rest of it. */
@@ -85,7 +85,7 @@ struct handle {
     uint64_t node;
     struct caller caller; /* only the uid, unless it is open for writing */
     pid_t opener;
-    struct holdings *holdings;
+    struct user_costs *costs;
     struct handle_progress progress;
     uint32_t place; /* in the handle store; 0 for none */
 
@@ -102,7 +102,8 @@ struct handle {
     /* In place of `content`, for a file with a draft. */
     struct printout *printout, *pieces[PIECES_PER_HANDLE];
     bool has_printout; /* it is done, and `progress` has its size */
-    size_t printed_bytes;
+
+    size_t other_bytes; /* of its printouts and pending writes; see handle_charge() */
 
     int64_t first_tried; /* boot clock: when its file was first asked whether it is ready */
     fuse_req_t pending_open;
@@ -132,9 +133,9 @@ struct handle *handle_find(const struct handles *handles, uint64_t number);
 /* Takes `content`, which may be NULL, also on failure. Returns 0 or -EMFILE. */
 int handle_set_content(struct handle *handle, char *content, size_t size, struct refusal *why);
 
-/* For content that is kept elsewhere. The first returns 0 or -EMFILE. */
+/* For memory that is kept elsewhere on its behalf. The first returns 0 or -EMFILE. */
 int handle_check_limits(const struct handle *handle, struct refusal *why);
-void handle_hold(struct handle *handle, ssize_t printed_bytes);
+void handle_charge(struct handle *handle, ssize_t bytes);
 
 /* fstat() does not say which descriptor it is about. For a program that has just opened a report,
  * that is the newest that its thread opened, or else its user's newest. */

@@ -21,11 +21,11 @@ struct printout {
     struct task task;
     struct vfs *vfs;
     uint64_t node;
-    unsigned holders; /* handles, pieces, and the worker */
+    unsigned references; /* handles, pieces, and the worker */
     enum { WAITING, PRINTING, DONE } state;
     LIST_ENTRY(printout) link; /* until it is done */
     struct listeners readers;
-    struct handle *payer; /* the reader whose holdings the text counts towards */
+    struct handle *payer; /* the reader whose costs the text counts towards */
     atomic_bool is_unwanted;
 
     struct printout *whole; /* NULL unless this is one piece of that */
@@ -41,7 +41,7 @@ struct printout {
 
 static void release(struct printout *printout)
 {
-    while (printout && --printout->holders == 0) {
+    while (printout && --printout->references == 0) {
         struct printout *whole = printout->whole;
         if (printout->state != DONE)
             LIST_REMOVE(printout, link);
@@ -52,7 +52,7 @@ static void release(struct printout *printout)
         free(printout);
         printout = whole;
     }
-    if (printout && printout->holders == 1 && printout->state == PRINTING)
+    if (printout && printout->references == 1 && printout->state == PRINTING)
         printout->is_unwanted = true;
 }
 
@@ -139,7 +139,7 @@ static void start(struct printout *printout)
     const struct tree *tree = &printout->vfs->tree;
     struct view view = {.context = tree->context};
     printout->state = PRINTING;
-    printout->holders++;
+    printout->references++;
     if (!node_find(tree, printout->node, &view.node)) {
         printout->error = -ENODEV;
     } else if (!printout->whole) {
@@ -185,12 +185,12 @@ static struct printout *order(const struct handle *handle, struct printout *whol
     *printout = (struct printout){.task = {.work = print, .finish = finish},
                                   .vfs = vfs,
                                   .node = handle->node,
-                                  .holders = 1,
+                                  .references = 1,
                                   .whole = whole,
                                   .start = from,
                                   .expected = expected};
     if (whole)
-        whole->holders++;
+        whole->references++;
     LIST_INSERT_HEAD(&vfs->printouts, printout, link);
     wake_at(vfs->printing_timer, vfs->next_printing);
     return printout;
@@ -202,7 +202,7 @@ static struct printout *order_whole(const struct handle *handle, struct mark exp
     LIST_FOREACH(other, &handle->vfs->printouts, link) {
         if (other->state == WAITING && other->node == handle->node && !other->whole &&
             other->expected.offset == expected.offset && other->expected.hash == expected.hash) {
-            other->holders++;
+            other->references++;
             return other;
         }
     }
@@ -226,11 +226,11 @@ void printing_drop(struct handle *handle)
         handle->pieces[i] = NULL;
     }
     listen_to(&handle->listener, NULL);
-    handle_hold(handle, -(ssize_t)handle->printed_bytes);
+    handle_charge(handle, -(ssize_t)handle->other_bytes);
     if (whole->payer == handle) {
         whole->payer = LIST_EMPTY(&whole->readers) ? NULL : reader_of(LIST_FIRST(&whole->readers));
         if (whole->payer)
-            handle_hold(whole->payer, (ssize_t)whole->text.size);
+            handle_charge(whole->payer, (ssize_t)whole->text.size);
     }
     release(whole);
     handle->printout = NULL;
@@ -250,7 +250,7 @@ static int accept_printout(struct handle *handle, struct refusal *why)
     int error = bytes > 0 ? handle_check_limits(handle, why) : 0;
     if (error)
         return error;
-    handle_hold(handle, (ssize_t)bytes);
+    handle_charge(handle, (ssize_t)bytes);
     whole->payer = whole->payer ? whole->payer : handle;
     handle->progress.size = (size_t)whole->ends[whole->count - 1].offset;
     handle->progress.hash = whole->ends[whole->count - 1].hash;

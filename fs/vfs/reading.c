@@ -168,7 +168,7 @@ static void unblock(struct handle *handle, struct blocked_read *blocked)
 {
     tdelete(blocked, &handle->vfs->blocked_reads, compare_reads);
     TAILQ_REMOVE(&handle->blocked_reads, blocked, link);
-    handle->holdings->blocked_reads--;
+    handle->costs->blocked_reads--;
     free(blocked);
 }
 
@@ -185,7 +185,7 @@ void vfs_interrupt(struct vfs *vfs, uint64_t unique)
 
 static int block(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    if (handle->holdings->blocked_reads >= BLOCKED_READS_PER_USER_MAX)
+    if (handle->costs->blocked_reads >= BLOCKED_READS_PER_USER_MAX)
         return -EMFILE;
     struct blocked_read *blocked = malloc(sizeof(*blocked));
     if (!blocked)
@@ -197,7 +197,7 @@ static int block(struct handle *handle, fuse_req_t request, size_t size, off_t o
         return -ENOMEM;
     }
     TAILQ_INSERT_TAIL(&handle->blocked_reads, blocked, link);
-    handle->holdings->blocked_reads++;
+    handle->costs->blocked_reads++;
     return 0;
 }
 

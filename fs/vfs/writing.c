@@ -257,7 +257,7 @@ static void finish(struct pending *pending, bool is_answered)
         tree->refused(tree->context, handle->caller.identity.uid,
                       node_find(tree, pending->node, &node) ? &node : NULL, write->command.about,
                       &pending->why);
-    handle_hold(handle, -(ssize_t)write->chunk.size);
+    handle_charge(handle, -(ssize_t)write->chunk.size);
     handle->writes--;
     if (is_answered)
         write->reply(handle, write->request, pending->error, write->chunk.size);
@@ -296,7 +296,7 @@ void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk
     handle->writes++;
     if (chunk.data)
         write->chunk.data = memcpy(write->data, chunk.data, chunk.size);
-    handle_hold(handle, (ssize_t)chunk.size);
+    handle_charge(handle, (ssize_t)chunk.size);
     /* The last daemon has carried it out, and may not have synced it. */
     if (write->wire.is_resent && write->wire.unique == progress->last_write &&
         progress->lines_done == 0) {

@@ -1,4 +1,4 @@
-#include "fence.h"
+#include "enforcement.h"
 
 #include "cgroups.h"
 #include "device_program.h"
@@ -20,7 +20,7 @@ struct program {
     char name[DEVICE_PROGRAM_NAME_SIZE];
 };
 
-void fence_free(struct fence *fence)
+static void fence_free(struct fence *fence)
 {
     if (fence)
         close_descriptor(&fence->map);
@@ -36,7 +36,7 @@ static int open_cgroup(const struct cgroups *tree, const char *name, struct refu
                         tree->mount, name, strerror(-cgroup));
 }
 
-int fence_check(const struct config *config, struct refusal *why)
+int enforcement_check(const struct config *config, struct refusal *why)
 {
     struct cgroups tree;
     if (config->enforce && !cgroups_find(&tree))
@@ -126,7 +126,7 @@ static void follow(void *enforcement, const struct session *before, const struct
         shut_out(enforcement, after->owner.uid, gpu_set_minus(session_gpus(before), kept));
 }
 
-struct effect fence_effect(struct enforcement *enforcement)
+struct effect enforcement_effect(struct enforcement *enforcement)
 {
     return (struct effect){enforcement, prepare, abandon, follow};
 }
@@ -238,7 +238,8 @@ static void name_program(struct program *program, const char *mount_point)
                    (uint32_t)text_hash(mount_point, strlen(mount_point)));
 }
 
-int fence_rebuild(struct enforcement *enforcement, const char *mount_point, struct refusal *why)
+int enforcement_rebuild(struct enforcement *enforcement, const char *mount_point,
+                        struct refusal *why)
 {
     const struct host *host = enforcement->host;
     struct program program = {.fd = -1};
@@ -246,7 +247,7 @@ int fence_rebuild(struct enforcement *enforcement, const char *mount_point, stru
     struct cgroups tree;
     bool has_tree = cgroups_find(&tree);
     struct fence *fence = NULL;
-    int error = fence_check(host->config, why);
+    int error = enforcement_check(host->config, why);
     if (!error && host->config->enforce) {
         fence = fence_new(&tree, host->config);
         error = fence ? put_in_force(host, &tree, fence, &program, why) : REFUSE_NO_MEMORY(why);
@@ -262,7 +263,7 @@ int fence_rebuild(struct enforcement *enforcement, const char *mount_point, stru
     return error;
 }
 
-bool fence_applies(const struct enforcement *enforcement, uid_t uid, pid_t pid)
+bool enforcement_applies(const struct enforcement *enforcement, uid_t uid, pid_t pid)
 {
     const struct fence *fence = enforcement->fence;
     char cgroup[PATH_MAX];
@@ -276,7 +277,7 @@ bool fence_applies(const struct enforcement *enforcement, uid_t uid, pid_t pid)
     return false;
 }
 
-struct gpu_set fence_openable(const struct enforcement *enforcement, uid_t uid)
+struct gpu_set enforcement_openable(const struct enforcement *enforcement, uid_t uid)
 {
     const struct host *host = enforcement->host;
     struct gpu_set openable = {0};
@@ -287,4 +288,9 @@ struct gpu_set fence_openable(const struct enforcement *enforcement, uid_t uid)
             gpu_set_add(&openable, number);
     }
     return openable;
+}
+
+void enforcement_done(struct enforcement *enforcement)
+{
+    fence_free(enforcement->fence);
 }

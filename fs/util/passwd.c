@@ -1,4 +1,4 @@
-#include "directory.h"
+#include "passwd.h"
 
 #include "array.h"
 #include "text.h"
@@ -45,7 +45,7 @@ static int ask(enum question question, const char *name, uid_t uid, struct entry
     return error > 0 ? -error : -ENOENT;
 }
 
-bool directory_user_name(uid_t uid, char name[USER_NAME_SIZE])
+bool passwd_user_name(uid_t uid, char name[USER_NAME_SIZE])
 {
     struct entry user;
     int error = ask(USER_BY_UID, NULL, uid, &user);
@@ -56,7 +56,7 @@ bool directory_user_name(uid_t uid, char name[USER_NAME_SIZE])
     return !error || error == -ENOENT;
 }
 
-int directory_principal(const char *name, struct principal *principal, struct refusal *why)
+int passwd_principal(const char *name, struct principal *principal, struct refusal *why)
 {
     if (strcmp(name, "*") == 0) {
         *principal = (struct principal){.kind = PRINCIPAL_EVERYONE};
@@ -79,10 +79,10 @@ int directory_principal(const char *name, struct principal *principal, struct re
     return 0;
 }
 
-int directory_identity(const char *name, struct identity *who, struct refusal *why)
+int passwd_identity(const char *name, struct identity *who, struct refusal *why)
 {
     struct principal principal;
-    int error = directory_principal(name, &principal, why);
+    int error = passwd_principal(name, &principal, why);
     if (error)
         return error;
     if (principal.kind != PRINCIPAL_USER)
@@ -142,7 +142,7 @@ static int add_primary_members(gid_t gid, uid_t **members, size_t *count)
     return error;
 }
 
-int directory_members(gid_t gid, uid_t **members, size_t *count, struct refusal *why)
+int passwd_members(gid_t gid, uid_t **members, size_t *count, struct refusal *why)
 {
     int error = add_listed_members(gid, members, count);
     if (!error)
