@@ -1,6 +1,7 @@
 /* The GPUs and their runtimes. They go by PCI address, since only the state file has numbers. */
 #include "check.h"
 #include "fs/grant/grant.h"
+#include "fs/reports/runtime_facts.h"
 #include "gpu_set.h"
 #include "probe.h"
 #include "readings.h"

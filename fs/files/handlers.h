@@ -3,6 +3,11 @@
 
 #include "files.h"
 
+/* table.c */
+extern const struct file file_table[];
+extern const unsigned file_table_size;
+bool is_slots_folder(const struct node *node);
+
 /* families.c */
 extern const struct family gpu_family, gpu_link_family, slot_family, session_family;
 
@@ -82,14 +87,15 @@ open_fn open_wait;
 resume_fn resume_wait;
 /* Has the handle woken when the session is granted or ends. With NULL its reads fail. */
 void await_session(struct handle *handle, const struct session *session);
-/* Whether its grant is as durable as it will be. If not, the listeners are woken when it is. */
-bool is_granted(struct files *files, const struct session *session);
-/* The same, and whether its job is contained if it is to be; see enclosure_await() for `thread`.
- * Returns 0, or what a `show` is to return. */
+/* Waits until its grant is durable, and its job is contained if it is to be; see enclosure_await()
+ * for `thread`. Returns 0, or what a `show` is to return. */
 int await_start(const struct view *view, const struct session *session, pid_t thread);
-ready_fn is_enclosed;
-void wake_awaiting(struct files *files, const struct session *before, const struct session *session,
-                   enum change_kind kind);
+ready_fn has_containment;
+void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind);
+
+/* notices.c: tells a session's owner, in `errors`, what they would not expect of a change */
+void notices_add(struct files *files, const struct session *before, const struct session *session,
+                 enum change_kind kind);
 
 /* access.c: for a session, or for one GPU alone. The variant is the format. */
 enum access_format {

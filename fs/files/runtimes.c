@@ -1,6 +1,6 @@
 /* gpus/N/runtimes. The search for what is installed runs ldconfig and reads /opt, which may be on a
  * network file system that hangs, so a worker does it while the open waits. */
-#include "fs/grant/grant.h"
+#include "fs/reports/runtime_facts.h"
 #include "handlers.h"
 
 #define SEARCH_TIMEOUT (5 * SECOND)

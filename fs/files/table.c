@@ -1,5 +1,4 @@
 /* The tree: one row for each kind of file or folder. */
-#include "fs/users/names.h"
 #include "handlers.h"
 
 /* The rows of the folders, which their entries name as their parent. */
@@ -16,7 +15,7 @@ enum { FIXED = FIXED_NAME | FIXED_ATTRIBUTES, COSTLY_REPORT = FILE_REPORT | FILE
 
 /* A row's number is part of its nodes' ids, which outlive the daemon: add rows at the end, and
  * never reorder them. */
-static const struct file table[] = {
+const struct file file_table[] = {
     [ROOT] = {0, "", .flags = FIXED, .type = FOLDER},
     {ROOT, "README", .show = show_readme},
     {ROOT, "status", REPORT(STATUS), .flags = FILE_REPORT, .ready = has_readings_and_processes},
@@ -60,8 +59,8 @@ static const struct file table[] = {
     {SESSION, "gpus", .show = show_session_gpus},
     {SESSION, "slots", .show = show_session_slots},
     {SESSION, "nodes", show_access, .variant = ACCESS_NODES},
-    {SESSION, "env", show_access, .variant = ACCESS_ENV, .ready = is_enclosed},
-    {SESSION, "env.sh", show_access, .variant = ACCESS_ENV_SH, .ready = is_enclosed},
+    {SESSION, "env", show_access, .variant = ACCESS_ENV, .ready = has_containment},
+    {SESSION, "env.sh", show_access, .variant = ACCESS_ENV_SH, .ready = has_containment},
     {SESSION, "env.container", show_access, .variant = ACCESS_ENV_CONTAINER},
     {SESSION, "wait", show_wait, .flags = FILE_BLOCKS, .open = open_wait, .resume = resume_wait},
     {SESSION, "lease", show_session_lease, write_lease, .undo = undo_request},
@@ -95,96 +94,11 @@ static const struct file table[] = {
     {ROOT, "week", REPORT(WEEK), .flags = COSTLY_REPORT},
 };
 
-_Static_assert(COUNT_OF(table) <= 256, "a node's id has one byte for its row");
+const unsigned file_table_size = COUNT_OF(file_table);
 
-static int catch_up(void *files)
-{
-    return runner_catch_up(((struct files *)files)->runner);
-}
+_Static_assert(COUNT_OF(file_table) <= 256, "a node's id has one byte for its row");
 
-static bool is_disk_slow(void *files)
+bool is_slots_folder(const struct node *node)
 {
-    return alloc_disk_is_slow(((struct files *)files)->alloc, moment_now());
-}
-
-static void resume_at(void *files, int64_t time)
-{
-    runner_resume_at(((struct files *)files)->runner, time);
-}
-
-static int explain(void *files, enum misuse misuse, const struct node *node, const char *name,
-                   struct refusal *why)
-{
-    switch (misuse) {
-    case MISUSE_GONE:
-        return REFUSE(why, ENODEV, "the session, GPU or slot of this open file is gone");
-    case MISUSE_BLANK_WRITE:
-        refusal_set(why, "the write is blank (is a variable unset?), and did nothing");
-        if (node->family == &slot_family || table[node->row].write == write_release)
-            add_release_hint(files, node, why);
-        return -EINVAL;
-    case MISUSE_READ_ONLY:
-        return REFUSE(why, EACCES, "%s can only be read; see README", name);
-    case MISUSE_REMOVE:
-        refusal_set(why, "files here cannot be removed");
-        add_release_hint(files, node, why);
-        return -EPERM;
-    case MISUSE_MKDIR:
-        return REFUSE(why, EPERM,
-                      "folders cannot be made here; to start a session: echo ID > allocate");
-    default:
-        if (node->row != SLOTS)
-            return REFUSE(why, EPERM, "there is no file '%.40s', and none can be made", name);
-        return REFUSE(why, ENOENT, "GPU %u has no slot '%.40s'; its last slot is %u",
-                      node_gpu(node)->number, name, node_gpu(node)->slot_count - 1);
-    }
-}
-
-/* stat() cannot wait for a name, so the look-up begins before anybody asks. */
-static void prepare_name(const struct session *session)
-{
-    (void)user_name(session->owner.uid);
-}
-
-int files_start(struct files *files, struct tree *tree)
-{
-    *tree = (struct tree){.files = table,
-                          .count = COUNT_OF(table),
-                          .context = files,
-                          .loop = files->runner->loop,
-                          .workers = files->monitor->workers,
-                          .receipt = alloc_receipt(files->alloc),
-                          .owed = &alloc_host(files->alloc)->owed,
-                          .synced = &alloc_host(files->alloc)->synced,
-                          .is_disk_slow = is_disk_slow,
-                          .catch_up = catch_up,
-                          .resume_at = resume_at,
-                          .explain = explain,
-                          .refused = errors_add};
-    files->host = alloc_host(files->alloc);
-    FOR_EACH_SESSION(session, files->host)
-        prepare_name(session);
-    files->errors = errors_new();
-    return files->errors ? events_start(files) : -ENOMEM;
-}
-
-void files_done(struct files *files)
-{
-    events_free(files->events);
-    errors_free(files->errors);
-}
-
-static void follow(void *context, const struct session *before, const struct session *after,
-                   enum change_kind kind)
-{
-    struct files *files = context;
-    if (!before)
-        prepare_name(after);
-    events_add_session(files->events, after, kind);
-    wake_awaiting(files, before, after, kind);
-}
-
-struct effect files_effect(struct files *files)
-{
-    return (struct effect){files, .follow = follow};
+    return node->row == SLOTS;
 }

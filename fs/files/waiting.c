@@ -1,6 +1,5 @@
 /* Reads that wait for a session's grant: of its `wait`, and of the descriptor that asked for it. */
 #include "fs/session/tracker.h"
-#include "fs/util/text.h"
 #include "handlers.h"
 
 void await_session(struct handle *handle, const struct session *session)
@@ -24,7 +23,8 @@ void resume_wait(void *context, struct handle *handle)
     await_session(handle, host_session(files->host, handle->progress.wait_key));
 }
 
-bool is_granted(struct files *files, const struct session *session)
+/* Whether its grant is as durable as it will be. If not, the listeners are woken when it is. */
+static bool await_durable_grant(struct files *files, const struct session *session)
 {
     if (session_is_pending(session))
         return false;
@@ -38,7 +38,7 @@ void files_note_sync(struct files *files)
         return;
     files->awaits_sync = false;
     FOR_EACH_HOLDER(holder, files->host)
-        if (is_granted(files, holder))
+        if (await_durable_grant(files, holder))
             listeners_wake(&tracker_of(holder)->listeners);
 }
 
@@ -55,10 +55,10 @@ int await_start(const struct view *view, const struct session *session, pid_t th
         enclosure_await(files_of(view)->enclosures, session, thread, view->reader, view->why);
     if (error)
         return error == -EAGAIN ? -EINPROGRESS : error;
-    return is_granted(view->context, session) ? 0 : -EAGAIN;
+    return await_durable_grant(view->context, session) ? 0 : -EAGAIN;
 }
 
-bool is_enclosed(const struct view *view)
+bool has_containment(const struct view *view)
 {
     const struct session *session = node_session(&view->node);
     struct refusal unused;
@@ -103,69 +103,9 @@ static int report_end(struct files *files, const struct session *session)
     return error;
 }
 
-static void tell_of_cut_lease(struct files *files, const struct session *session, const char *news)
+void wake_awaiting(struct files *files, const struct session *session, enum change_kind kind)
 {
-    struct refusal notice;
-    char time[TIME_TEXT_SIZE];
-    refusal_set(&notice, "%s a lease that ends at %s, when a reservation begins", news,
-                format_time(session_lease_end(session, moment_now()), time));
-    errors_add(files, session->owner.uid, NULL, session->id, &notice);
-}
-
-static void tell_of_endless_holder(struct files *files, const struct host *host,
-                                   const struct session *session)
-{
-    struct refusal notice;
-    if (session->period.is_maintenance && host->config->overrun == BREACH_CANCEL)
-        return;
-    FOR_EACH_HOLDER_IN(holder, host, NULL) {
-        if (holder->terms.lease_until != NEVER || session_is_filler(holder) ||
-            gpu_set_empty(gpu_set_and(session_gpus(holder), session->period.gpus)))
-            continue;
-        refusal_set(
-            &notice,
-            "reserved, but session %s is on its GPUs without a lease, and will be waited for",
-            holder->id);
-        errors_add(files, session->owner.uid, NULL, session->id, &notice);
-        return;
-    }
-}
-
-/* gpufs-run, which always names its command, tells its user itself. */
-static void tell_if_share_is_whole(struct files *files, const struct session *session)
-{
-    const struct claim *claim = session->claims;
-    struct refusal notice;
-    if (!session->request || !has_prefix(session->request, "gpus=0.") || *session->job.command ||
-        session->claim_count < claim->slot_count)
-        return;
-    int length = (int)strcspn(session->request, " ");
-    if (claim->slot_count == 1)
-        refusal_set(&notice,
-                    "granted, but %.*s takes all of GPU %u, which has only one slot; an admin can "
-                    "give it more",
-                    length, session->request, claim->gpu);
-    else
-        refusal_set(&notice,
-                    "granted, but %.*s takes all of GPU %u, since a share is rounded up to its %u "
-                    "slots",
-                    length, session->request, claim->gpu, claim->slot_count);
-    errors_add(files, session->owner.uid, NULL, session->id, &notice);
-}
-
-void wake_awaiting(struct files *files, const struct session *before, const struct session *session,
-                   enum change_kind kind)
-{
-    if (kind == CHANGE_RESERVED)
-        tell_of_endless_holder(files, files->host, session);
-    if (kind == CHANGE_TERMS && session->terms.is_cut &&
-        session->terms.lease_until < before->terms.lease_until)
-        tell_of_cut_lease(files, session, "for maintenance, it now has");
-    if (kind == CHANGE_GRANTED && session->terms.is_cut)
-        tell_of_cut_lease(files, session, "granted, but with");
-    if (kind == CHANGE_GRANTED)
-        tell_if_share_is_whole(files, session);
-    if (kind == CHANGE_GRANTED && is_granted(files, session))
+    if (kind == CHANGE_GRANTED && await_durable_grant(files, session))
         listeners_wake(&tracker_of(session)->listeners);
     if (kind == CHANGE_ENDED)
         listeners_dismiss(&tracker_of(session)->listeners, report_end(files, session));

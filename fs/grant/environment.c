@@ -173,123 +173,6 @@ static void print_variable(const struct printer *printer, const struct gpu_varia
                       plain_value(printer, variable, text));
 }
 
-/* The variables that the configuration adds. */
-
-/* That of the narrowest rule that gives the GPU one of that name, or NULL. */
-static const struct variable *site_variable(const struct access *access, unsigned number,
-                                            const char *name)
-{
-    const struct config *config = access->host->config;
-    const struct gpu *gpu = access->host->gpus[number];
-    const struct variable *found = NULL;
-    enum rule_match narrowest = MATCH_ALL;
-    for (size_t r = 0; r < config->gpu_rule_count; r++) {
-        const struct gpu_rule *rule = &config->gpu_rules[r];
-        for (size_t v = 0; v < rule->variable_count; v++) {
-            if (strcmp(rule->variables[v].name, name) != 0)
-                continue;
-            enum rule_match match = gpu_rule_match(rule, number, &gpu->device);
-            if (match >= narrowest) {
-                narrowest = match;
-                found = &rule->variables[v];
-            }
-        }
-    }
-    return found;
-}
-
-static const struct variable *first_site_variable(const struct access *access, const char *name)
-{
-    FOR_EACH_GPU(number, access->gpus) {
-        const struct variable *variable = site_variable(access, number, name);
-        if (variable)
-            return variable;
-    }
-    return NULL;
-}
-
-static void print_site_values(const struct access *access, const char *name, FILE *out)
-{
-    const char *printed[GPU_MAX];
-    size_t count = 0;
-    FOR_EACH_GPU(number, access->gpus) {
-        const struct variable *variable = site_variable(access, number, name);
-        bool is_new = variable != NULL;
-        for (size_t i = 0; is_new && i < count; i++)
-            is_new = strcmp(printed[i], variable->value) != 0;
-        if (is_new) {
-            (void)fprintf(out, "%s%s", count ? "," : "", variable->value);
-            printed[count++] = variable->value;
-        }
-    }
-}
-
-/* Where the granted GPUs have different values for one name, they are joined with commas. */
-static void print_site_variables(const struct access *access, const char *prefix, FILE *out)
-{
-    const struct config *config = access->host->config;
-    for (size_t r = 0; r < config->gpu_rule_count; r++) {
-        for (size_t v = 0; v < config->gpu_rules[r].variable_count; v++) {
-            const struct variable *variable = &config->gpu_rules[r].variables[v];
-            const struct variable *first = first_site_variable(access, variable->name);
-            if (first != variable)
-                continue;
-            (void)fprintf(out, "%s%s=", prefix, variable->name);
-            print_site_values(access, variable->name, out);
-            (void)fputc('\n', out);
-        }
-    }
-}
-
-/* Vulkan. */
-
-/* It has no driver for AMD's CDNA chips, and its programs prefer a card to integrated graphics. */
-static bool attracts_vulkan(const struct device *device)
-{
-    static const char *const cdna[] = {"gfx908", "gfx90a", "gfx94", "gfx95"};
-    for (size_t i = 0; i < COUNT_OF(cdna); i++)
-        if (has_prefix(device->arch, cdna[i]))
-            return false;
-    return !device->integrated;
-}
-
-/* A site that sets one of the variables has its own plan, which the other would spoil. */
-static bool must_avoid_vulkan(const struct printer *printer)
-{
-    const struct access *access = printer->access;
-    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variables[i].condition == SET_AGAINST_VULKAN &&
-            first_site_variable(access, gpu_variables[i].name))
-            return false;
-    /* Ollama has no other way to Intel's cards. */
-    FOR_EACH_GPU(number, printer->vendors[VENDOR_INTEL].gpus)
-        if (attracts_vulkan(&access->host->gpus[number]->device))
-            return false;
-    const struct gpu_set *openable = printer->openable ? printer->openable : &access->host->known;
-    FOR_EACH_GPU(number, gpu_set_minus(*openable, access->gpus)) {
-        const struct gpu *other = access->host->gpus[number];
-        if (gpu_is_present(other) && attracts_vulkan(&other->device))
-            return true;
-    }
-    return access->host->inventory->simulated && !printer->openable;
-}
-
-/* So has a shell in which one has a value. Even fish takes this line. */
-static void print_unless_set(FILE *out)
-{
-    (void)fputs("test -n \"$(printenv", out);
-    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variables[i].condition == SET_AGAINST_VULKAN)
-            (void)fprintf(out, " %s", gpu_variables[i].name);
-    (void)fputs(")\" || export", out);
-    for (size_t i = 0; i < COUNT_OF(gpu_variables); i++)
-        if (gpu_variables[i].condition == SET_AGAINST_VULKAN)
-            (void)fprintf(out, " %s=%s", gpu_variables[i].name, gpu_variables[i].text);
-    (void)fputc('\n', out);
-}
-
-/* The whole environment. */
-
 /* Behind its own fence a job has no GPU to hide, so it gets the one list that every program reads.
  * HIP reads CUDA's too, unless it has one of its own, and so that must not serve two vendors. */
 static bool selects_in_containment(const struct printer *printer,
@@ -327,7 +210,7 @@ static bool is_set(const struct printer *printer, const struct gpu_variable *var
     if (variable->condition == SET_FOR_CUT_LEASE)
         return session && (session->terms.is_cut || session_first_to_expire(session) != session);
     if (variable->condition == SET_AGAINST_VULKAN)
-        return must_avoid_vulkan(printer);
+        return must_avoid_vulkan(printer->access, printer->openable);
     if (variable->condition == SET_WITHOUT_NVIDIA && printer->vendors[VENDOR_NVIDIA].is_on_host)
         return false;
     return variable->vendor == ANY_VENDOR || printer->vendors[variable->vendor].is_on_host;
@@ -373,7 +256,7 @@ void environment_print(const struct access *access, enum job_place place, const 
         if (is_set(&printer, &gpu_variables[i]) &&
             !(shell_decides && gpu_variables[i].condition == SET_AGAINST_VULKAN))
             print_variable(&printer, &gpu_variables[i]);
-    if (shell_decides && must_avoid_vulkan(&printer))
-        print_unless_set(out);
+    if (shell_decides && must_avoid_vulkan(access, printer.openable))
+        print_vulkan_for_shell(out);
     print_site_variables(access, prefix, out);
 }

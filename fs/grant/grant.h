@@ -2,7 +2,6 @@
 #pragma once
 
 #include "host.h"
-#include "runtimes.h"
 #include "toolkit.h"
 
 #include <jansson.h>
@@ -45,6 +44,22 @@ enum job_place { JOB_ON_HOST, JOB_IN_SHELL, JOB_IN_CONTAINER };
 void environment_print(const struct access *access, enum job_place place, const char *prefix,
                        FILE *out);
 
+/* site_variables.c: those that the configuration adds */
+
+/* That of the first granted GPU that has one of this name, or NULL. */
+const struct variable *first_site_variable(const struct access *access, const char *name);
+/* Where the granted GPUs have different values for one name, they are joined with commas. */
+void print_site_variables(const struct access *access, const char *prefix, FILE *out);
+
+/* vulkan.c */
+
+/* Whether Vulkan would lead the job to somebody else's GPU. `openable` is NULL if it can open all.
+ */
+bool must_avoid_vulkan(const struct access *access, const struct gpu_set *openable);
+/* Writes a line that sets the Vulkan variables only if the shell has given none of them a value.
+ * fish accepts its syntax too. */
+void print_vulkan_for_shell(FILE *out);
+
 /* compute.c: divide_compute */
 
 /* The most slots that the GPU can be divided into, if it is to have more; else 0. */
@@ -68,9 +83,3 @@ int container_print_oci(const struct access *access, struct toolkit *toolkit, FI
 /* The session's CDI specification, which the caller releases. NULL when out of memory. For NVIDIA's
  * GPUs it refreshes the toolkit, and adds its edits. */
 json_t *container_cdi_spec(const struct access *access, struct toolkit *toolkit);
-
-/* runtime_facts.c: what can run on a GPU, for its `runtimes` file and for --check */
-
-/* Writes `key value` lines, each after `indent`. No runtime drives a simulated GPU. */
-void print_runtimes(FILE *out, const char *indent, const struct device *device, bool simulated,
-                    const struct installed_runtimes *installed);

@@ -13,6 +13,17 @@ const char *format_since(int64_t wall, struct moment now, char text[TIME_TEXT_SI
     return text;
 }
 
+const char *format_start(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE])
+{
+    time_t seconds = wall / SECOND, present = now.wall / SECOND;
+    struct tm date, today;
+    localtime_r(&seconds, &date);
+    localtime_r(&present, &today);
+    bool is_today = date.tm_yday == today.tm_yday && date.tm_year == today.tm_year;
+    (void)strftime(text, TIME_TEXT_SIZE, is_today ? "%H:%M" : "%Y-%m-%d %H:%M", &date);
+    return text;
+}
+
 const char *format_roughly(int64_t duration, char text[QUANTITY_TEXT_SIZE])
 {
     int64_t step = SECOND;

@@ -10,6 +10,8 @@ enum { SCREEN_WIDTH = 100 };
 
 /* Local time: the hour within the last day, and else the day. */
 const char *format_since(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE]);
+/* Local time, with the day unless that is today. */
+const char *format_start(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE]);
 /* In its two largest units. */
 const char *format_roughly(int64_t duration, char text[QUANTITY_TEXT_SIZE]);
 /* These two give "-" for NAN. */

@@ -1,17 +1,6 @@
 /* What is to come: the waiters, and the calendar. A line each. */
-#include "fs/util/text.h"
+#include "cells.h"
 #include "reports.h"
-
-const char *format_start(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE])
-{
-    time_t seconds = wall / SECOND, present = now.wall / SECOND;
-    struct tm date, today;
-    localtime_r(&seconds, &date);
-    localtime_r(&present, &today);
-    bool is_today = date.tm_yday == today.tm_yday && date.tm_year == today.tm_year;
-    (void)strftime(text, TIME_TEXT_SIZE, is_today ? "%H:%M" : "%Y-%m-%d %H:%M", &date);
-    return text;
-}
 
 void report_waiter(const struct session_copy *waiter, const char *owner, struct moment now,
                    FILE *out)

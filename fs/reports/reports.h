@@ -17,8 +17,6 @@ int report_queue(struct snapshot *snapshot, FILE *out);
 void report_waiter(const struct session_copy *waiter, const char *owner, struct moment now,
                    FILE *out);
 int report_calendar(struct snapshot *snapshot, FILE *out);
-/* For people: in local time, and with the day unless that is today. Returns `text`. */
-const char *format_start(int64_t wall, struct moment now, char text[TIME_TEXT_SIZE]);
 
 /* CSV. History comes in pieces: `cursor` starts at 0, and is 0 again after the last. */
 int report_history(struct snapshot *snapshot, uint64_t *cursor, FILE *out);

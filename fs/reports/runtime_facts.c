@@ -1,5 +1,4 @@
-/* What can run on a GPU, as `key value` lines. */
-#include "grant.h"
+#include "runtime_facts.h"
 
 #include "fs/util/text.h"
 
