@@ -38,8 +38,7 @@ static struct enclosed_job *enclosed_new(struct enclosures *enclosures,
                                  .inode = session->enclosure.cgroup};
     LIST_INSERT_HEAD(&enclosures->all, job, link);
     if (tsearch(job, &enclosures->by_key, enclosed_compare) &&
-        sd_event_add_time(enclosures->runner->loop, &job->timer, CLOCK_BOOTTIME, 0, MILLISECOND,
-                          on_timer, job) >= 0 &&
+        timer_new(enclosures->runner->loop, &job->timer, 0, MILLISECOND, on_timer, job) >= 0 &&
         sd_event_source_set_priority(job->timer, PRIORITY_EXITS) >= 0)
         return job;
     enclosed_free(job);

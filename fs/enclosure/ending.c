@@ -14,11 +14,6 @@
 #define EXIT_PAUSE (10 * MILLISECOND)
 #define SEARCH_PAUSE (250 * MILLISECOND)
 
-static void look_again(const struct enclosed_job *job, int64_t pause)
-{
-    wake_at(job->timer, moment_now().boot + pause);
-}
-
 static void end(const struct enclosed_job *job)
 {
     alloc_job_ended(job->enclosures->runner->alloc, job->key);
@@ -62,9 +57,9 @@ static void look_at_cgroup(struct enclosed_job *job, const struct session *sessi
     }
     bool has_member = !tracker_has_seen_exit(session) || watch_a_member(job, session, cgroup->name);
     if (!has_member)
-        look_again(job, EXIT_PAUSE);
+        wake_after(job->timer, EXIT_PAUSE);
     else if (!session->waiter || (tracker_has_seen_exit(session) && !job->member))
-        look_again(job, CGROUP_PAUSE);
+        wake_after(job->timer, CGROUP_PAUSE);
 }
 
 /* What is left in scopes */
@@ -137,7 +132,7 @@ static void finish_search(struct task *task, bool is_wanted)
     job->is_searched = false;
     if (search->may_have_found || session->stop_reason || !tracker_has_seen_exit(session)) {
         set_seal(job, false);
-        look_again(job, SEARCH_PAUSE);
+        wake_after(job->timer, SEARCH_PAUSE);
     } else if (job->is_sealed) {
         end(job);
     } else {
@@ -186,7 +181,7 @@ static void look_at_scopes(struct enclosed_job *job, const struct session *sessi
         return;
     if (search)
         finish_search(&search->task, false);
-    look_again(job, SEARCH_PAUSE);
+    wake_after(job->timer, SEARCH_PAUSE);
 }
 
 void enclosed_look(struct enclosed_job *job)

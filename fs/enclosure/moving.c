@@ -193,7 +193,7 @@ static void on_job(void *context, const char *unit, const char *result)
     if (cgroup)
         finish(cgroup, error);
     if (cgroup && LIST_EMPTY(&enclosures->moving))
-        wake_at(enclosures->move_timer, moment_now().boot + HANG_UP_AFTER);
+        wake_after(enclosures->move_timer, HANG_UP_AFTER);
 }
 
 static int on_timer(sd_event_source *timer, uint64_t time, void *context)
@@ -213,7 +213,7 @@ static int on_timer(sd_event_source *timer, uint64_t time, void *context)
             finish(cgroup, error);
     }
     int64_t pause = LIST_EMPTY(&enclosures->moving) ? HANG_UP_AFTER : LOOK_PAUSE;
-    wake_at(timer, moment_now().boot + pause);
+    wake_after(timer, pause);
     return 0;
 }
 
@@ -221,9 +221,7 @@ int moving_start(struct enclosures *enclosures)
 {
     sd_event *loop = enclosures->runner->loop;
     enclosures->systemd = (struct systemd){loop, on_job, .context = enclosures};
-    int error = sd_event_add_time(loop, &enclosures->move_timer, CLOCK_BOOTTIME, 0, MILLISECOND,
-                                  on_timer, enclosures);
-    return MIN(error, 0);
+    return timer_new(loop, &enclosures->move_timer, 0, MILLISECOND, on_timer, enclosures);
 }
 
 /* Whatever goes wrong here comes up again at the timer, which may end the session. */

@@ -43,10 +43,9 @@ static int on_timeout(sd_event_source *source, uint64_t time, void *context)
 static int start_search(const struct files *files, struct runtime_search *search)
 {
     search->task = (struct task){.work = search_host, .finish = finish_search};
-    int error =
-        sd_event_add_time(files->runner->loop, &search->timer, CLOCK_BOOTTIME,
-                          (uint64_t)(moment_now().boot + SEARCH_TIMEOUT), 0, on_timeout, search);
-    if (error >= 0)
+    int error = timer_new(files->runner->loop, &search->timer, moment_now().boot + SEARCH_TIMEOUT,
+                          0, on_timeout, search);
+    if (!error)
         error = task_start(files->monitor->workers, &search->task);
     search->is_running = !error;
     if (error) {

@@ -45,7 +45,7 @@ static const struct host *host_of(const struct stopper *stopper)
 static void scan_after(struct stopper *stopper, int64_t pause)
 {
     stopper->must_scan_again |= pause == 0;
-    wake_at(stopper->timer, moment_now().boot + pause);
+    wake_after(stopper->timer, pause);
 }
 
 /* The reader of a terminal may be slow, so the line is dropped rather than waited for. */
@@ -323,12 +323,12 @@ static int resume(struct stopper *stopper, const struct session *session)
 
 int stopper_start(struct stopper *stopper)
 {
-    int error = sd_event_add_time(stopper->runner->loop, &stopper->timer, CLOCK_BOOTTIME, 0,
-                                  MILLISECOND, start_scan, stopper);
+    int error =
+        timer_new(stopper->runner->loop, &stopper->timer, 0, MILLISECOND, start_scan, stopper);
     FOR_EACH_SESSION(session, host_of(stopper))
-        if (error >= 0 && session->state == SESSION_STOPPING && session_has_job(session))
+        if (!error && session->state == SESSION_STOPPING && session_has_job(session))
             error = resume(stopper, session);
-    return MIN(error, 0);
+    return error;
 }
 
 void stopper_done(struct stopper *stopper)

@@ -184,8 +184,7 @@ int runner_start(struct runner *runner)
 {
     runner->resume_due = runner->blocks_until = NEVER;
     watch_state_folder(runner);
-    int error = sd_event_add_time(runner->loop, &runner->timer, CLOCK_BOOTTIME, 0, 5 * MILLISECOND,
-                                  on_timer, runner);
+    int error = timer_new(runner->loop, &runner->timer, 0, 5 * MILLISECOND, on_timer, runner);
     if (error >= 0)
         error = sd_event_add_defer(runner->loop, &runner->soon, take_turn, runner);
     /* So it runs right after the event that asked for it, without another poll between. */

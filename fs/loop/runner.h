@@ -3,6 +3,7 @@
 #pragma once
 
 #include "alloc.h"
+#include "timer.h"
 #include "worker.h"
 
 /* A caller who has seen a process exit must find its session gone, so exits go before requests,
@@ -29,13 +30,6 @@ struct runner {
     bool has_disk_job;
     int64_t blocks_until; /* see run_disk_jobs() */
 };
-
-/* Has one of the loop's timers fire once, at this time on the boot clock. */
-static inline void wake_at(sd_event_source *timer, int64_t time)
-{
-    sd_event_source_set_time(timer, (uint64_t)time);
-    sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
-}
 
 /* Returns 0 or a negative errno. runner_done() is due either way. */
 int runner_start(struct runner *runner);

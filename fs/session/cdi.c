@@ -1,6 +1,6 @@
 #include "cdi.h"
 
-#include "fs/loop/runner.h"
+#include "fs/loop/timer.h"
 #include "fs/util/log.h"
 #include "fs/util/paths.h"
 
@@ -93,7 +93,7 @@ static void sweep(struct cdi *cdi)
 
 static void wake_next(const struct cdi *cdi)
 {
-    wake_at(cdi->timer, moment_now().boot + (cdi->position > 0 ? 0 : LOOK_PAUSE));
+    wake_after(cdi->timer, cdi->position > 0 ? 0 : LOOK_PAUSE);
 }
 
 /* Returns whether a sweep is due. A folder's times are coarse, so a change that comes just after
@@ -138,7 +138,7 @@ int cdi_start(struct cdi *cdi, sd_event *loop, struct refusal *why)
         return 0;
     int error = cdi_files_init(&cdi->files);
     if (!error)
-        error = sd_event_add_time(loop, &cdi->timer, CLOCK_BOOTTIME, 0, MILLISECOND, on_timer, cdi);
+        error = timer_new(loop, &cdi->timer, 0, MILLISECOND, on_timer, cdi);
     if (error < 0)
         return REFUSE(why, -error, "cannot keep CDI files: %s", strerror(-error));
     error = cdi_files_clear_leftovers(&cdi->files, why);

@@ -62,7 +62,7 @@ static void refile(struct watched_process *process)
     if (process->list)
         TAILQ_REMOVE(process->list, process, link);
     if (list == &exits->polled && TAILQ_EMPTY(list))
-        wake_at(exits->poll_timer, moment_now().boot + POLL_PAUSE);
+        wake_after(exits->poll_timer, POLL_PAUSE);
     if (list)
         TAILQ_INSERT_TAIL(list, process, link);
     process->list = list;
@@ -273,8 +273,7 @@ int exits_start(struct exits *exits)
     exits->pidfds_max = limit.rlim_cur - MIN(limit.rlim_cur / 2, OWN_DESCRIPTORS);
     int error = add_epoll(exits);
     if (error >= 0)
-        error = sd_event_add_time(loop, &exits->poll_timer, CLOCK_BOOTTIME, 0, MILLISECOND,
-                                  on_poll_timer, exits);
+        error = timer_new(loop, &exits->poll_timer, 0, MILLISECOND, on_poll_timer, exits);
     if (error >= 0)
         error = sd_event_add_defer(loop, &exits->reporter, report_exits, exits);
     sd_event_source *sources[] = {exits->on_pidfds, exits->poll_timer, exits->reporter};

@@ -1,6 +1,6 @@
 #include "names.h"
 
-#include "fs/loop/runner.h"
+#include "fs/loop/timer.h"
 #include "fs/util/passwd.h"
 #include "readings.h"
 
@@ -216,9 +216,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
 int names_start(sd_event *loop, struct workers *workers)
 {
     names.workers = workers;
-    int error =
-        sd_event_add_time(loop, &names.timer, CLOCK_BOOTTIME, UINT64_MAX, 1, on_timer, NULL);
-    return MIN(error, 0);
+    return timer_new(loop, &names.timer, NEVER, 1, on_timer, NULL);
 }
 
 /* The names stay, for a worker that hangs may yet use them. */

@@ -4,7 +4,7 @@
  * Of a file that comes in pieces it keeps the first, and where each of the others begins; those are
  * printed again when a read needs them. So neither threads nor memory grow with the readers. */
 #include "array.h"
-#include "fs/loop/runner.h"
+#include "fs/loop/timer.h"
 #include "fs/loop/worker.h"
 #include "internal.h"
 
@@ -176,8 +176,8 @@ static struct printout *order(const struct handle *handle, struct printout *whol
                               struct mark expected)
 {
     struct vfs *vfs = handle->vfs;
-    if (!vfs->printing_timer && sd_event_add_time(vfs->tree.loop, &vfs->printing_timer,
-                                                  CLOCK_BOOTTIME, 0, 1, on_timer, vfs) < 0)
+    if (!vfs->printing_timer &&
+        timer_new(vfs->tree.loop, &vfs->printing_timer, 0, 1, on_timer, vfs) < 0)
         return NULL;
     struct printout *printout = malloc(sizeof(*printout));
     if (!printout)

@@ -1,8 +1,9 @@
 #include "hardware.h"
 
-#include "fs/loop/runner.h"
+#include "fs/loop/timer.h"
 #include "fs/util/log.h"
 #include "probe.h"
+#include "readings.h"
 
 #include <systemd/sd-device.h>
 
@@ -26,7 +27,7 @@ static void log_probe_warning(const char *sentence)
 
 static void rescan_after(struct hardware *hardware, int64_t delay)
 {
-    wake_at(hardware->timer, moment_now().boot + delay);
+    wake_after(hardware->timer, delay);
 }
 
 void hardware_rescan_later(struct hardware *hardware)
@@ -110,7 +111,7 @@ static int on_tick(sd_event_source *source, uint64_t time, void *context)
     struct hardware *hardware = context;
     if (probe_generation() != hardware->generation)
         rescan_after(hardware, SETTLING_TIME);
-    wake_at(source, moment_now().boot + TICK);
+    wake_after(source, TICK);
     return 0;
 }
 
@@ -128,12 +129,11 @@ static int listen_for_devices(struct hardware *hardware, sd_event *loop)
 
 int hardware_start(struct hardware *hardware, sd_event *loop, struct inventory **inventory)
 {
-    if (sd_event_add_time(loop, &hardware->timer, CLOCK_BOOTTIME, UINT64_MAX, 10 * MILLISECOND,
-                          on_settled, hardware) < 0)
+    if (timer_new(loop, &hardware->timer, NEVER, 10 * MILLISECOND, on_settled, hardware) < 0)
         return -ENOMEM;
     if (hardware->simulated)
         return probe_simulate(hardware->simulated, inventory);
-    if (sd_event_add_time(loop, &hardware->tick, CLOCK_BOOTTIME, 0, 0, on_tick, hardware) < 0)
+    if (timer_new(loop, &hardware->tick, 0, 0, on_tick, hardware) < 0)
         return -ENOMEM;
     int error = listen_for_devices(hardware, loop);
     if (error < 0)

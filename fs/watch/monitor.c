@@ -366,11 +366,10 @@ int monitor_start(struct monitor *monitor)
         return -ENOMEM;
     FOR_EACH_GPU(number, monitor->host->known)
         monitor->gpus[number].watched_since = moment_now().boot - monitor->host->gpus[number]->idle;
-    int error = sd_event_add_time(loop, &monitor->readers_timer, CLOCK_BOOTTIME, 0, 1,
-                                  on_readers_due, monitor);
-    if (error >= 0)
-        error = sd_event_add_time(loop, &monitor->tick, CLOCK_BOOTTIME, 0, 0, on_tick, monitor);
-    return MIN(error, 0);
+    int error = timer_new(loop, &monitor->readers_timer, 0, 1, on_readers_due, monitor);
+    if (!error)
+        error = timer_new(loop, &monitor->tick, 0, 0, on_tick, monitor);
+    return error;
 }
 
 void monitor_done(struct monitor *monitor)
