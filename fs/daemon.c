@@ -63,6 +63,14 @@ static void follow_disk(void *context, int error, const struct refusal *why)
     vfs_note_disk(&daemon->vfs, error, why);
 }
 
+static void follow_exit(void *context, uint64_t key)
+{
+    struct daemon *daemon = context;
+    if (!stopper_takes_exit(&daemon->stopper, key) &&
+        !enclosure_takes_exit(&daemon->enclosures, key))
+        alloc_job_ended(daemon->alloc, key);
+}
+
 static void follow_use(const struct monitor *monitor, struct gpu_set gpus)
 {
     trackers_sample(monitor, gpus);
@@ -80,11 +88,11 @@ static int start_parts(struct daemon *daemon)
 {
     const struct host *host = alloc_host(daemon->alloc);
     daemon->runner = (struct runner){
-        daemon->loop,      daemon->alloc,      daemon->workers,         daemon->options->state_path,
-        .context = daemon, .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
-    daemon->monitor = (struct monitor){&daemon->runner, daemon->workers, .measured = follow_use,
-                                       .session_around = session_around};
-    daemon->exits = (struct exits){&daemon->runner, stopper_note_exit, .context = &daemon->stopper};
+        daemon->loop,       daemon->alloc,           daemon->workers,         .context = daemon,
+        .after = note_gpus, .resume = resume_writes, .disk_done = follow_disk};
+    daemon->monitor =
+        (struct monitor){&daemon->runner, .measured = follow_use, .session_around = session_around};
+    daemon->exits = (struct exits){&daemon->runner, follow_exit, .context = daemon};
     daemon->enclosures = (struct enclosures){&daemon->runner, &daemon->exits, &daemon->files,
                                              .on_arrival = files_note_arrival};
     daemon->stopper = (struct stopper){&daemon->runner, .enclosures = &daemon->enclosures};

@@ -524,6 +524,7 @@ static inline const struct session *session_outermost(const struct session *sess
 }
 
 struct gpu_set session_gpus(const struct session *session);
+unsigned session_slots_on(const struct session *session, unsigned gpu);
 /* Boot clock: when it took the slot that it has had longest. 0 while it is queued. */
 int64_t session_held_since(const struct session *session);
 /* NEVER without a lease. That of a queued session has not begun. An outer one counts too. */

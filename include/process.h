@@ -24,12 +24,19 @@ struct thread_status {
     pid_t parent; /* of that process; 0 if it has none in our pid namespace */
     uid_t real_uid, effective_uid;
     bool in_our_pid_namespace;
-    size_t group_count;
-    gid_t *groups; /* supplementary; the caller frees it */
 };
 
 /* Returns 0, -ESRCH if there is no such thread, or another negative errno. */
 int thread_status_read(pid_t thread, struct thread_status *status);
+
+struct group_list {
+    size_t count;
+    gid_t *ids;
+};
+
+/* The same, with its supplementary groups. `groups` must be empty, and stays so on failure. The
+ * caller frees groups->ids. */
+int thread_groups_read(pid_t thread, struct thread_status *status, struct group_list *groups);
 
 /* Returns 0, -ESRCH if there is no such process, or another negative errno. */
 int process_identify(pid_t pid, struct process_id *id);

@@ -6,6 +6,7 @@
 
 #include "inventory.h"
 
+#include <math.h>
 #include <sys/types.h>
 
 enum reading {
@@ -29,6 +30,11 @@ void probe_readings(const struct device *devices, size_t count, struct readings 
 
 #define UNKNOWN_UID ((uid_t)-1)
 #define UNKNOWN_MEMORY UINT64_MAX
+
+static inline double bytes_or_nan(uint64_t memory)
+{
+    return memory == UNKNOWN_MEMORY ? NAN : (double)memory;
+}
 
 /* Where a process came from. All of it is 0 if /proc does not show the process. */
 struct origin {

@@ -158,6 +158,14 @@ void session_sort_claims(struct session *session)
     qsort(session->claims, session->claim_count, sizeof(*session->claims), compare_claims);
 }
 
+unsigned session_slots_on(const struct session *session, unsigned gpu)
+{
+    unsigned slots = 0;
+    for (size_t i = 0; i < session->claim_count; i++)
+        slots += session->claims[i].gpu == gpu;
+    return slots;
+}
+
 struct gpu_set session_gpus(const struct session *session)
 {
     struct gpu_set gpus = {0};

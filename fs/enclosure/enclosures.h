@@ -101,5 +101,6 @@ int enclosure_recall_failure(const struct enclosures *enclosures, const char *id
 
 /* ending.c */
 
-/* For the exit of a process that was watched for the session. Ends it, unless it is to last. */
-void enclosure_note_exit(struct enclosures *enclosures, uint64_t key);
+/* For the exit of a process that was watched for the session. Returns whether it has an enclosure,
+ * which then decides when it ends. */
+bool enclosure_takes_exit(struct enclosures *enclosures, uint64_t key);

@@ -195,11 +195,10 @@ void enclosed_look(struct enclosed_job *job)
         look_at_scopes(job, session);
 }
 
-void enclosure_note_exit(struct enclosures *enclosures, uint64_t key)
+bool enclosure_takes_exit(struct enclosures *enclosures, uint64_t key)
 {
     struct enclosed_job *job = enclosed_find(enclosures, key);
     if (job)
         enclosed_look(job);
-    else
-        alloc_job_ended(enclosures->runner->alloc, key);
+    return job != NULL;
 }

@@ -256,7 +256,6 @@ static int find_member(pid_t thread, uid_t uid, struct process_id *process, stru
     struct thread_status status;
     int error = thread_status_read(thread, &status);
     if (!error) {
-        free(status.groups);
         bool is_theirs = status.real_uid == uid || status.effective_uid == uid;
         error = is_theirs ? process_identify(status.pid, process) : -ESRCH;
     }

@@ -63,14 +63,6 @@ static bool has_v1_device_rules(const char *lines)
            read_v1_rules("", everybodys, sizeof(everybodys)) && strcmp(own, everybodys) != 0;
 }
 
-static int read_status(pid_t pid, struct thread_status *status)
-{
-    int error = thread_status_read(pid, status);
-    if (!error)
-        free(status->groups);
-    return error;
-}
-
 static bool is_older(struct process_id a, struct process_id b)
 {
     return a.start_time != b.start_time ? a.start_time < b.start_time : a.pid < b.pid;
@@ -84,7 +76,7 @@ static bool is_neighbour(pid_t other, struct process_id process, uid_t uid)
     struct thread_status status;
     int error = other > 0 ? process_identify(other, &id) : -EPERM;
     if (!error)
-        error = read_status(other, &status);
+        error = thread_status_read(other, &status);
     if (error)
         return error != -ESRCH;
     return is_older(id, process) || (status.parent == 1 && status.real_uid != uid);
@@ -94,7 +86,7 @@ int process_is_first_in(const struct cgroups *tree, const char *name, struct pro
 {
     struct pid_list list = {0};
     struct thread_status status;
-    int error = read_status(process.pid, &status);
+    int error = thread_status_read(process.pid, &status);
     if (!error)
         error = cgroup_list_few(tree, name, &list);
     bool is_first = !error;
@@ -128,7 +120,7 @@ static bool has_older_command(const struct cgroups *tree, const char *name,
         struct thread_status status;
         uint64_t mark;
         has_found = list.pids[i] > 0 && process_identify(list.pids[i], &id) == 0 &&
-                    is_older(id, process) && read_status(id.pid, &status) == 0 &&
+                    is_older(id, process) && thread_status_read(id.pid, &status) == 0 &&
                     is_started_by_systemd(id.pid, status.parent) &&
                     process_read_mark(id.pid, &mark) == 0 && !mark;
     }
@@ -143,7 +135,7 @@ static int look_up(const struct cgroups *tree, struct process_id process, enum q
     struct thread_status status;
     int result = process_read_cgroup(process.pid, found->cgroup, sizeof(found->cgroup));
     if (result < 0 || (result = process_read_cgroups(process.pid, lines)) < 0 ||
-        (result = read_status(process.pid, &status)) < 0)
+        (result = thread_status_read(process.pid, &status)) < 0)
         return result;
     if (cgroup_is_within(found->cgroup, "/.."))
         return -EXDEV;

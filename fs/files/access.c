@@ -5,12 +5,6 @@
 
 #include <inttypes.h>
 
-static int print_path(void *out, const char *path)
-{
-    (void)fprintf(out, "%s\n", path);
-    return 0;
-}
-
 struct list {
     FILE *out;
     const char *before;
@@ -67,7 +61,8 @@ int show_access(const struct view *view, FILE *out)
         return error;
     switch (view->variant) {
     case ACCESS_NODES:
-        return access_each_node(&access, print_path, out);
+        access_print_nodes(&access, out);
+        return 0;
     case ACCESS_DEVICES:
         return container_print_devices(&access, out, view->why);
     case ACCESS_OCI:

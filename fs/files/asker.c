@@ -23,11 +23,7 @@ static int refuse_process(int error, pid_t pid, struct refusal *why)
 static int read_status(pid_t thread, struct thread_status *status, struct refusal *why)
 {
     int error = thread_status_read(thread, status);
-    if (error)
-        return refuse_process(error, thread, why);
-    free(status->groups);
-    status->groups = NULL;
-    return 0;
+    return error ? refuse_process(error, thread, why) : 0;
 }
 
 /* Returns the pid of the process that `pid` names, if the caller may bind it. */

@@ -30,7 +30,7 @@ static int find_user(const struct command *command, const char *word, uid_t *uid
         return REFUSE(why, EPERM, "only an admin may use user=; leave the word out");
     struct identity other = {.uid = ANY_USER};
     int error =
-        strcmp(name, "=*") == 0 ? 0 : identity_find(files->monitor->workers, name + 1, &other, why);
+        strcmp(name, "=*") == 0 ? 0 : identity_find(files->runner->workers, name + 1, &other, why);
     *uid = other.uid;
     free(other.groups);
     return error;

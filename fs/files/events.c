@@ -42,7 +42,7 @@ static int on_wake(sd_event_source *source, void *context)
 
 static void on_name(struct listener *listener, int error)
 {
-    struct events *events = (void *)((char *)listener - offsetof(struct events, for_name));
+    struct events *events = OWNER_OF(listener, struct events, for_name);
     listeners_wake(&events->readers);
 }
 

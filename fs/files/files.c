@@ -57,7 +57,7 @@ int files_start(struct files *files, struct tree *tree)
                           .count = file_table_size,
                           .context = files,
                           .loop = files->runner->loop,
-                          .workers = files->monitor->workers,
+                          .workers = files->runner->workers,
                           .receipt = alloc_receipt(files->alloc),
                           .owed = &alloc_host(files->alloc)->owed,
                           .synced = &alloc_host(files->alloc)->synced,

@@ -43,7 +43,7 @@ static int submit(struct command *command, const struct request *request, struct
                                  &(struct writer){command->writer->pid, command->can_read}, &asker,
                                  why);
     if (!error && *request->user) {
-        error = identity_find(files->monitor->workers, request->user, &other, why);
+        error = identity_find(files->runner->workers, request->user, &other, why);
         asker.who = other;
         asker.who.admin = true;
     }

@@ -46,7 +46,7 @@ static int start_search(const struct files *files, struct runtime_search *search
     int error = timer_new(files->runner->loop, &search->timer, moment_now().boot + SEARCH_TIMEOUT,
                           0, on_timeout, search);
     if (!error)
-        error = task_start(files->monitor->workers, &search->task);
+        error = task_start(files->runner->workers, &search->task);
     search->is_running = !error;
     if (error) {
         search->timer = sd_event_source_unref(search->timer);

@@ -85,7 +85,7 @@ int show_gpu_processes(const struct view *view, FILE *out)
         const struct session *session = gpu_process_session(gpu, process);
         char name[PROCESS_NAME_TEXT_SIZE];
         (void)fprintf(out, "%d %s ", process->pid, name_as_word(user_name(process->uid)).text);
-        print_figure(out, process->memory == UNKNOWN_MEMORY ? NAN : (double)process->memory);
+        print_figure(out, bytes_or_nan(process->memory));
         (void)fprintf(out, " %s %s\n", session ? session->id : "-",
                       *process->name ? ESCAPED(process->name, name) : "unknown");
     }

@@ -20,11 +20,7 @@ int access_init(struct access *access, const struct host *host, const struct ses
 
 unsigned access_slots(const struct access *access, const struct gpu *gpu)
 {
-    const struct session *session = access->session;
-    unsigned slots = session ? 0 : gpu->slot_count;
-    for (size_t i = 0; session && i < session->claim_count; i++)
-        slots += session->claims[i].gpu == gpu->number;
-    return slots;
+    return access->session ? session_slots_on(access->session, gpu->number) : gpu->slot_count;
 }
 
 bool access_has_vendor(const struct access *access, enum vendor vendor)
@@ -71,4 +67,15 @@ int access_each_node(const struct access *access, node_fn *take, void *context)
                 error = take(context, gpu->device.nodes.paths[i]);
     }
     return error;
+}
+
+static int print_path(void *out, const char *path)
+{
+    (void)fprintf(out, "%s\n", path);
+    return 0;
+}
+
+void access_print_nodes(const struct access *access, FILE *out)
+{
+    (void)access_each_node(access, print_path, out);
 }

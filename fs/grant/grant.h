@@ -31,6 +31,8 @@ bool access_has_vendor(const struct access *access, enum vendor vendor);
 /* Calls `take` once for each node, shared ones first. Stops at its first error, and returns it. */
 typedef int node_fn(void *context, const char *path);
 int access_each_node(const struct access *access, node_fn *take, void *context);
+/* One on each line. */
+void access_print_nodes(const struct access *access, FILE *out);
 
 /* environment.c */
 

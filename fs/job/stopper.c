@@ -294,14 +294,13 @@ struct effect stopper_effect(struct stopper *stopper)
     return (struct effect){stopper, prepare, abandon, follow};
 }
 
-void stopper_note_exit(void *context, uint64_t key)
+bool stopper_takes_exit(struct stopper *stopper, uint64_t key)
 {
-    struct stopper *stopper = context;
     const struct session *session = host_session(host_of(stopper), key);
-    if (session && session->stop_reason)
-        scan_after(stopper, 0);
-    else
-        enclosure_note_exit(stopper->enclosures, key);
+    if (!session || !session->stop_reason)
+        return false;
+    scan_after(stopper, 0);
+    return true;
 }
 
 static int recall_member(void *context, void *id)

@@ -22,5 +22,6 @@ void stopper_done(struct stopper *stopper);
 
 struct effect stopper_effect(struct stopper *stopper);
 
-/* For the exit of a session's bound process, with the stopper as its context. */
-void stopper_note_exit(void *context, uint64_t key);
+/* For the exit of a session's bound process. Returns whether the session is being stopped, and so
+ * ends when the stopper finds none of its processes. */
+bool stopper_takes_exit(struct stopper *stopper, uint64_t key);

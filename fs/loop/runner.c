@@ -102,7 +102,7 @@ static int on_removal(sd_event_source *source, const struct inotify_event *event
 static void watch_state_folder(struct runner *runner)
 {
     char path[PATH_MAX];
-    SET_TEXT(path, runner->state_path);
+    SET_TEXT(path, alloc_state_path(runner->alloc));
     runner->folder_watch = sd_event_source_unref(runner->folder_watch);
     (void)sd_event_add_inotify(runner->loop, &runner->folder_watch, dirname(path),
                                IN_DELETE | IN_MOVE | IN_MOVE_SELF, on_removal, runner);

@@ -15,7 +15,6 @@ struct runner {
     sd_event *loop;
     struct alloc *alloc;
     struct workers *workers;
-    const char *state_path;
     void *context;
     void (*after)(void *context);  /* each catching up */
     void (*resume)(void *context); /* see runner_resume_at() */

@@ -301,7 +301,7 @@ double gpu_copy_memory_of(const struct gpu_copy *gpu, uid_t uid)
     for (size_t i = 0; i < gpu->process_count; i++) {
         uint64_t memory = gpu->processes[i].process.memory;
         if (gpu->processes[i].user == uid)
-            bytes += memory == UNKNOWN_MEMORY ? NAN : (double)memory;
+            bytes += bytes_or_nan(memory);
     }
     return bytes;
 }

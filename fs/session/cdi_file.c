@@ -47,12 +47,6 @@ void cdi_files_done(struct cdi_files *files)
     close_stream(&files->hasher);
 }
 
-static int print_node(void *out, const char *path)
-{
-    (void)fprintf(out, "%s\n", path);
-    return 0;
-}
-
 /* Covers the file as it is, and all that container_cdi_spec() would put into it. That takes neither
  * memory nor a descriptor, so a file is known to be right even when those have run out. */
 static uint64_t fingerprint(struct cdi_files *files, const struct access *access)
@@ -61,7 +55,7 @@ static uint64_t fingerprint(struct cdi_files *files, const struct access *access
     if (access_has_vendor(access, VENDOR_NVIDIA))
         files->hash ^= files->toolkit->stamp;
     environment_print(access, JOB_IN_CONTAINER, "", files->hasher);
-    access_each_node(access, print_node, files->hasher);
+    access_print_nodes(access, files->hasher);
     (void)fflush(files->hasher);
     return files->hash;
 }

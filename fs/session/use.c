@@ -22,7 +22,7 @@ static double memory_on(const struct gpu *gpu, const struct session *session)
     for (size_t i = 0; i < gpu->seen.count; i++) {
         const struct gpu_process *process = &gpu->seen.processes[i];
         if (session_is_within(gpu_process_session(gpu, process), session))
-            bytes += process->memory == UNKNOWN_MEMORY ? NAN : (double)process->memory;
+            bytes += bytes_or_nan(process->memory);
     }
     return bytes;
 }
@@ -30,9 +30,7 @@ static double memory_on(const struct gpu *gpu, const struct session *session)
 /* A whole GPU has no part to exceed. */
 static bool exceeds_share(const struct gpu *gpu, const struct session *session, double bytes)
 {
-    unsigned slots = 0;
-    for (size_t i = 0; i < session->claim_count; i++)
-        slots += session->claims[i].gpu == gpu->number;
+    unsigned slots = session_slots_on(session, gpu->number);
     return slots < gpu->slot_count && gpu->device.memory > 0 &&
            bytes > (double)gpu->device.memory * slots / gpu->slot_count;
 }

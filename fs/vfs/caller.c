@@ -9,20 +9,21 @@
 int caller_init(struct caller *caller, const struct fuse_ctx *context)
 {
     struct thread_status status = {0};
-    int error = context->pid > 0 ? thread_status_read(context->pid, &status) : -ESRCH;
+    struct group_list others = {0};
+    int error = context->pid > 0 ? thread_groups_read(context->pid, &status, &others) : -ESRCH;
     if (error == -ENOMEM)
         return error;
     if (error)
         status = (struct thread_status){0};
-    gid_t *groups = reallocarray(status.groups, status.group_count + 1, sizeof(gid_t));
+    gid_t *groups = reallocarray(others.ids, others.count + 1, sizeof(gid_t));
     if (!groups) {
-        free(status.groups);
+        free(others.ids);
         return -ENOMEM;
     }
-    memmove(groups + 1, groups, status.group_count * sizeof(gid_t));
+    memmove(groups + 1, groups, others.count * sizeof(gid_t));
     groups[0] = context->gid;
     *caller = (struct caller){
-        .identity = {.uid = context->uid, .group_count = status.group_count + 1, .groups = groups},
+        .identity = {.uid = context->uid, .group_count = others.count + 1, .groups = groups},
         .pid = status.pid == context->pid ? status.pid : 0,
     };
     return 0;

@@ -57,7 +57,7 @@ static void continue_open(struct vfs *vfs, struct handle *handle)
 
 static void on_wake(struct listener *listener, int error)
 {
-    struct handle *handle = (void *)((char *)listener - offsetof(struct handle, listener));
+    struct handle *handle = OWNER_OF(listener, struct handle, listener);
     if (error) {
         handle->progress.read_error = error;
         handle_store_save(handle->vfs->store, handle);

@@ -213,7 +213,7 @@ static struct printout *order_whole(const struct handle *handle, struct mark exp
 
 static struct handle *reader_of(struct listener *listener)
 {
-    return (struct handle *)((char *)listener - offsetof(struct handle, listener));
+    return OWNER_OF(listener, struct handle, listener);
 }
 
 void printing_drop(struct handle *handle)

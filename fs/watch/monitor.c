@@ -181,7 +181,7 @@ static struct query *query_of(struct monitor *monitor, enum topic topic, enum sc
     query->gpus = group;
     FOR_EACH_GPU(member, group)
         query->devices[query->count++] = monitor->host->gpus[member]->device;
-    if (task_start(monitor->workers, &query->task) < 0) {
+    if (task_start(monitor->runner->workers, &query->task) < 0) {
         free(query);
         return NULL;
     }

@@ -11,7 +11,6 @@ struct monitor {
     /* The caller sets these. `measured` is told of GPUs whose readings or processes are new.
      * `session_around` gives the contained session whose cgroup a process is in, or NULL. */
     struct runner *runner;
-    struct workers *workers;
     void (*measured)(const struct monitor *monitor, struct gpu_set gpus);
     const struct session *(*session_around)(const struct monitor *monitor, pid_t pid);
 

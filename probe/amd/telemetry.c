@@ -53,7 +53,7 @@ static double total_memory(const struct process_list *list)
     double total = list->is_known ? 0 : NAN;
     for (size_t i = 0; i < list->count; i++) {
         uint64_t memory = list->processes[i].memory;
-        total += memory == UNKNOWN_MEMORY ? NAN : (double)memory;
+        total += bytes_or_nan(memory);
     }
     return total;
 }

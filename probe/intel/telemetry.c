@@ -37,7 +37,7 @@ static void sample(const struct device *device, const struct hwmon *hwmon,
         counters->clients[i] = clients.items[clients.count - 1 - i].usage;
     for (size_t i = 0; i < clients.count; i++) {
         uint64_t memory = drm_client_memory(&clients.items[i], false);
-        counters->client_memory += memory == UNKNOWN_MEMORY ? NAN : (double)memory;
+        counters->client_memory += bytes_or_nan(memory);
     }
     free(clients.items);
 }

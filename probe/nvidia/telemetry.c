@@ -59,7 +59,7 @@ void nvidia_read(const struct device *devices, size_t count, struct readings *re
         uint64_t used = UNKNOWN_MEMORY;
         if (handle)
             nvidia_read_memory(handle, &devices[i], &used);
-        readings[i].values[READING_MEMORY_USED] = used == UNKNOWN_MEMORY ? NAN : (double)used;
+        readings[i].values[READING_MEMORY_USED] = bytes_or_nan(used);
     }
     nvml_close();
 }

@@ -32,7 +32,6 @@ static void trace_ancestors(struct shortage *shortage, struct gpu_process *proce
         struct thread_status status;
         if (shortage_record(shortage, thread_status_read(parent, &status)) < 0)
             return;
-        free(status.groups);
         if (process->uid != 0 && status.real_uid != process->uid)
             return;
         origin->lineage[count] = parent;

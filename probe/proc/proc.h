@@ -10,9 +10,9 @@ int process_read_file(pid_t pid, const char *name, char *text, size_t size);
 /* Who made its outermost user namespace below ours; 0 for root, and if it runs in ours. */
 uid_t process_namespace_maker(pid_t pid);
 
-/* Parses `status`. Returns 0, -EBADMSG or -ENOMEM; on failure there is nothing to free. Public for
- * the tests. */
-int thread_status_parse(const char *text, struct thread_status *status);
+/* Parses `status`. `list` may be NULL. Returns 0, -EBADMSG, -ESRCH or -ENOMEM; on failure there is
+ * nothing to free. */
+int thread_status_parse(const char *text, struct thread_status *status, struct group_list *list);
 
 /* Fields of `stat`, numbered as in proc_pid_stat(5). */
 enum {

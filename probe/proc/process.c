@@ -95,7 +95,6 @@ int process_signal(struct process_id id, uid_t uid, int signal)
     int error = pidfd < 0 ? pidfd : thread_status_read(id.pid, &status);
     if (error)
         return error;
-    free(status.groups);
     if (status.real_uid != uid && (uid == 0 || !process_is_in_namespace_of(id.pid, uid)))
         return -EPERM;
     return syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0) < 0 ? -errno : 0;

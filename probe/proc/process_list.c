@@ -34,7 +34,6 @@ static void describe(struct shortage *shortage, struct gpu_process *process)
     struct thread_status status;
     if (shortage_record(shortage, thread_status_read(process->pid, &status)) < 0)
         return;
-    free(status.groups);
     process->uid = status.real_uid;
     process_read_name(shortage, process->pid, process->name, sizeof(process->name));
     process_trace_origin(shortage, process, &status);

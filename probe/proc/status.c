@@ -24,7 +24,7 @@ static bool take_id(const char **cursor, uint32_t *id)
     return true;
 }
 
-static int parse_groups(const char *line, struct thread_status *status)
+static int parse_groups(const char *line, struct group_list *list)
 {
     size_t count = count_numbers(line);
     if (count == 0)
@@ -38,13 +38,12 @@ static int parse_groups(const char *line, struct thread_status *status)
             return -EBADMSG;
         }
     }
-    status->groups = groups;
-    status->group_count = count;
+    *list = (struct group_list){count, groups};
     return 0;
 }
 
 /* The kernel escapes newlines in the Name line, so a process cannot forge the other lines. */
-int thread_status_parse(const char *text, struct thread_status *status)
+int thread_status_parse(const char *text, struct thread_status *status, struct group_list *list)
 {
     *status = (struct thread_status){0};
     uint64_t pid = field_number(text, "Tgid:", UINT64_MAX);
@@ -57,33 +56,36 @@ int thread_status_parse(const char *text, struct thread_status *status)
     status->parent = (pid_t)MIN(field_number(text, "PPid:", 0), INT_MAX);
     /* A number per namespace from ours down; no line on a kernel without pid namespaces. */
     status->in_our_pid_namespace = count_numbers(field_find(groups, "NSpid:")) <= 1;
-    return parse_groups(groups, status);
+    if (pid == 0) /* reaped while the kernel printed it */
+        return -ESRCH;
+    return list ? parse_groups(groups, list) : 0;
 }
 
 /* Returns -EOVERFLOW if `text` is too small. */
-static int read_status(pid_t thread, char *text, size_t size, struct thread_status *status)
+static int read_status(pid_t thread, char *text, size_t size, struct thread_status *status,
+                       struct group_list *groups)
 {
     int length = process_read_file(thread, "status", text, size);
     if (length < 0)
         return length;
     if ((size_t)length == size - 1)
         return -EOVERFLOW;
-    int result = thread_status_parse(text, status);
-    if (result == 0 && status->pid == 0) { /* reaped while the kernel printed it */
-        free(status->groups);
-        *status = (struct thread_status){0};
-        return -ESRCH;
-    }
-    return result;
+    return thread_status_parse(text, status, groups);
+}
+
+int thread_groups_read(pid_t thread, struct thread_status *status, struct group_list *groups)
+{
+    *status = (struct thread_status){0};
+    char text[USUAL_STATUS_SIZE];
+    int result = read_status(thread, text, sizeof(text), status, groups);
+    if (result != -EOVERFLOW)
+        return result;
+    AUTO_FREE char *long_text = malloc(LARGEST_STATUS_SIZE);
+    return long_text ? read_status(thread, long_text, LARGEST_STATUS_SIZE, status, groups)
+                     : -ENOMEM;
 }
 
 int thread_status_read(pid_t thread, struct thread_status *status)
 {
-    *status = (struct thread_status){0};
-    char text[USUAL_STATUS_SIZE];
-    int result = read_status(thread, text, sizeof(text), status);
-    if (result != -EOVERFLOW)
-        return result;
-    AUTO_FREE char *long_text = malloc(LARGEST_STATUS_SIZE);
-    return long_text ? read_status(thread, long_text, LARGEST_STATUS_SIZE, status) : -ENOMEM;
+    return thread_groups_read(thread, status, NULL);
 }

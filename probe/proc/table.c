@@ -24,7 +24,6 @@ static int read_row(pid_t pid, uint64_t since, struct process_row *row)
     struct thread_status status;
     if ((error = thread_status_read(pid, &status)))
         return error;
-    free(status.groups);
     row->real_uid = status.real_uid;
     return process_read_mark(pid, &row->mark);
 }

@@ -58,9 +58,11 @@ static void check_names(const char *text)
 static void check_process(const char *text)
 {
     struct thread_status status;
-    int error = thread_status_parse(text, &status);
-    assert(error ? error == -EBADMSG && !status.groups : status.pid >= 0 && status.parent >= 0);
-    free(status.groups);
+    struct group_list list = {0};
+    int error = thread_status_parse(text, &status, &list);
+    assert(error ? (error == -EBADMSG || error == -ESRCH) && !list.ids
+                 : status.pid > 0 && status.parent >= 0);
+    free(list.ids);
     error = process_start_time_parse(text, &(uint64_t){0});
     assert(error == 0 || error == -ESRCH || error == -EBADMSG);
     assert(numbered_name_parse(text, "") >= -1);

@@ -25,25 +25,29 @@ static void status_gives_process_users_and_groups(void **state)
 {
     (void)state;
     struct thread_status status;
-    assert_int_equal(thread_status_parse(STATUS_HEAD "Groups:\t4 27 \nNSpid:\t42\n", &status), 0);
+    struct group_list list = {0};
+    assert_int_equal(
+        thread_status_parse(STATUS_HEAD "Groups:\t4 27 \nNSpid:\t42\n", &status, &list), 0);
     assert_int_equal(status.pid, 41);
     assert_int_equal(status.real_uid, 1000);
     assert_int_equal(status.effective_uid, 4294967294);
     assert_true(status.in_our_pid_namespace);
-    assert_int_equal(status.group_count, 2);
-    assert_int_equal(status.groups[0], 4);
-    assert_int_equal(status.groups[1], 27);
-    free(status.groups);
+    assert_int_equal(list.count, 2);
+    assert_int_equal(list.ids[0], 4);
+    assert_int_equal(list.ids[1], 27);
+    free(list.ids);
 }
 
 static void a_second_pid_means_another_namespace(void **state)
 {
     (void)state;
     struct thread_status status;
-    assert_int_equal(thread_status_parse(STATUS_HEAD "Groups:\t \nNSpid:\t42\t1\n", &status), 0);
+    struct group_list list = {0};
+    assert_int_equal(thread_status_parse(STATUS_HEAD "Groups:\t \nNSpid:\t42\t1\n", &status, &list),
+                     0);
     assert_false(status.in_our_pid_namespace);
-    assert_int_equal(status.group_count, 0);
-    assert_int_equal(thread_status_parse(STATUS_HEAD "Groups:\t \n", &status), 0);
+    assert_int_equal(list.count, 0);
+    assert_int_equal(thread_status_parse(STATUS_HEAD "Groups:\t \n", &status, &list), 0);
     assert_true(status.in_our_pid_namespace);
 }
 
@@ -54,8 +58,9 @@ static void a_partial_status_is_refused(void **state)
                            (STATUS_HEAD "Groups:\t1 4294967296\n")};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct thread_status status;
-        assert_int_equal(thread_status_parse(texts[i], &status), -EBADMSG);
-        assert_null(status.groups);
+        struct group_list list = {0};
+        assert_int_equal(thread_status_parse(texts[i], &status, &list), -EBADMSG);
+        assert_null(list.ids);
     }
 }
 
@@ -140,7 +145,6 @@ static void a_thread_belongs_to_a_process_but_is_none(void **state)
     assert_int_equal(view.status.effective_uid, geteuid());
     assert_int_equal(view.identify_result, -ESRCH);
     assert_int_equal(view.open_result, -ESRCH);
-    free(view.status.groups);
 }
 
 /* With the right to, this takes as many groups as the kernel allows; else it keeps its own. */
@@ -152,11 +156,12 @@ static void every_group_is_read(void **state)
         groups[i] = 4000000000 + i;
     int count = setgroups(NGROUPS_MAX, groups) == 0 ? NGROUPS_MAX : getgroups(NGROUPS_MAX, groups);
     struct thread_status status;
-    assert_int_equal(thread_status_read(getpid(), &status), 0);
-    assert_int_equal(status.group_count, count);
-    assert_memory_equal(status.groups, groups, status.group_count * sizeof(gid_t));
+    struct group_list list = {0};
+    assert_int_equal(thread_groups_read(getpid(), &status, &list), 0);
+    assert_int_equal(list.count, count);
+    assert_memory_equal(list.ids, groups, list.count * sizeof(gid_t));
     assert_true(status.in_our_pid_namespace);
-    free(status.groups);
+    free(list.ids);
 }
 
 static void the_boot_id_is_a_uuid(void **state)
