@@ -65,11 +65,7 @@ int write_allocate(struct command *command, char *line, struct refusal *why)
     struct request request;
     int error = request_parse(line, &request, why);
     SET_TEXT(command->about, request.id);
-    if (!error)
-        error = submit(command, &request, why);
-    if (error && error != -EAGAIN && error != -EINPROGRESS)
-        advise_writer(command, why);
-    return error;
+    return error ? error : submit(command, &request, why);
 }
 
 /* Or the writer's next command might start outside the fence. */

@@ -1,6 +1,6 @@
 /* A refusal advises whoever wrote the request by hand. The user of gpufs-run has options instead of
  * some words, and never sees `allocate`, so for them that advice is replaced. */
-#include "handlers.h"
+#include "run.h"
 
 static const struct {
     const char *by_hand, *for_gpufs_run;
@@ -16,33 +16,41 @@ static const struct {
     {"; use pid=self or a lease", ", so --per-rank cannot work here"},
 };
 
-static void replace(struct refusal *why, const char *at, size_t length, const char *text)
+static void replace(char sentence[CLIENT_SENTENCE_SIZE], const char *at, size_t length,
+                    const char *text)
 {
-    struct refusal old = *why;
-    int start = (int)(at - why->sentence);
-    refusal_set(why, "%.*s%s%s", start, old.sentence, text, old.sentence + start + length);
+    char old[CLIENT_SENTENCE_SIZE];
+    int start = (int)(at - sentence);
+    SET_TEXT(old, sentence);
+    (void)snprintf(sentence, CLIENT_SENTENCE_SIZE, "%.*s%s%s", start, old, text,
+                   old + start + length);
 }
 
 /* The list of words is the end of its sentence. */
-static void drop_own_words(struct refusal *why)
+static void drop_own_words(char sentence[CLIENT_SENTENCE_SIZE])
 {
-    const char *at = strstr(why->sentence, "; they are ");
+    const char *at = strstr(sentence, "; they are ");
     while (at && (at = strchr(at, ' '))) {
         if (request_word_has(at + 1, WORD_BINDS_PROCESS))
-            replace(why, at, 1 + strcspn(at + 1, " "), "");
+            replace(sentence, at, 1 + strcspn(at + 1, " "), "");
         else
             at++;
     }
 }
 
-void advise_writer(const struct command *command, struct refusal *why)
+void report_refusal(char sentence[CLIENT_SENTENCE_SIZE])
 {
-    if (!caller_is_named(command->writer, "gpufs-run"))
-        return;
     for (size_t i = 0; i < COUNT_OF(phrases); i++) {
-        const char *at = strstr(why->sentence, phrases[i].by_hand);
+        const char *at = strstr(sentence, phrases[i].by_hand);
         if (at)
-            replace(why, at, strlen(phrases[i].by_hand), phrases[i].for_gpufs_run);
+            replace(sentence, at, strlen(phrases[i].by_hand), phrases[i].for_gpufs_run);
     }
-    drop_own_words(why);
+    drop_own_words(sentence);
+    /* The daemon names its files for a reader who is in the mount. */
+    const char *advice = strstr(sentence, "see status") ?: strstr(sentence, "see calendar");
+    const char *file = advice ? advice + strlen("see ") : NULL;
+    if (file)
+        report("%.*s%s/%s", (int)(file - sentence), sentence, client_root(), file);
+    else
+        report("%s", sentence);
 }
