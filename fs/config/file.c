@@ -114,7 +114,8 @@ int config_load(const struct options *options, struct config **config, struct re
     error = config_read(file, options->config_path, config, why);
     if (!error && options->slots)
         (*config)->slots = options->slots;
-    /* The first install sets it for the host's daemon, and a user's own cannot contain. */
+    /* /etc/gpufs.conf is written for root's daemon. One that a user starts cannot contain jobs, so
+     * it ignores that key. */
     if (!error && options->config_is_default && geteuid() != 0)
         (*config)->contain = false;
     return error;

@@ -90,8 +90,9 @@ static int choose_service(struct enclosures *enclosures, const struct surroundin
     return !error && end_earlier_commands(enclosures, enclosure->cgroup) ? -EAGAIN : error;
 }
 
-/* Only that read tells a later daemon who is to be moved, and the rank when its fence stands. */
-static int refuse_deaf_rank(struct refusal *why)
+/* A waiting rank must read its answer: that tells a restarted daemon which process to move, and
+ * tells the rank that it is contained. */
+static int refuse_write_only_rank(struct refusal *why)
 {
     return REFUSE(why, EINVAL,
                   "to wait with ancestor= and contain, open allocate for reading too, as by 3<>, "
@@ -127,7 +128,7 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
                       "processes are already; stop them",
                       process.pid, basename(found.cgroup));
     if (is_rank && (request->wait || *request->start) && !writer->can_read)
-        return refuse_deaf_rank(why);
+        return refuse_write_only_rank(why);
     asker->enclosure.is_contained = true;
     return found.is_main ? choose_service(enclosures, &found, asker, why) : 0;
 }
@@ -143,7 +144,7 @@ int enclosure_choose(struct enclosures *enclosures, const struct request *reques
     const struct session *joined = host_session_named(host, request->id);
     if (joined && joined->enclosure.is_contained && session_is_pending(joined) &&
         request->pid_is_ancestor && !writer->can_read)
-        return refuse_deaf_rank(why);
+        return refuse_write_only_rank(why);
     if (!is_wanted || joined)
         return 0;
     return choose_containment(enclosures, request, writer, asker, why);

@@ -41,7 +41,8 @@ struct enclosures {
 int enclosures_start(struct enclosures *enclosures, struct refusal *why);
 void enclosures_done(struct enclosures *enclosures);
 
-/* It comes after the effect that tells of grants, so that it is followed before. */
+/* List it after files_effect(). Effects are followed last to first, so a move begins before readers
+ * hear of the grant. */
 struct effect enclosures_effect(struct enclosures *enclosures);
 
 /* Renews the fences, since a GPU may have other nodes now. */

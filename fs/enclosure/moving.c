@@ -1,6 +1,6 @@
 /* Moving a contained job's processes into their scopes.
  *
- * Where the process is, is the only thing that counts. systemd's answers just say when to look, so
+ * Only /proc/PID/cgroup decides whether a move is done. systemd's answers just say when to look, so
  * it does no harm if they are lost with a connection or with the last daemon. */
 #include "fs/util/log.h"
 #include "fs/util/text.h"

@@ -16,8 +16,8 @@ struct surroundings {
     bool is_main_among_others;
 };
 
-/* What is asked, since the answers cost: `is_first`; `is_main` or else `manager`; `manager` alone.
- */
+/* Each answer costs reads of /proc and cgroups, so the caller names what it needs: `is_first`;
+ * `is_main` and else `manager`; or only `manager`. */
 enum question { ASK_IF_FIRST, ASK_IF_MAIN, ASK_IF_MANAGED };
 
 /* Returns 0 or a refusal. */

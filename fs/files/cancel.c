@@ -36,7 +36,8 @@ static int find_user(const struct command *command, const char *word, uid_t *uid
     return error;
 }
 
-/* Root has hardly any jobs, so it means the users', and must not think them stopped. */
+/* Root's pattern matches only root's sessions. If it matches only others', root surely meant those,
+ * so refuse rather than succeed in silence. */
 static int check_roots_pattern(const struct host *host, const char *pattern, struct refusal *why)
 {
     bool matches_others = false;

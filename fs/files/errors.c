@@ -1,4 +1,4 @@
-/* Each user's recent refusals, for the `errors` file. */
+/* Each user's recent refusals and notices, for the `errors` file. */
 #include "fs/util/text.h"
 #include "handlers.h"
 

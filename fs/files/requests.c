@@ -68,7 +68,8 @@ int write_allocate(struct command *command, char *line, struct refusal *why)
     return error ? error : submit(command, &request, why);
 }
 
-/* Or the writer's next command might start outside the fence. */
+/* Delays the write's answer until the job is contained. Otherwise the writer's next command could
+ * start unconfined. */
 int settle_allocate(struct command *command, struct refusal *why)
 {
     const struct files *files = command->context;

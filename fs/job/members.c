@@ -88,8 +88,9 @@ static void judge_by_ancestors(const struct census *census, unsigned char *verdi
     }
 }
 
-/* Not by its user alone, as elsewhere: the user's other jobs may be on the same GPU. The tag is
- * also that of an earlier session with this id, whose processes have another mark. */
+/* Whether a scan saw the process on one of the session's GPUs with the session's tag. The uid is
+ * not enough, since the user's other jobs may share the GPU. The tag is also that of an earlier
+ * session with this id, whose processes have another mark. */
 static bool came_to_a_gpu(const struct search *search, const struct process_row *row)
 {
     uint32_t tag = (uint32_t)search->mark;

@@ -72,7 +72,7 @@ int runner_catch_up(struct runner *runner)
         if (rest)
             break;
         result = alloc_run(runner->alloc, now, &why);
-        /* That is a waiter whose exit came to light at its grant. */
+        /* -ESRCH is no failure: a waiter's process had exited by the time of its grant. */
         if (result != -ESRCH)
             log_failure(runner, result, &why);
         now = moment_now();
@@ -141,8 +141,8 @@ static void start_disk_job(struct runner *runner)
     }
 }
 
-/* While no change can be written, a reader could find a session whose process has exited. On a
- * quick disk that is over in a moment, for which the loop rather waits. */
+/* A checkpoint blocks all commits, so a reader could still see the session of a process that has
+ * exited. To hide that on a quick disk, the loop waits up to LONGEST_BLOCK for it. */
 static void run_disk_jobs(struct runner *runner)
 {
     for (int64_t now; alloc_disk_due(runner->alloc) <= (now = moment_now().boot);) {

@@ -1,12 +1,12 @@
-/* Work that may be slow or hang, done on another thread and finished on the loop. No task ever
- * waits for another. */
+/* Work that may be slow or hang, done on another thread and finished on the loop. Each task gets a
+ * thread at once, so one that hangs delays no other's start. task_start() is for any thread. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
-/* The first member of a larger struct, of which `work` touches nothing else. */
+/* A member of a larger struct, which `work` may use while the loop leaves it alone. */
 struct task {
     void (*work)(struct task *task);
     /* May free the task. `is_wanted` is false once the daemon is stopping. */

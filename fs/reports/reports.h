@@ -1,5 +1,6 @@
 /* The whole host, or its past, in one format each. All return 0, -ENOMEM or -EIO. They touch
- * nothing but their snapshot, which is linked, so any thread may call them. */
+ * nothing but their snapshot, so any thread may call them. One of COPY_ALL must have had
+ * snapshot_link(). */
 #pragma once
 
 #include "fs/util/text.h"

@@ -23,7 +23,10 @@ void cdi_files_done(struct cdi_files *files);
 /* Puts the file in place, or removes it while the session lacks a GPU. A failure leaves the former
  * file. */
 int cdi_file_publish(struct cdi_files *files, const struct session *session, struct refusal *why);
-/* The same, but a file that is right stays untouched, and a failure leaves none that is wrong. */
+/* The same, but a file that is right stays untouched, and a failure leaves none that is wrong.
+ * Every session's file is mended again and again, so one that has not changed is recognised by a
+ * fingerprint. That spares building its JSON, and needs no memory: comparing bytes alone could not
+ * tell a right file from a wrong one during a shortage. */
 int cdi_file_mend(struct cdi_files *files, const struct session *session, struct refusal *why);
 int cdi_file_withdraw(const struct cdi_files *files, const char *id, struct refusal *why);
 

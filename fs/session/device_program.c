@@ -20,6 +20,7 @@ struct key {
     union bpf_attr name;                                                                           \
     memset(&name, 0, sizeof(name))
 
+/* Not libbpf: the calls of Debian 11's 0.3 are gone from 1.0, and it lacks their successors. */
 static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
 {
     long result = syscall(SYS_bpf, command, attributes, sizeof(*attributes));

@@ -216,8 +216,8 @@ int exit_watch_new(struct exits *exits, struct process_id id, uint64_t key, bool
     bool was_polled = process->list == &exits->polled;
     int error = process->watches == 1 || (was_polled && is_urgent) ? look_at(process) : 0;
     refile(process);
-    /* A report at once would bring on the next grant, and a crowd that has exited would be found by
-     * one refused grant each, ahead of all callers. */
+    /* Leave the report to the next poll, which finds a whole batch. If many waiters have exited,
+     * reporting this one now would try their grants one by one, while callers wait. */
     if (was_polled && process->has_exited)
         wake_at(exits->poll_timer, exits->polled_at + POLL_PAUSE_AFTER_FIND);
     else if (process->has_exited)

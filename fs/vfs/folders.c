@@ -6,7 +6,8 @@
 
 enum { DOT_ENTRIES = 2 };
 
-/* In place of a thread's number, and above all of those. */
+/* The inode that all quick writers share. The other private inodes carry a thread's id, and Linux
+ * gives none this high. */
 #define QUICK_WRITERS (UINT64_C(1) << 22)
 
 static const struct tree *tree_of(fuse_req_t request)

@@ -134,7 +134,7 @@ enum line_state lines_end(struct lines *lines, struct line_memory *memory,
     else
         free(lines->text);
     free(memory->held);
-    /* Shrinking it cannot lose it. */
+    /* If realloc() fails to shrink it, the larger block is kept. */
     char *held = holds ? realloc(lines->text, strlen(lines->text) + 1) : NULL;
     *memory = (struct line_memory){
         .held = holds && !held ? lines->text : held,

@@ -154,7 +154,7 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
                           .starts_afresh = offset == 0 || handle->content,
                           .can_read = can_read,
                           .is_impatient = info->flags & O_NONBLOCK};
-    /* The one common program that cuts its output at sizes which do not show that. */
+    /* dd cuts lines at any block size, so its writes cannot be recognised by their size. */
     chunk.is_block = may_be_list && !handle->lines.comes_in_blocks && memchr(data, '\n', size) &&
                      caller_is_named(fuse_req_ctx(request), "dd");
     writing_start(handle, request, chunk, offset, reply_to_write);
@@ -185,7 +185,7 @@ static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 
 static void on_init(void *vfs, struct fuse_conn_info *connection)
 {
-    /* Content never comes from the page cache, and requests are small. */
+    /* read() bypasses the page cache, and requests are small. */
     connection->want &= ~(unsigned)(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ |
                                     FUSE_CAP_ASYNC_DIO | FUSE_CAP_HANDLE_KILLPRIV);
 }
