@@ -57,7 +57,7 @@ void print_site_variables(const struct access *access, const char *prefix, FILE 
         for (size_t v = 0; v < config->gpu_rules[r].variable_count; v++) {
             const struct variable *variable = &config->gpu_rules[r].variables[v];
             const struct variable *first = first_site_variable(access, variable->name);
-            if (first != variable)
+            if (!first || first != variable)
                 continue;
             (void)fprintf(out, "%s%s=", prefix, variable->name);
             print_site_values(access, variable->name, out);
