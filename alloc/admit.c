@@ -129,6 +129,59 @@ static int admit_chain(const struct host *host, uid_t uid, bool has_another, str
     return 0;
 }
 
+/* A colleague's waiter that could use one of the GPUs, and whose user holds none. Or NULL. */
+static const struct session *waiter_left_out(const struct host *host, uid_t uid,
+                                             struct gpu_set gpus)
+{
+    FOR_EACH_COHORT(cohort, host)
+        if ((cohort->tier == TIER_NORMAL || cohort->tier == TIER_HIGH) &&
+            cohort->account->uid != uid && cohort->account->used == 0 &&
+            !gpu_set_empty(gpu_set_and(cohort->standing.wanted, gpus)))
+            return cohort_first(cohort);
+    return NULL;
+}
+
+/* Without this, start=now would put any job at the head of the queue. */
+static int admit_notice(const struct host *host, const struct asker *asker,
+                        const struct request *request, const struct period *period,
+                        struct refusal *why)
+{
+    char time[LOCAL_TIME_SIZE];
+    const struct account *account = account_find(host, asker->who.uid);
+    bool is_trusted = !account || account_is_trusted(host, account, asker->now.boot);
+    int64_t notice = is_trusted ? MIN(period->until - period->start, DAY) : DAY;
+    const struct session *waiter = waiter_left_out(
+        host, asker->who.uid, fit_plan(host, &request->demand, &asker->who).possible);
+    if (!waiter || period->start >= asker->now.wall + notice)
+        return 0;
+    return REFUSE(why, EBUSY,
+                  "the request %s is waiting, and its user holds no GPU; meanwhile %s, so start "
+                  "after %s, or use wait in place of start=",
+                  waiter->id,
+                  is_trusted
+                      ? "a reservation must be made as far ahead as it is long, up to a day"
+                      : "you must reserve a day ahead, since a job of yours has outlived its lease",
+                  format_local_time(asker->now.wall + notice, time));
+}
+
+/* The same rule, for a reservation that is made longer. */
+static int admit_longer_reservation(const struct host *host, const struct session *session,
+                                    int64_t lease_until, struct moment now, struct refusal *why)
+{
+    char time[LOCAL_TIME_SIZE];
+    int64_t notice = session->period.start - session->created;
+    const struct session *waiter = waiter_left_out(
+        host, session->owner.uid, gpu_set_or(session_gpus(session), session->period.gpus));
+    if (!waiter || notice >= DAY ||
+        lease_until <= boot_time_of(session->period.start + notice, now))
+        return 0;
+    return REFUSE(
+        why, EBUSY,
+        "session %s was reserved at short notice, so while the request %s waits it must end by %s",
+        session->id, waiter->id,
+        format_local_time(MAX(session->period.start + notice, session->period.until), time));
+}
+
 static int admit_reservation(const struct host *host, uid_t uid, bool is_maintenance,
                              struct moment now, struct refusal *why)
 {
@@ -165,6 +218,9 @@ int admit_new_request(const struct host *host, const struct asker *asker,
              admit_lease(host->config, period->until - MAX(period->start, asker->now.wall), why)))
         return error;
     period->is_maintenance = period->start && asker->who.admin && !*request->user;
+    if (period->start && !period->is_maintenance &&
+        (error = admit_notice(host, asker, request, period, why)))
+        return error;
     if (period->start)
         return admit_reservation(host, asker->who.uid, period->is_maintenance, asker->now, why);
     return *request->in ? admit_inside(host_session_named(host, request->in), asker, request, why)
@@ -190,12 +246,14 @@ int admit_renewal(const struct host *host, const struct session *session,
         return REFUSE(why, EBUSY,
                       "the lease must end by %s, with that of session %s, which it is in",
                       format_local_time(session_lease_end(outer, now), time), outer->id);
-    if (session->period.start && !session->period.is_maintenance &&
-        session->account->used > rules_quota(host->config, session->owner.uid))
+    if (!session->period.start || session->period.is_maintenance)
+        return admit_before_reservations(host, session, next, now, why);
+    if (session->account->used > rules_quota(host->config, session->owner.uid))
         return REFUSE(why, EDQUOT,
                       "you hold more than your quota, so the reservation %s cannot be extended",
                       session->id);
-    return admit_before_reservations(host, session, next, now, why);
+    int error = admit_longer_reservation(host, session, next->terms.lease_until, now, why);
+    return error ?: admit_before_reservations(host, session, next, now, why);
 }
 
 int admit_before_reservations(const struct host *host, const struct session *session,

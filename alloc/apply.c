@@ -129,7 +129,7 @@ static void install(struct host *host, struct change *change, struct moment now)
     if (ends && former.request && former.claim_count > 0 && !former.period.start &&
         is_whole_run(session->end_reason))
         account_note_run(session->account, session->kind, now.boot - session_held_since(session));
-    if (change->kind == CHANGE_EXPIRED && session->terms.passed &&
+    if (change->kind == CHANGE_EXPIRED && (session->terms.passed || session->period.start) &&
         (!session->closing || session->closing == END_LEASE))
         session->account->distrusted_until = now.boot + DISTRUST;
 }

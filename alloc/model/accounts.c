@@ -67,6 +67,11 @@ static double share_clock_at(const struct host *host, int64_t now)
                                    (double)MAX(now - host->share_clock_at, 0) / HOUR;
 }
 
+bool account_is_trusted(const struct host *host, const struct account *account, int64_t now)
+{
+    return host->config->overrun == BREACH_CANCEL || account->distrusted_until <= now;
+}
+
 struct past_use account_past(const struct host *host, const struct account *account, int64_t now)
 {
     double held = (double)account->used / WHOLE_GPU;

@@ -99,6 +99,8 @@ struct account *account_find(const struct host *host, uid_t uid);
 struct account *account_get(struct host *host, uid_t uid);
 /* Frees it, unless it has a session or something to remember. */
 void account_put(struct host *host, struct account *account);
+/* Whether its jobs can be relied on to end with their leases. */
+bool account_is_trusted(const struct host *host, const struct account *account, int64_t now);
 void accounts_free(struct host *host);
 
 /* Its past use as of that time on the boot clock. */

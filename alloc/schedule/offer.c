@@ -53,9 +53,9 @@ static int64_t lease_end_if_granted(const struct pass *pass, const struct sessio
 /* The same, if it can be relied on. */
 static int64_t promised_end(const struct pass *pass, const struct session *session)
 {
-    bool is_trusted = pass->host->config->overrun == BREACH_CANCEL ||
-                      session->account->distrusted_until <= pass->now.boot;
-    return is_trusted ? lease_end_if_granted(pass, session) : NEVER;
+    return account_is_trusted(pass->host, session->account, pass->now.boot)
+               ? lease_end_if_granted(pass, session)
+               : NEVER;
 }
 
 /* Until when the bid may use what is booked; 0 if it may not. Guesses count only between users. */

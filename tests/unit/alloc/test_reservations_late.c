@@ -202,6 +202,39 @@ static void no_start_inside_counts_on_the_gpu_that_it_lacks(void **state)
     assert_int_equal(expected_wait(host, "third"), HOUR);
 }
 
+static void it_is_no_way_past_a_colleague_who_has_nothing(void **state)
+{
+    struct fixture *host = fixture_start(state, 2, "");
+    assert_ok(ask(host, ALICE, "sweep-1 on=0"));
+    assert_ok(ask(host, ALICE, "sweep-2 on=0 wait"));
+    assert_ok(ask(host, BOB, "past-a-sweep on=0 start=+1m lease=1d"));
+    assert_ok(release(host, BOB, "past-a-sweep"));
+
+    assert_ok(ask(host, CAROL, "shell on=0 wait"));
+    assert_refused(ask(host, BOB, "soon on=0 start=+1m lease=1d"), EBUSY);
+    assert_refused(ask(host, BOB, "soon on=0 start=+1h lease=2h"), EBUSY);
+    assert_ok(ask(host, BOB, "elsewhere on=1 start=+1m lease=1d"));
+    assert_ok(ask(host, BOB, "tonight on=0 start=+2h lease=2h"));
+    assert_ok(ask(host, BOB, "tomorrow on=0 start=+1d lease=7d"));
+    assert_ok(ask(host, ADMIN, "window on=0 start=+5h lease=10h"));
+}
+
+static void nor_is_a_short_one_that_is_renewed_or_outlived(void **state)
+{
+    struct fixture *host = fixture_start(state, 1, "");
+    assert_ok(ask(host, ALICE, "first lease=10m"));
+    assert_ok(ask(host, CAROL, "shell lease=1h wait"));
+    assert_ok(ask(host, BOB, "short start=+10m lease=5m pid=7"));
+    fixture_pass(host, 10 * MINUTE);
+    assert_session(host, "short", "active 0");
+    assert_refused(renew(host, BOB, "short", HOUR), EBUSY);
+    assert_ok(renew(host, BOB, "short", 10 * MINUTE));
+    fixture_pass(host, 11 * MINUTE);
+    assert_session(host, "short", "expired 0");
+    assert_refused(ask(host, BOB, "again start=+1h lease=5m"), EBUSY);
+    assert_ok(ask(host, BOB, "again start=+1d lease=5m"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -221,6 +254,8 @@ int main(void)
         FIXTURE_TEST(it_begins_without_a_gpu_that_is_drained),
         FIXTURE_TEST(filler_makes_room_for_a_job_that_may_pass_one_that_is_late),
         FIXTURE_TEST(no_start_inside_counts_on_the_gpu_that_it_lacks),
+        FIXTURE_TEST(it_is_no_way_past_a_colleague_who_has_nothing),
+        FIXTURE_TEST(nor_is_a_short_one_that_is_renewed_or_outlived),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
