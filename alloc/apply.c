@@ -1,5 +1,6 @@
 /* Making changes: prepare the outside world, commit, update memory, let the outside world follow.
  */
+#include "hash.h"
 #include "internal.h"
 
 /* For how long a user's leases let no job pass, after one that did has outlived its lease. */
@@ -69,10 +70,7 @@ static int prepare(struct alloc *alloc, struct change *change, struct refusal *w
 
 static uint64_t *owed_for(struct alloc *alloc, const char *id)
 {
-    uint8_t hash = 0;
-    for (; *id; id++)
-        hash = (uint8_t)(hash * 31 + *id);
-    return &alloc->owed_by_id[hash];
+    return &alloc->owed_by_id[text_hash(id, strlen(id)) % COUNT_OF(alloc->owed_by_id)];
 }
 
 void apply_note_owed(struct alloc *alloc, const char *id, uint64_t owed)
