@@ -11,7 +11,7 @@ int process_read_file(pid_t pid, const char *name, char *text, size_t size);
 uid_t process_namespace_maker(pid_t pid);
 
 /* Parses `status`. `list` may be NULL. Returns 0, -EBADMSG, -ESRCH or -ENOMEM; on failure there is
- * nothing to free. */
+ * nothing to free. Public for the tests. */
 int thread_status_parse(const char *text, struct thread_status *status, struct group_list *list);
 
 /* Fields of `stat`, numbered as in proc_pid_stat(5). */
