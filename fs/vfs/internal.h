@@ -38,6 +38,9 @@ void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
 bool node_may_cache(const struct handle *handle, uint64_t inode);
 /* Takes the file's content; the caller frees content->bytes. The errors are those of `show`. */
 int node_render(const struct tree *tree, struct view *view, struct text *content);
+/* Has the tree keep the sentence for the user. The node may be gone. */
+void node_refused(const struct tree *tree, uint64_t id, uid_t uid, const char *about,
+                  const struct refusal *why);
 
 /* folders.c */
 

@@ -159,3 +159,10 @@ void node_stat(struct vfs *vfs, const struct node *node, uint64_t inode,
     status->st_blocks = howmany(status->st_size, 512);
     status->st_atime = status->st_ctime = status->st_mtime;
 }
+
+void node_refused(const struct tree *tree, uint64_t id, uid_t uid, const char *about,
+                  const struct refusal *why)
+{
+    struct node node;
+    tree->refused(tree->context, uid, node_find(tree, id, &node) ? &node : NULL, about, why);
+}

@@ -22,9 +22,7 @@ static void release_handle(struct vfs *vfs, struct handle *handle)
 static void refuse_open(fuse_req_t request, uint64_t id, int error, const struct refusal *why)
 {
     const struct tree *tree = &((struct vfs *)fuse_req_userdata(request))->tree;
-    struct node node;
-    tree->refused(tree->context, fuse_req_ctx(request)->uid,
-                  node_find(tree, id, &node) ? &node : NULL, "", why);
+    node_refused(tree, id, fuse_req_ctx(request)->uid, "", why);
     fuse_reply_err(request, -error);
 }
 

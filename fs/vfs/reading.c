@@ -147,6 +147,11 @@ static int read_printout(struct handle *handle, fuse_req_t request, size_t size,
     return error ? error : printing_reply(handle, request, size, offset);
 }
 
+static void tell_reader(const struct handle *handle, const struct refusal *why)
+{
+    node_refused(&handle->vfs->tree, handle->node, handle->caller.identity.uid, "", why);
+}
+
 /* Returns 0 once it has answered, or else how the read must wait. */
 static int try_read(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
@@ -154,6 +159,9 @@ static int try_read(struct handle *handle, fuse_req_t request, size_t size, off_
         (file_of(handle)->draft ? read_printout : read_content)(handle, request, size, offset);
     if (error == -EAGAIN || error == -EINPROGRESS)
         return error;
+    struct refusal why;
+    if (error == -EMFILE && handle_check_limits(handle, &why) < 0)
+        tell_reader(handle, &why);
     if (error)
         fuse_reply_err(request, -error);
     return 0;
@@ -185,8 +193,13 @@ void vfs_interrupt(struct vfs *vfs, uint64_t unique)
 
 static int block(struct handle *handle, fuse_req_t request, size_t size, off_t offset)
 {
-    if (handle->costs->blocked_reads >= BLOCKED_READS_PER_USER_MAX)
+    if (handle->costs->blocked_reads >= BLOCKED_READS_PER_USER_MAX) {
+        struct refusal why;
+        refusal_set(&why, "a user can have at most %d blocked reads here; end some",
+                    BLOCKED_READS_PER_USER_MAX);
+        tell_reader(handle, &why);
         return -EMFILE;
+    }
     struct blocked_read *blocked = malloc(sizeof(*blocked));
     if (!blocked)
         return -ENOMEM;

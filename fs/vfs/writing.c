@@ -252,11 +252,9 @@ static void finish(struct pending *pending, bool is_answered)
     struct write *write = (struct write *)pending;
     const struct tree *tree = tree_of(write);
     struct handle *handle = write->command.handle;
-    struct node node;
     if (is_answered && pending->error && *pending->why.sentence)
-        tree->refused(tree->context, handle->caller.identity.uid,
-                      node_find(tree, pending->node, &node) ? &node : NULL, write->command.about,
-                      &pending->why);
+        node_refused(tree, pending->node, handle->caller.identity.uid, write->command.about,
+                     &pending->why);
     handle_charge(handle, -(ssize_t)write->chunk.size);
     handle->writes--;
     if (is_answered)
@@ -273,11 +271,13 @@ void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk
 {
     struct vfs *vfs = handle->vfs;
     const struct handle_progress *progress = &handle->progress;
-    struct refusal unused;
-    bool has_room = chunk.size < LINE_SIZE_LIMIT || handle_check_limits(handle, &unused) == 0;
-    struct write *write = has_room ? malloc(sizeof(*write) + chunk.size) : NULL;
+    struct refusal why;
+    int error = chunk.size < LINE_SIZE_LIMIT ? 0 : handle_check_limits(handle, &why);
+    struct write *write = error ? NULL : malloc(sizeof(*write) + chunk.size);
     if (!write) {
-        reply(handle, request, has_room ? -ENOMEM : -EMFILE, 0);
+        error = error ? error : REFUSE_NO_MEMORY(&why);
+        node_refused(&vfs->tree, handle->node, handle->caller.identity.uid, "", &why);
+        reply(handle, request, error, 0);
         return;
     }
     *write = (struct write){

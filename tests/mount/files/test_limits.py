@@ -19,6 +19,17 @@ SESSIONS = 16_384
 EVENT_BACKLOG = 4096
 ERRORS = 64
 
+USE_LATER = r"""
+import errno, os
+allocate, wait = os.open("allocate", os.O_WRONLY), os.open("sessions/holder/wait", os.O_RDONLY)
+input("open\n")
+for use in lambda: os.write(allocate, b"\n" * 8192), lambda: os.read(wait, 100):
+    try:
+        use()
+    except OSError as error:
+        print(errno.errorcode[error.errno])
+"""
+
 
 def memory(mount, field):
     status = Path("/proc", str(mount.daemon.pid), "status").read_text()
@@ -77,10 +88,13 @@ def test_open_files(mount):
 def test_content_of_open_files(mount):
     assert mount.write("allocate", "\n".join(f"job{n} on=0 wait" for n in range(200))) == "ok"
     size = len(mount.read("queue"))
+    opened_before = mount.spawn(sys.executable, "-c", USE_LATER, user="user1", cwd=mount.root)
+    opened_before.stdout.readline()
     assert take_all(mount, "open_files", "queue") == (CONTENT // size + 1, "EMFILE")
+    assert opened_before.communicate("\n", timeout=PATIENCE)[0].split() == ["EMFILE"] * 2
     check_others_are_served(mount, 2 * CONTENT)
     stop_being_greedy(mount)
-    assert "32 MiB" in last_sentence(mount, "user1")
+    assert ["32 MiB" in sentence for _, sentence in mount.errors("user1")] == [True] * 3
 
 
 @pytest.mark.alone
@@ -91,6 +105,7 @@ def test_blocked_reads(mount):
     check_others_are_served(mount, 32 * MIB)
     assert reader.communicate(timeout=PATIENCE)[0] == ""
     assert mount.value("sessions/waiter/state") == "queued"
+    assert "at most 20000 blocked reads" in last_sentence(mount, "user1")
 
 
 def test_a_full_queue_and_an_unread_stream_of_events(mount):
