@@ -531,7 +531,7 @@ int64_t session_held_since(const struct session *session);
 int64_t session_lease_left(const struct session *session, struct moment now);
 /* Of a holder and the sessions that it is inside, the one whose lease ends first. */
 const struct session *session_first_to_expire(const struct session *session);
-/* That one's end on the wall clock, to the nearest second. It must have a lease. */
+/* That one's end on the wall clock, cut to a whole second. It must have a lease. */
 int64_t session_lease_end(const struct session *session, struct moment now);
 const char *session_state_name(enum session_state state);
 const char *end_reason_name(enum end_reason reason);

@@ -268,7 +268,8 @@ const struct session *session_first_to_expire(const struct session *session)
 int64_t session_lease_end(const struct session *session, struct moment now)
 {
     int64_t until = session_first_to_expire(session)->terms.lease_until;
-    return (now.wall + (until - now.boot) + SECOND / 2) / SECOND * SECOND;
+    /* The two clocks are read one after the other, so a whole second may come out just short. */
+    return (now.wall + (until - now.boot) + MILLISECOND) / SECOND * SECOND;
 }
 
 int64_t session_lease_wanted(const struct session *session, struct moment now)

@@ -165,6 +165,17 @@ def test_each_rank_knows_the_end_of_a_cut_lease_and_one_says_it(gpufs):
     assert told.stderr.count("when a reservation of its GPUs begins") == 1
 
 
+@pytest.mark.parametrize("fraction", [0, 0.2, 0.7])
+def test_neighbours_in_the_calendar_do_not_overlap(clock, gpufs, fraction):
+    mount = gpufs.start("--simulate", 1)
+    wall = clock.seconds() % 1 + clock.shared.wall_at_boot % 10**9 / 1e9
+    clock.skip((fraction - wall) % 1 + 1e-5)
+    assert mount.write("allocate", "paper start=+2h lease=1h") == "ok"
+    assert ask(mount, "before lease=2h") == [0]
+    (begin, end), (next_begin, _) = [map(utc, line.split()[:2]) for line in mount.lines("calendar")]
+    assert end == next_begin == begin + timedelta(hours=2)
+
+
 def test_a_deadline_is_booked_and_used_by_a_sweep(clock, gpufs):
     mount = gpufs.start("--simulate", 2)
     assert mount.write_as("user1", "allocate", "paper gpus=2 start=+2h lease=2d") == "ok"
