@@ -84,6 +84,13 @@ void held_line_take(struct handle *handle);
 /* After a write. Without memory, the line waits for the close. */
 void held_line_take_later(struct handle *handle);
 
+/* stalled_open.c */
+
+/* For the request that is being served. After an interrupt, the handle is woken with -EINTR once
+ * its open has waited for a second. Without memory it cannot be interrupted. */
+void stalled_open_watch(struct vfs *vfs, uint64_t handle);
+void stalled_open_interrupt(struct vfs *vfs, uint64_t unique);
+
 /* removing.c */
 
 /* Answers `request`, now or later. */

@@ -22,7 +22,8 @@ static void release_handle(struct vfs *vfs, struct handle *handle)
 static void refuse_open(fuse_req_t request, uint64_t id, int error, const struct refusal *why)
 {
     const struct tree *tree = &((struct vfs *)fuse_req_userdata(request))->tree;
-    node_refused(tree, id, fuse_req_ctx(request)->uid, "", why);
+    if (error != -EINTR)
+        node_refused(tree, id, fuse_req_ctx(request)->uid, "", why);
     fuse_reply_err(request, -error);
 }
 
@@ -36,21 +37,23 @@ static void accept_open(struct vfs *vfs, struct handle *handle, fuse_req_t reque
         release_handle(vfs, handle);
 }
 
-/* The content is taken at open, so that a reader never sees half of two states. */
-static void continue_open(struct vfs *vfs, struct handle *handle)
+/* The content is taken at open, so that a reader never sees half of two states. Returns whether the
+ * open has been answered. */
+static bool continue_open(struct vfs *vfs, struct handle *handle)
 {
     fuse_req_t request = handle->pending_open;
     struct refusal why;
     int error = reading_load(handle, &why);
     if (error == -EAGAIN)
-        return;
+        return false;
     handle->pending_open = NULL;
     if (!error) {
         accept_open(vfs, handle, request);
-        return;
+        return true;
     }
     refuse_open(request, handle->node, error, &why);
     release_handle(vfs, handle);
+    return true;
 }
 
 static void on_wake(struct listener *listener, int error)
@@ -102,7 +105,8 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
         return;
     }
     handle->pending_open = request;
-    continue_open(vfs, handle);
+    if (!continue_open(vfs, handle) && file->flags & FILE_MAY_STALL)
+        stalled_open_watch(vfs, handle->number);
 }
 
 /* Answers the request if there is no such handle. */

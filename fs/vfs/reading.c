@@ -184,8 +184,10 @@ static void unblock(struct handle *handle, struct blocked_read *blocked)
 void vfs_interrupt(struct vfs *vfs, uint64_t unique)
 {
     struct blocked_read **found = tfind(&unique, &vfs->blocked_reads, compare_reads);
-    if (!found)
+    if (!found) {
+        stalled_open_interrupt(vfs, unique);
         return;
+    }
     struct blocked_read *blocked = *found;
     fuse_reply_err(blocked->request, EINTR);
     unblock(blocked->handle, blocked);

@@ -92,6 +92,7 @@ enum file_flag {
     FIXED_NAME = 32,
     FIXED_ATTRIBUTES = 64,
     FILE_TAKES_LISTS = 128, /* everybody writes to it, and may write many lines */
+    FILE_MAY_STALL = 256,   /* `ready` can take long, so a signal may end the open */
 };
 
 /* One kind of file or folder. Every handler is optional. */

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import select
 import shlex
 import signal
 
@@ -418,6 +419,19 @@ def test_while_systemd_stands_still_the_job_waits_and_nobody_else_does(host, tro
     output = shell.process.communicate(timeout=PATIENCE)[0].strip()
     statuses = {"release": [125], "cancel": [125, -signal.SIGTERM]}.get(trouble, [0])
     assert shell.process.returncode in statuses and output == (nodes(1) if 0 in statuses else "")
+
+
+def test_a_reader_can_be_killed_while_systemd_stands_still(host):
+    job, reader = host.shell(""), host.shell("")
+    ask = "echo job contain pid=$$ | dd of=/run/gpufs/allocate oflag=nonblock status=none"
+    with standing_still(host):
+        assert job(f"{ask} && echo asked") == "asked"
+        script = "for f in env env.sh; do timeout 0.1 cat /run/gpufs/sessions/job/$f & done; wait"
+        reader.process.stdin.write(f"{script}; echo gone\n")
+        reader.process.stdin.flush()
+        assert select.select([reader.process.stdout], [], [], PATIENCE)[0]
+        assert reader.process.stdout.readline() == "gone\n"
+    assert job("grep -c GPUFS_SESSION=job /run/gpufs/sessions/job/env") == "1"
 
 
 def test_wait_returns_only_once_the_ranks_are_fenced(host):
