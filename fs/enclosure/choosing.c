@@ -129,6 +129,8 @@ static int choose_containment(struct enclosures *enclosures, const struct reques
                       process.pid, basename(found.cgroup));
     if (is_rank && (request->wait || *request->start) && !writer->can_read)
         return refuse_write_only_rank(why);
+    if (is_rank && (error = ranks_check_limit(enclosures, NULL, asker->who.uid, why)))
+        return error;
     asker->enclosure.is_contained = true;
     return found.is_main ? choose_service(enclosures, &found, asker, why) : 0;
 }
@@ -145,6 +147,8 @@ int enclosure_choose(struct enclosures *enclosures, const struct request *reques
     if (joined && joined->enclosure.is_contained && session_is_pending(joined) &&
         request->pid_is_ancestor && !writer->can_read)
         return refuse_write_only_rank(why);
+    if (joined && joined->enclosure.is_contained && joined->terms.binding == BOUND_TO_LAUNCHER)
+        return ranks_check_limit(enclosures, joined, asker->who.uid, why);
     if (!is_wanted || joined)
         return 0;
     return choose_containment(enclosures, request, writer, asker, why);

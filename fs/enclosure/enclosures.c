@@ -35,7 +35,7 @@ static struct enclosed_job *enclosed_new(struct enclosures *enclosures,
     if (!job)
         return NULL;
     *job = (struct enclosed_job){session->key, .enclosures = enclosures,
-                                 .inode = session->enclosure.cgroup};
+                                 .owner = session->owner.uid, .inode = session->enclosure.cgroup};
     LIST_INSERT_HEAD(&enclosures->all, job, link);
     if (tsearch(job, &enclosures->by_key, enclosed_compare) &&
         timer_new(enclosures->runner->loop, &job->timer, 0, MILLISECOND, on_timer, job) >= 0 &&

@@ -14,6 +14,7 @@ struct job_cgroup {
 
     /* For a scope. */
     struct process_id process;
+    bool is_rank;
     char slice[sizeof("user-4294967295.slice")];
     int64_t deadline;
     sd_bus_slot *call;
@@ -27,6 +28,7 @@ struct enclosed_job {
     uint64_t key; /* first, since the tree compares it */
     LIST_ENTRY(enclosed_job) link;
     struct enclosures *enclosures;
+    uid_t owner;
     uint64_t inode; /* of the cgroup that holds its session, or 0 */
     SLIST_HEAD(, job_cgroup) cgroups;
     sd_event_source *timer;    /* for enclosed_look() */
@@ -51,6 +53,8 @@ struct job_cgroup *job_cgroup_new(struct enclosed_job *job, struct process_id pr
 void job_cgroup_free(struct job_cgroup *cgroup);
 /* Returns 0 or -ENOMEM. */
 int job_cgroup_place(struct job_cgroup *cgroup, const char *path);
+/* Of the process that a scope is for. */
+bool job_cgroup_has_exited(const struct job_cgroup *cgroup);
 /* Returns 0 or a refusal. */
 int job_cgroup_fence(const struct job_cgroup *cgroup, struct refusal *why);
 /* The same for one that is placed, with the result in its `error` and the log. */
@@ -73,6 +77,15 @@ int moving_start(struct enclosures *enclosures);
 void moving_begin(struct enclosed_job *job, const struct session *session);
 /* The session that a cgroup is a scope of, and the process that it was made for; or NULL. */
 const struct session *session_of_scope(const struct host *host, const char *cgroup, pid_t *pid);
+
+/* ranks.c */
+
+/* One that waits for its move, or NULL when out of memory. */
+struct job_cgroup *rank_add(struct enclosed_job *job, struct process_id process);
+/* Whether the user may add a rank to the contained session `joined`, or with NULL to a new one.
+ * Returns 0 or -EDQUOT. */
+int ranks_check_limit(struct enclosures *enclosures, const struct session *joined, uid_t uid,
+                      struct refusal *why);
 
 /* ending.c */
 

@@ -59,6 +59,12 @@ int job_cgroup_place(struct job_cgroup *cgroup, const char *path)
     return 0;
 }
 
+bool job_cgroup_has_exited(const struct job_cgroup *cgroup)
+{
+    AUTO_CLOSE int pidfd = process_open(cgroup->process);
+    return pidfd == -ESRCH;
+}
+
 /* A service's main process may ask twice, and then its fence is that of the later session. */
 static const struct session *fenced_session(const struct enclosures *enclosures, const char *path)
 {

@@ -49,12 +49,6 @@ static bool is_for_bound_process(const struct job_cgroup *cgroup, const struct s
     return process_id_equal(cgroup->process, session->terms.process);
 }
 
-static bool has_exited(const struct job_cgroup *cgroup)
-{
-    AUTO_CLOSE int pidfd = process_open(cgroup->process);
-    return pidfd == -ESRCH;
-}
-
 static void remember_failure(const struct job_cgroup *cgroup, const struct session *session)
 {
     struct enclosures *enclosures = cgroup->enclosures;
@@ -116,7 +110,8 @@ static int on_answer(sd_bus_message *answer, void *context, sd_bus_error *unused
         return 0;
     cgroup->is_asked = false;
     /* The timer deals with an exit, which is no failure of systemd's. */
-    if (!systemd_is_worth_asking_again(&cgroup->enclosures->systemd, error) && !has_exited(cgroup))
+    if (!systemd_is_worth_asking_again(&cgroup->enclosures->systemd, error) &&
+        !job_cgroup_has_exited(cgroup))
         finish(cgroup,
                REFUSE(&cgroup->why, ENOTSUP, "cannot contain: systemd refused the scope: %.200s",
                       error->message ? error->message : error->name));
@@ -265,27 +260,6 @@ static int find_member(pid_t thread, uid_t uid, struct process_id *process, stru
     return 0;
 }
 
-static bool is_spent(const struct job_cgroup *cgroup)
-{
-    return cgroup->state != CGROUP_MOVING && has_exited(cgroup) &&
-           (cgroup->state != CGROUP_PLACED ||
-            cgroup_is_populated(&cgroup->enclosures->tree, cgroup->name) == 0);
-}
-
-/* A launcher can start any number of ranks, so those that have left nothing behind make room. */
-static struct job_cgroup *add_rank(struct enclosed_job *job, struct process_id process)
-{
-    for (struct job_cgroup **at = &SLIST_FIRST(&job->cgroups), *cgroup; (cgroup = *at);) {
-        if (is_spent(cgroup)) {
-            *at = SLIST_NEXT(cgroup, sibling);
-            job_cgroup_free(cgroup);
-        } else {
-            at = &SLIST_NEXT(cgroup, sibling);
-        }
-    }
-    return job_cgroup_new(job, process);
-}
-
 static int await_all(const struct enclosed_job *job, struct refusal *why)
 {
     for (const struct job_cgroup *cgroup = SLIST_FIRST(&job->cgroups); cgroup;
@@ -320,7 +294,7 @@ int enclosure_await(struct enclosures *enclosures, const struct session *session
     /* It was bound anew, which takes a process that is inside. */
     if (!cgroup && !is_launched)
         return 0;
-    if (!cgroup && !(cgroup = add_rank(job, process)))
+    if (!cgroup && !(cgroup = rank_add(job, process)))
         return REFUSE_NO_MEMORY(why);
     if (session_is_pending(session))
         return 0;

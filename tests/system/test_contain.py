@@ -24,6 +24,17 @@ ASK_AS_RANK = "exec 3<>/run/gpufs/allocate; echo job on=1 ancestor=$PPID contain
 RANKS = """mkdir $$; ln -s /bin/bash $$/mpiexec
 export OMPI_COMM_WORLD_LOCAL_SIZE=2
 $$/mpiexec -c 'for rank in 0 1; do OMPI_COMM_WORLD_LOCAL_RANK=$rank "$@" & done; wait; opens' sh """
+# Waits as a rank of so many sessions.
+MANY_RANKS = """import os, signal, sys
+try:
+    fd = os.open("/run/gpufs/allocate", os.O_RDWR)
+    for number in range(int(sys.argv[1])):
+        os.write(fd, f"job{number} on=1 ancestor={os.getppid()} contain wait\\n".encode())
+    print(number + 1, flush=True)
+except OSError as error:
+    print(error.strerror, flush=True)
+signal.pause()
+"""
 
 
 def contained(host, words="", session="job", user="user1"):
@@ -238,6 +249,24 @@ def test_ranks_that_have_exited_are_forgotten(host):
     host.write("release", "holder")
     assert launcher("cat /run/gpufs/sessions/ranks/wait") == "active"
     assert launcher("grep -c ' ranks process .* has exited' /run/gpufs/errors") == "1"
+
+
+@pytest.mark.slow
+def test_a_user_can_have_only_so_many_ranks(host):
+    host.write("allocate", "holder on=1")
+    (host.folder / "ranks.py").write_text(MANY_RANKS)
+    launcher = host.shell("")
+    ranks = [launcher("/usr/bin/python3 ranks.py 512 &") for _ in range(8)]
+    assert ranks == ["512"] * 8
+    assert launcher("/usr/bin/python3 ranks.py 1 &") == "Disk quota exceeded"
+    assert "at most 4096 ranks" in launcher("tail -1 /run/gpufs/errors")
+    ask = ASK_AS_RANK.replace("job", "other")
+    assert launcher(f"bash -c '{ask}' 2>/dev/null; ls /run/gpufs/sessions | grep -c other") == "0"
+    assert host.output(f"bash -c '{ask}' && echo asked", "user2") == "asked"
+    launcher("kill %1; wait %1; echo")
+    assert launcher("/usr/bin/python3 ranks.py 1 &") == "1"
+    launcher("kill $(jobs -p); echo")
+    launcher.exit()
 
 
 def test_ctrl_z_ctrl_c_and_the_exit_status_on_a_terminal(host):
