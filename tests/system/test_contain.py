@@ -6,6 +6,7 @@ import re
 import select
 import shlex
 import signal
+import time
 
 import pytest
 
@@ -456,10 +457,12 @@ def test_a_reader_can_be_killed_while_systemd_stands_still(host):
     with standing_still(host):
         assert job(f"{ask} && echo asked") == "asked"
         script = "for f in env env.sh; do timeout 0.1 cat /run/gpufs/sessions/job/$f & done; wait"
+        begun = time.monotonic()
         reader.process.stdin.write(f"{script}; echo gone\n")
         reader.process.stdin.flush()
         assert select.select([reader.process.stdout], [], [], PATIENCE)[0]
         assert reader.process.stdout.readline() == "gone\n"
+        assert time.monotonic() - begun >= 1  # so an ordinary move outlasts a SIGCHLD
     assert job("grep -c GPUFS_SESSION=job /run/gpufs/sessions/job/env") == "1"
 
 
