@@ -75,6 +75,17 @@ static int leave_outer_session(const char *outer, bool nested)
     return 0;
 }
 
+/* The daemon names its files for a reader who is in the mount. */
+static void report_refusal(const char *sentence)
+{
+    const char *advice = strstr(sentence, "see status") ?: strstr(sentence, "see calendar");
+    const char *file = advice ? advice + strlen("see ") : NULL;
+    if (file)
+        report("%.*s%s/%s", (int)(file - sentence), sentence, client_root(), file);
+    else
+        report("%s", sentence);
+}
+
 /* The daemon answers with the session's env, then a line of its nodes and one of its mark. This
  * cuts off both, and sets the mark. */
 static int split_answer(char *answer, char **nodes)

@@ -18,9 +18,6 @@ PRINTF_LIKE(1, 2) void report(const char *format, ...);
 /* Reports, and yields the negative of `error`. */
 #define FAIL(error, ...) (report(__VA_ARGS__), -(error))
 
-/* advice.c: reports the daemon's sentence, after fitting its advice to a user of gpufs-run. */
-void report_refusal(char sentence[CLIENT_SENTENCE_SIZE]);
-
 struct options {
     enum { ACTION_RUN, ACTION_HELP, ACTION_VERSION, ACTION_SELECTORS } action;
     const char *session; /* NULL for a fresh id */

@@ -68,6 +68,9 @@ int check_whole_id(const struct command *command, const char *id, struct refusal
 /* Lets undo_request() take the line back, if `error` is 0. Returns `error`. */
 int keep_outcome(struct command *command, int error, const struct outcome *outcome);
 
+/* advice.c: fits a refusal's advice to the program that wrote the request. */
+void advise_writer(const struct command *command, struct refusal *why);
+
 /* cancel.c */
 write_fn write_cancel;
 

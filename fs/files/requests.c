@@ -65,7 +65,11 @@ int write_allocate(struct command *command, char *line, struct refusal *why)
     struct request request;
     int error = request_parse(line, &request, why);
     SET_TEXT(command->about, request.id);
-    return error ? error : submit(command, &request, why);
+    if (!error)
+        error = submit(command, &request, why);
+    if (error && error != -EAGAIN && error != -EINPROGRESS)
+        advise_writer(command, why);
+    return error;
 }
 
 /* Delays the write's answer until the job is contained. Otherwise the writer's next command could
