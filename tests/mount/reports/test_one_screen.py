@@ -1,6 +1,7 @@
 """`status` answers an admin's questions in 40 lines of 100 columns, however crowded the host is."""
 
 import re
+import time
 
 import pytest
 
@@ -60,6 +61,8 @@ def test_a_sweep_leaves_room_for_every_job_and_every_user(gpufs, on_host, clock)
 
 
 def test_eight_students_on_each_gpu_with_all_else_going_wrong(gpufs, on_host):
+    # It is just past midnight there. A start on the next day would take the commands' room.
+    gpufs.environment["TZ"] = f"UTC+{time.gmtime().tm_hour}"
     lab = Lab(gpufs, on_host, "--slots", 8)
     for number in range(64):
         gpu, slot = divmod(number, 8)
