@@ -114,8 +114,8 @@ static int admit_chain(const struct host *host, uid_t uid, bool has_another, str
     FOR_EACH_COHORT(cohort, host) {
         const struct session *waiter = cohort_first(cohort);
         const struct standing *standing = &cohort->standing;
-        bool is_behind_one = standing->held_up == HELD_UP_BY_RESERVATION ||
-                             !gpu_set_empty(gpu_set_and(standing->wanted, taken));
+        bool is_behind_one =
+            standing->held_up == HELD_UP_BY_RESERVATION || gpu_sets_meet(standing->wanted, taken);
         if (cohort->tier <= TIER_NORMAL && cohort->tier != TIER_RESERVED &&
             waiter->owner.uid != uid && !gpu_set_empty(standing->wanted) &&
             (has_another || is_behind_one) &&
@@ -136,7 +136,7 @@ static const struct session *waiter_left_out(const struct host *host, uid_t uid,
     FOR_EACH_COHORT(cohort, host)
         if ((cohort->tier == TIER_NORMAL || cohort->tier == TIER_HIGH) &&
             cohort->account->uid != uid && cohort->account->used == 0 &&
-            !gpu_set_empty(gpu_set_and(cohort->standing.wanted, gpus)))
+            gpu_sets_meet(cohort->standing.wanted, gpus))
             return cohort_first(cohort);
     return NULL;
 }
@@ -240,7 +240,7 @@ int admit_renewal(const struct host *host, const struct session *session,
                       "session %s passed the waiter %s by its short lease, so while that waits the "
                       "lease must end by %s",
                       session->id, passed->id,
-                      format_local_time(now.wall + (terms->passed_until - now.boot), time));
+                      format_local_time(wall_time_of(terms->passed_until, now), time));
     const struct session *outer = session->outer ? session_first_to_expire(session->outer) : NULL;
     if (outer && next->terms.lease_until > outer->terms.lease_until)
         return REFUSE(why, EBUSY,

@@ -152,21 +152,6 @@ uint64_t *alloc_receipt(struct alloc *alloc)
     return &alloc->store.record.receipt;
 }
 
-void alloc_note_idle_job(struct alloc *alloc, uint64_t key, int64_t idle)
-{
-    store_note_idle(&alloc->store, &host_session(&alloc->host, key)->job.idle, idle);
-}
-
-void alloc_note_idle_gpu(struct alloc *alloc, unsigned number, int64_t idle)
-{
-    store_note_idle(&alloc->store, &alloc->host.gpus[number]->idle, idle);
-}
-
-void alloc_keep_measurements(struct alloc *alloc, struct moment now)
-{
-    store_keep_measurements(&alloc->store, now);
-}
-
 const char *alloc_state_path(const struct alloc *alloc)
 {
     return alloc->store.path;

@@ -37,7 +37,7 @@ static bool must_be_synced(const struct session *before, const struct session *a
     return !session_has_job(after) || (before->is_registered && !session_has_job(before));
 }
 
-/* Nobody is told that these have happened, so they need no disk that can be trusted. */
+/* No caller waits for an answer to these changes, so they are tried also while the disk fails. */
 static bool is_automatic(const struct change *change)
 {
     return change->is_automatic ||
@@ -81,7 +81,8 @@ void apply_note_owed(struct alloc *alloc, const char *id, uint64_t owed)
 int apply_nothing(struct alloc *alloc, const char *id, struct refusal *why)
 {
     const struct session *session = host_session_named(&alloc->host, id);
-    /* The first number is for what a crashed daemon may have left unsynced. */
+    /* Commit number 1 stands for whatever a crashed daemon left unsynced; see start() in alloc.c.
+     */
     if (MAX(*owed_for(alloc, id), 1) <= alloc->host.synced || (session && session_has_job(session)))
         return 0;
     int error = disk_admit(&alloc->store, true, why);
@@ -123,7 +124,7 @@ static void install(struct host *host, struct change *change, struct moment now)
     session->is_registered = true;
     session->links = former.links;
     change->claims_to_free = session->claims != former.claims ? former.claims : NULL;
-    session_take_effect(host, &former, session, ends);
+    session_update_lists(host, &former, session, ends);
     if (ends && former.request && former.claim_count > 0 && !former.period.start &&
         is_whole_run(session->end_reason))
         account_note_run(session->account, session->kind, now.boot - session_held_since(session));
@@ -158,7 +159,8 @@ static void give_up(struct alloc *alloc, struct change *change, struct moment no
     }
 }
 
-/* A sweep's newest member does not, if the forecast did not reach the one before it. */
+/* A new waiter leaves the forecast valid if that stopped before the previous waiter of its cohort.
+ * This keeps a large sweep cheap. */
 static bool alters_forecast(const struct alloc *alloc, const struct change *change)
 {
     if (change->kind != CHANGE_QUEUED || change->session->is_registered)

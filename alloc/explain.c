@@ -102,12 +102,11 @@ static int refuse_over_quota(const struct host *host, const struct account *acco
         return REFUSE(why, EDQUOT,
                       "in whole slots this needs %.4g GPUs, and your quota is %.4g; ask for less, "
                       "or ask an admin",
-                      (double)cost / WHOLE_GPU, (double)quota / WHOLE_GPU);
+                      as_cards(cost), as_cards(quota));
     return REFUSE(why, EDQUOT,
                   "this needs %.4g GPUs on top of %.4g held, and the quota is %.4g; release a "
                   "session, or use allocate with wait",
-                  (double)cost / WHOLE_GPU, (double)account->used / WHOLE_GPU,
-                  (double)quota / WHOLE_GPU);
+                  as_cards(cost), as_cards(account->used), as_cards(quota));
 }
 
 static int refuse_for_reservation(const struct session *reservation, struct refusal *why)
@@ -212,8 +211,7 @@ static int refuse_not_now(const struct host *host, const struct demand *demand,
                           const struct plan *plan, struct refusal *why)
 {
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-        if (holder->period.is_maintenance &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), plan->possible)) &&
+        if (holder->period.is_maintenance && gpu_sets_meet(session_gpus(holder), plan->possible) &&
             !fit_is_possible(host, demand, gpu_set_minus(plan->possible, session_gpus(holder)),
                              EMPTY_HOST, NO_QUOTA))
             return refuse_for_reservation(holder, why);
@@ -295,19 +293,19 @@ static int refuse_reservation(const struct host *host, const struct arrival *arr
         return REFUSE(why, EDQUOT,
                       "with your leases and other reservations at that time, this is more than "
                       "your quota of %.4g GPUs",
-                      (double)rules_quota(host->config, session->owner.uid) / WHOLE_GPU);
+                      as_cards(rules_quota(host->config, session->owner.uid)));
     while ((from = reserved_next_end(host, from, now)) != NEVER)
         if (!gpu_set_empty(reservation_gpus(host, session, from, false, now)))
-            return REFUSE(why, EBUSY,
-                          "leases or reservations are in the way, the last of them %s (see "
-                          "calendar%s); the first time "
-                          "that would do is start=%s",
-                          id_ending_at(host, from, now),
-                          session->period.is_maintenance
-                              ? "; an admin may shorten one by writing to sessions/ID/lease"
-                              : "",
-                          format_local_time(
-                              roundup(now.wall + (from - now.boot) - MILLISECOND, SECOND), time));
+            return REFUSE(
+                why, EBUSY,
+                "leases or reservations are in the way, the last of them %s (see "
+                "calendar%s); the first time "
+                "that would do is start=%s",
+                id_ending_at(host, from, now),
+                session->period.is_maintenance
+                    ? "; an admin may shorten one by writing to sessions/ID/lease"
+                    : "",
+                format_local_time(roundup(wall_time_of(from, now) - MILLISECOND, SECOND), time));
     return REFUSE(why, EBUSY, "the GPUs for this reservation are missing for now; see status");
 }
 
@@ -335,12 +333,12 @@ static int refuse_slot(const struct host *host, const struct arrival *arrival, s
                       gpu->number, arrival->slot, gpu->holders[arrival->slot]->id);
     int error = refuse_for_obstacle(host, gpu, &arrival->session->owner, why);
     const struct account *account = arrival->session->account;
-    if (!error && gpu_slot_weight(gpu) <= rules_budget(host->config, account->uid, account->used))
+    if (!error && gpu_slot_cost(gpu) <= account_budget(host, account))
         FOR_EACH_RESERVATION(reservation, host)
             if (gpu_set_has(reservation->period.gpus, gpu->number) ||
                 reservation->account == account)
                 return refuse_for_reservation(reservation, why);
-    return error ? error : refuse_over_quota(host, account, gpu_slot_weight(gpu), why);
+    return error ? error : refuse_over_quota(host, account, gpu_slot_cost(gpu), why);
 }
 
 int explain_refusal(const struct host *host, const struct arrival *arrival, struct refusal *why)
@@ -356,8 +354,7 @@ int explain_refusal(const struct host *host, const struct arrival *arrival, stru
         return refuse_never(host, demand, &arrival->asker->who, why);
     if (arrival->session->period.start)
         return refuse_reservation(host, arrival, why);
-    if (!session_is_filler(arrival->session) &&
-        plan.least_cost > rules_budget(host->config, account->uid, account->used))
+    if (!session_is_filler(arrival->session) && plan.least_cost > account_budget(host, account))
         return refuse_over_quota(host, account, plan.least_cost, why);
     int error = refuse_for_others(host, arrival, &plan, why);
     return error ? error : refuse_not_now(host, demand, &plan, why);

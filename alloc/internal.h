@@ -24,9 +24,9 @@ struct alloc {
 
 /* apply.c */
 
-/* The only way that a session's state, slots or terms change: all the decisions in one transaction,
- * or none of them. Only an expiry holds even then. A new session becomes the host's on success, and
- * ended ones are freed. */
+/* The only way that a session's state, slots or terms change (a cancel or an exit only marks it):
+ * all the decisions in one transaction, or none of them. Only an expiry holds even then. A new
+ * session becomes the host's on success, and ended ones are freed. */
 int apply(struct alloc *alloc, struct decisions *decisions, struct moment now, struct refusal *why);
 /* For a change that is its owner's to make, and so needs no scheduler. Frees claims_to_free. */
 int apply_one(struct alloc *alloc, struct change change, struct moment now, struct refusal *why);
@@ -42,7 +42,7 @@ void apply_note_owed(struct alloc *alloc, const char *id, uint64_t owed);
 
 /* Has the scheduler decide, on fresh scans of the GPUs that matter. The caller ends with
  * decisions_done(), also on failure. */
-int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
+int decide_after_scans(struct alloc *alloc, const struct pass_input *view, struct moment now,
                        struct decisions *decisions, struct refusal *why);
 
 /* amend.c */

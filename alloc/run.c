@@ -4,13 +4,12 @@
 
 /* How often the database is told the time while sessions exist; see struct host_record. */
 #define HEARTBEAT (10 * MINUTE)
-#define SLOW_SYNC (25 * MILLISECOND)
 
 /* After a failure the other sessions get another pass. Past either limit the fault is taken to be
  * the disk's, and the remaining passes try to write nothing. */
 enum { FAILED_COMMITS_MAX = 2, FAILED_PASSES_MAX = 64 };
 
-int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct moment now,
+int decide_after_scans(struct alloc *alloc, const struct pass_input *view, struct moment now,
                        struct decisions *decisions, struct refusal *why)
 {
     const struct host *host = &alloc->host;
@@ -24,7 +23,7 @@ int decide_after_scans(struct alloc *alloc, const struct host_view *view, struct
         alloc->hooks.scan(alloc->hooks.scan_context, gpus);
         scanned = gpu_set_or(scanned, gpus);
         /* The usual case: these GPUs are as they were, and have no foreign process. */
-        if (findings == host->findings && gpu_set_empty(gpu_set_and(gpus, host->busy)))
+        if (findings == host->findings && !gpu_sets_meet(gpus, host->busy))
             return 0;
     }
 }
@@ -58,9 +57,10 @@ static int64_t deadlines_due(const struct alloc *alloc, struct moment now)
 
 static int run_pass(struct alloc *alloc, struct moment now, struct refusal *why)
 {
-    struct host_view view = {&alloc->host, .meets_deadlines = deadlines_due(alloc, now) <= now.boot,
-                             .cannot_write = alloc->failed_passes >= FAILED_PASSES_MAX ||
-                                             alloc->failed_commits >= FAILED_COMMITS_MAX};
+    struct pass_input view = {&alloc->host,
+                              .meets_deadlines = deadlines_due(alloc, now) <= now.boot,
+                              .cannot_write = alloc->failed_passes >= FAILED_PASSES_MAX ||
+                                              alloc->failed_commits >= FAILED_COMMITS_MAX};
     struct calendar *calendar = &alloc->host.calendar;
     struct decisions decisions;
     int error = decide_after_scans(alloc, &view, now, &decisions, why);
@@ -110,7 +110,7 @@ int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why)
         error = beat(&alloc->store, now, why);
     if (scheduler_due(alloc, now) > now.boot)
         alloc->failed_passes = alloc->failed_commits = 0;
-    /* The job that failed has told of it. */
+    /* The disk is busy, or it fails and alloc_disk_finish() has reported that. */
     return error == -EINPROGRESS ? 0 : error;
 }
 
@@ -128,49 +128,4 @@ const struct forecast *alloc_forecast(struct alloc *alloc, struct moment now)
         alloc->forecast_generation = alloc->host.generation;
     }
     return &alloc->forecast;
-}
-
-int64_t alloc_disk_due(const struct alloc *alloc)
-{
-    return alloc->store.disk.job ? NEVER : alloc->store.disk.due;
-}
-
-bool alloc_awaits_disk(const struct alloc *alloc)
-{
-    return !disk_takes_commits(&alloc->store.disk) && !alloc->store.disk.trouble;
-}
-
-int alloc_disk_trouble(const struct alloc *alloc)
-{
-    return alloc->store.disk.trouble;
-}
-
-bool alloc_disk_is_slow(const struct alloc *alloc, struct moment now)
-{
-    const struct disk *disk = &alloc->store.disk;
-    return MAX(disk->sync_time, disk->job ? now.boot - disk->began : 0) > SLOW_SYNC;
-}
-
-void alloc_check_files(struct alloc *alloc, struct moment now)
-{
-    disk_note_commit(&alloc->store, now);
-}
-
-void alloc_disk_begin(struct alloc *alloc, struct moment now)
-{
-    disk_begin(&alloc->store, now);
-}
-
-void alloc_disk_work(struct alloc *alloc)
-{
-    disk_work(&alloc->store);
-}
-
-int alloc_disk_finish(struct alloc *alloc, struct moment now, struct refusal *why)
-{
-    bool was_failing = alloc->store.disk.trouble != 0;
-    int result = disk_finish(&alloc->store, now, why);
-    if (was_failing && result >= 0)
-        alloc->deadlines_retry_at = 0;
-    return result;
 }

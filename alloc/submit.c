@@ -22,7 +22,7 @@ static int submit(struct alloc *alloc, const struct arrival *arrival, struct ref
     int error;
     for (bool is_decided = false; !is_decided;) {
         struct decisions decisions;
-        error = decide_after_scans(alloc, &(struct host_view){host, .arrival = arrival}, now,
+        error = decide_after_scans(alloc, &(struct pass_input){host, .arrival = arrival}, now,
                                    &decisions, why);
         if (!error && decisions.change_count == 0)
             error = explain_refusal(host, arrival, why);

@@ -89,23 +89,23 @@ uint64_t *alloc_receipt(struct alloc *alloc);
 int alloc_run(struct alloc *alloc, struct moment now, struct refusal *why);
 int64_t alloc_next_due(const struct alloc *alloc, struct moment now);
 
-/* The disk. Whatever waits for it is a job, of which one is under way at a time. */
+/* The disk. Whatever waits for it is a task, of which one is under way at a time. */
 
-/* When the next job should begin. NEVER while one is under way. */
+/* When the next task should begin. NEVER while one is under way. */
 int64_t alloc_disk_due(const struct alloc *alloc);
-/* Whether a job keeps every change from being written, as a rule for a moment. */
+/* Whether a task keeps every change from being written, as a rule for a moment. */
 bool alloc_awaits_disk(const struct alloc *alloc);
-/* What the last job failed with, or 0. */
+/* What the last task failed with, or 0. */
 int alloc_disk_trouble(const struct alloc *alloc);
-/* Whether the last sync, or the job under way, has taken long enough for a caller to notice. */
+/* Whether the last sync, or the task under way, has taken long enough for a caller to notice. */
 bool alloc_disk_is_slow(const struct alloc *alloc, struct moment now);
-/* Makes a job due soon, since the database's files may have been removed. */
+/* Makes a task due soon, since the database's files may have been removed. */
 void alloc_check_files(struct alloc *alloc, struct moment now);
 
 void alloc_disk_begin(struct alloc *alloc, struct moment now);
 /* The slow part, for any thread. The allocator can be used meanwhile. */
 void alloc_disk_work(struct alloc *alloc);
-/* After a failure, take back what is still owed. Returns 1, with a sentence, if the job had to
+/* After a failure, take back what is still owed. Returns 1, with a sentence, if the task had to
  * write the database anew. */
 int alloc_disk_finish(struct alloc *alloc, struct moment now, struct refusal *why);
 

@@ -31,6 +31,7 @@
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 #define NEVER INT64_MAX
+#define AT_ONCE INT64_C(0) /* as a deadline */
 
 static inline int64_t clock_microseconds(clockid_t clock)
 {
@@ -48,6 +49,16 @@ struct moment {
 static inline struct moment moment_now(void)
 {
     return (struct moment){clock_microseconds(CLOCK_BOOTTIME), clock_microseconds(CLOCK_REALTIME)};
+}
+
+static inline int64_t boot_time_of(int64_t wall, struct moment now)
+{
+    return now.boot + (wall - now.wall);
+}
+
+static inline int64_t wall_time_of(int64_t boot, struct moment now)
+{
+    return now.wall + (boot - now.boot);
 }
 
 /* For the comparison functions of qsort() and tsearch(). */

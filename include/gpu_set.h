@@ -82,6 +82,16 @@ static inline struct gpu_set gpu_set_minus(struct gpu_set a, struct gpu_set b)
     return a;
 }
 
+static inline bool gpu_sets_meet(struct gpu_set a, struct gpu_set b)
+{
+    return !gpu_set_empty(gpu_set_and(a, b));
+}
+
+static inline bool gpu_set_within(struct gpu_set part, struct gpu_set whole)
+{
+    return gpu_set_empty(gpu_set_minus(part, whole));
+}
+
 /* Returns `text`. */
 static inline const char *gpu_set_format(struct gpu_set set, char separator,
                                          char text[GPU_LIST_SIZE])

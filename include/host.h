@@ -1,10 +1,12 @@
 /* The host as the allocator knows it: GPUs, sessions, the queue and the calendar, as plain data.
- * Everybody may read it; only alloc/ changes it. Pointers into it last until the next change. */
+ * Everybody may read it. Only alloc/ changes it, except a session's `attachment`, and its `job`
+ * through alloc_job_record(). Pointers into it last until the next change. */
 #pragma once
 
 #include "config.h"
 #include "heap.h"
 #include "process.h"
+#include "queue.h"
 #include "readings.h"
 #include "request.h"
 
@@ -89,7 +91,7 @@ enum end_reason {
 struct claim {
     uint16_t gpu, slot;
     uint16_t slot_count; /* of the GPU, which cannot change under the claim */
-    uint32_t weight;     /* billionths of a card */
+    uint32_t cost;       /* towards a quota, in billionths of a card */
     int64_t since;       /* boot clock */
     /* The words that came with a slot write, to recognise its repetition. */
     int64_t asked_lease;
@@ -131,7 +133,8 @@ struct terms {
     struct process_id process;
     enum binding binding;
     bool is_cut; /* it asked for no lease, and has one that ends at a reservation */
-    /* While this waiter is there, the lease may not go beyond that time on the boot clock. */
+    /* The key of a waiter that this session passed, or 0. While that one waits, the lease cannot be
+     * renewed beyond `passed_until`, on the boot clock. */
     uint64_t passed;
     int64_t passed_until;
     uint32_t revision; /* rises with each change by the owner; not stored */
@@ -174,7 +177,7 @@ struct links {
 struct past_use {
     int64_t at;
     double average; /* that they held, over about the last week */
-    double owed;    /* hours of their share that they did not get, or below 0 got beyond it */
+    double credit;  /* hours of their share that they did not get, or below 0 got beyond it */
 };
 
 enum { HABITS = 12, RUNS_REMEMBERED = 5 };
@@ -199,7 +202,7 @@ struct account {
     struct past_use past, stored;
     double share_clock;          /* the host's at past.at */
     struct habit habits[HABITS]; /* the last used first */
-    int64_t distrusted_until;    /* boot clock: a job passed others, and then outlived its lease */
+    int64_t distrusted_until;    /* boot clock: a job went before others, and outlived its lease */
 };
 
 static inline bool account_is_waiting(const struct account *account)
@@ -238,112 +241,6 @@ struct session {
     struct waiter *waiter; /* until it is granted; in the queue only while it is queued */
     void *attachment;      /* for the allocator's caller */
     struct links links;
-};
-
-/* The queue */
-
-/* Each tier is served before the next. */
-enum tier { TIER_RESERVED, TIER_HIGH, TIER_NORMAL, TIER_FILLER, TIER_INSIDE };
-
-/* What is known of a demand until hardware, rules or a drain change. */
-struct plan {
-    uint64_t generation;        /* the host's, when the plan was made */
-    struct gpu_set possible;    /* GPUs that could serve it; empty if the host never can */
-    struct gpu_set serviceable; /* the same without suspended GPUs */
-    uint64_t least_cost;        /* towards a quota */
-};
-
-enum held_up { HELD_UP_BY_NOTHING, HELD_UP_BY_OWN, HELD_UP_BY_RESERVATION, HELD_UP_BY_FILLER };
-
-/* Where a cohort stands, as the scheduler last decided. Neither this nor a hold is stored, so a
- * restart resets them. */
-struct standing {
-    struct plan plan;
-    bool is_impossible;
-    uint64_t budget;       /* what was left of the quota when `wanted` was found */
-    struct gpu_set wanted; /* the GPUs that could serve it, and that the budget pays for */
-
-    enum held_up held_up; /* of its first member */
-    uint64_t reservation; /* that holds it up */
-
-    /* How often the jobs in the way of the waiter `promised` have been replaced by jobs that passed
-     * it, and the host's serial at the last of these turnovers. */
-    uint64_t promised, turnovers, serial_at_turnover;
-
-    /* A spell is a time in which `wanted` is not empty. Every member begins a hold with it. */
-    uint64_t spell;
-    int64_t spell_start, hold_back;
-
-    /* No member's hold ends before this time, and none lapsed before this serial. */
-    int64_t next_lapse;
-    uint64_t oldest_lapse;
-};
-
-/* The waiters of one user that ask for the same. What is true of one is true of those behind it, so
- * the scheduler's work grows with the number of cohorts, and not with the length of a sweep. */
-struct cohort {
-    TAILQ_ENTRY(cohort) link;
-    struct line *line;
-    struct account *account;
-    struct demand demand;
-    struct identity who;
-    enum tier tier;
-    uint16_t kind;
-    struct session *scope; /* its members' outer session; a reservation has a cohort to itself */
-    int64_t last_grant;    /* wall clock: of an earlier one of its line; not stored */
-    size_t references;     /* its members, and one that is only proposed */
-    TAILQ_HEAD(member_list, waiter) members;
-    struct standing standing;
-};
-
-/* See hold_back in docs/using/queue.md. */
-struct hold {
-    uint64_t spell; /* in a later spell of its cohort, only `lapses` still counts */
-    uint64_t lapses;
-    bool has_lapsed;
-    int64_t until;
-    uint64_t serial_at_lapse; /* the slots with higher serials went to jobs that passed it */
-};
-
-struct waiter {
-    TAILQ_ENTRY(waiter) link, cohort_link;
-    struct session *session;
-    struct cohort *cohort;
-    struct hold hold;
-
-    /* Its place in the forecast with this serial, if that reached it. */
-    uint64_t forecast;
-    unsigned position;
-    int64_t expected_start; /* wall clock; 0 if unknown */
-};
-
-/* The calendar. Its times are on the boot clock. */
-
-/* GPUs that are held back for a waiter. A request that comes after it gets a slot of them only by
- * passing it, which `order = fifo` never allows. */
-struct booking {
-    uint64_t session;
-    struct gpu_set gpus;
-    int64_t until;     /* when the hold lapses; the queue is due by then */
-    bool is_postponed; /* the waiter fits, but its grant could not be written */
-    bool is_firm;      /* nobody passes */
-    uint64_t turnovers;
-
-    /* Within one pass: when the waiter will fit, going by each of these; 0 if it cannot tell. */
-    bool has_times;
-    int64_t by_leases, by_guesses;
-};
-
-struct calendar {
-    struct gpu_set booked;   /* the GPUs of all bookings */
-    struct gpu_set wanted;   /* the GPUs that some waiter could use */
-    struct gpu_set clearing; /* those on which filler is making room for a waiter */
-    bool is_ranked;      /* the normal waiters go by rank, and not in the order of their arrival */
-    uint64_t generation; /* the host's when a pass last looked at everything; 0 to have one do so */
-    /* When the scheduler must next go through the queue. It may be early, never late. */
-    int64_t queue_due;
-    size_t count;
-    struct booking bookings[GPU_MAX]; /* in the queue's order; a GPU is in at most one */
 };
 
 /* The host */
@@ -489,6 +386,18 @@ static inline struct session *cohort_first(const struct cohort *cohort)
 static inline bool session_has_job(const struct session *session)
 {
     return session->terms.process.pid != 0;
+}
+
+/* Whether a cancel must wait for a job, or for sessions inside it, before the slots are free. */
+static inline bool session_takes_time_to_stop(const struct session *session)
+{
+    return session_has_job(session) || !TAILQ_EMPTY(&session->links.inner);
+}
+
+/* Whether it has been cancelled, or is over. */
+static inline bool session_is_going(const struct session *session)
+{
+    return session->stop_reason || session->end_reason;
 }
 
 /* Whether it has yet to be granted, and so has no slots. */

@@ -1,5 +1,6 @@
 /* The lines that callers write, and the quantities in them.
- * Every parser returns 0, or -EINVAL with a sentence in `why`, and allocates nothing. */
+ * Every parser returns 0, or with a sentence in `why` -EINVAL, or -ENODEV for a GPU number that no
+ * host has. None allocates. */
 #pragma once
 
 #include "gpu_set.h"
@@ -20,6 +21,11 @@ enum {
 
 /* Fractions of a GPU are counted in billionths. */
 #define WHOLE_GPU UINT64_C(1000000000)
+
+static inline double as_cards(uint64_t billionths)
+{
+    return (double)billionths / WHOLE_GPU;
+}
 
 enum request_kind { REQUEST_WHOLE, REQUEST_SHARE, REQUEST_SLOTS };
 enum slot_policy { POLICY_PACK, POLICY_SPREAD, POLICY_FILL };
@@ -67,8 +73,8 @@ int request_parse_slot(char *line, struct request *request, struct refusal *why)
 /* For what request_format() gave. The request gets a made-up id. */
 int request_parse_stored(const char *text, struct request *request);
 
-/* The demand, lease, pid number and wait as words. Requests that mean the same give the same text,
- * and request_parse() reads it back after an id. */
+/* The request's words, except its id, `user`, `command`, `new` and `contain=auto`. Requests that
+ * mean the same give the same text, and request_parse() reads it back after an id. */
 void request_format(const struct request *request, char text[REQUEST_TEXT_SIZE]);
 
 enum word_flag {

@@ -210,7 +210,7 @@ size_t fit_list_gpus(const struct host *host, struct gpu_set gpus, bool by_clutt
     size_t count = 0;
     FOR_EACH_GPU(number, gpus)
         numbers[count++] = (uint8_t)number;
-    if (by_clutter && !gpu_set_empty(gpu_set_and(gpus, host->cluttered)))
+    if (by_clutter && gpu_sets_meet(gpus, host->cluttered))
         qsort_r(numbers, count, sizeof(*numbers), least_clutter_first, (void *)host);
     return count;
 }
@@ -241,14 +241,14 @@ static bool divide_slots(const struct host *host, const struct demand *demand, s
 static uint64_t cost_on(const struct demand *demand, const struct gpu *gpu)
 {
     uint64_t gpus = demand->kind == REQUEST_WHOLE ? demand->amount : 1;
-    return gpus * fit_least_slots(demand, gpu) * gpu_slot_weight(gpu);
+    return gpus * fit_least_slots(demand, gpu) * gpu_slot_cost(gpu);
 }
 
 static uint64_t cost_of(const struct host *host, const struct slot_map *grant)
 {
     uint64_t cost = 0;
     FOR_EACH_GPU(number, host->expected)
-        cost += (uint64_t)grant->slots[number] * gpu_slot_weight(host->gpus[number]);
+        cost += (uint64_t)grant->slots[number] * gpu_slot_cost(host->gpus[number]);
     return cost;
 }
 
@@ -256,7 +256,7 @@ static const struct gpu *with_lightest_slots(const struct host *host, struct gpu
 {
     const struct gpu *best = host->gpus[gpu_set_next(gpus, 0)];
     FOR_EACH_GPU(number, gpus)
-        if (gpu_slot_weight(host->gpus[number]) < gpu_slot_weight(best))
+        if (gpu_slot_cost(host->gpus[number]) < gpu_slot_cost(best))
             best = host->gpus[number];
     return best;
 }

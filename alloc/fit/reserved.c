@@ -63,7 +63,7 @@ static struct allowance left_at(const struct host *host, const struct session *s
             continue;
         /* The owner's own jobs are theirs to end, so they count for as long as they may run. */
         if (!is_gone || until <= now.boot)
-            charge(&left, session, holder, session_weight(holder));
+            charge(&left, session, holder, session_cost(holder));
         /* A reservation that began in part will still take the rest. */
         if (!is_gone && holder->state == SESSION_ACTIVE) {
             FOR_EACH_GPU(number, holder->period.gpus)
@@ -152,7 +152,7 @@ const struct session *reserved_conflict(const struct host *host, const struct se
 {
     if (host->reservation_count == 0 || next->outer || session_is_filler(next))
         return NULL;
-    struct allowance needed = {slots_of(host, next), session_weight(next)};
+    struct allowance needed = {slots_of(host, next), session_cost(next)};
     return reserved_limit(host, session, next->terms.lease_until, now, &needed);
 }
 

@@ -16,7 +16,7 @@ struct remainder {
 /* A line of the queue, as the play has left it. */
 struct lane {
     const struct account *account;
-    struct claimant user; /* as of the play's time */
+    struct contender user; /* as of the play's time */
     struct heap remainders;
     bool has_started;
 };
@@ -49,7 +49,7 @@ static struct waiter *first_of(const struct lane *lane)
 
 static double cards_of(const struct waiter *waiter)
 {
-    return (double)waiter->cohort->standing.plan.least_cost / WHOLE_GPU;
+    return as_cards(waiter->cohort->standing.plan.least_cost);
 }
 
 static void add_run(struct play *play, struct run run)
@@ -85,9 +85,9 @@ static void advance(struct play *play)
     double kept = average_after(1, 0, time - play->time);
     struct contest contest = contest_in(play, 0);
     for (struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
-        struct claimant *user = &lane->user;
+        struct contender *user = &lane->user;
         user->past.average = user->past.average * kept + user->held * (1 - kept);
-        user->past.owed +=
+        user->past.credit +=
             (contest.cards * user->weight / fmax(contest.weights, user->weight) - user->held) *
             hours;
     }
@@ -100,7 +100,7 @@ static double rank_of(const struct play *play, const struct contest *contest,
                       const struct lane *lane)
 {
     const struct waiter *first = first_of(lane);
-    int64_t wall = play->now.wall + (play->time - play->now.boot);
+    int64_t wall = wall_time_of(play->time, play->now);
     return rank_for(contest, &lane->user, session_guess(first->session, play->now).duration,
                     cards_of(first), lane->has_started ? 0 : time_stuck(first->session, wall));
 }
@@ -134,7 +134,7 @@ static struct estimate room_in_quota(struct play *play, const struct lane *lane,
     if (quota == NO_QUOTA || (play->tier != TIER_NORMAL && play->tier != TIER_HIGH))
         return time;
     /* The runs that end last stay, as many as fit beside it. */
-    double room = (double)quota / WHOLE_GPU - cards + 1e-6;
+    double room = as_cards(quota) - cards + 1e-6;
     for (const struct run *run = play->runs; run < play->runs + play->run_count; run++)
         if (run->lane == lane && (room -= run->cards) < 0)
             return run->end;
@@ -158,8 +158,7 @@ static void place_first(struct play *play, struct lane *lane)
     waiter->position = (unsigned)forecast->count;
     /* The timeline counts filler as gone, which it is for all but other filler. */
     start.is_founded &= play->tier != TIER_FILLER || play->host->filler_count == 0;
-    waiter->expected_start =
-        is_placed && start.is_founded ? play->now.wall + (start.at - play->now.boot) : 0;
+    waiter->expected_start = is_placed && start.is_founded ? wall_time_of(start.at, play->now) : 0;
     if ((remainder->next = TAILQ_NEXT(waiter, cohort_link)))
         heap_set(&lane->remainders, &remainder->turn, (int64_t)remainder->next->session->key);
     else
@@ -197,7 +196,7 @@ static void form_lanes(struct play *play, struct remainder *remainders, size_t c
         const struct account *account = remainder->next->cohort->account;
         if (!lane || lane->account != account) {
             lane = &play->lanes[play->lane_count++];
-            *lane = (struct lane){account, claimant_of(play->host, account, play->now.boot),
+            *lane = (struct lane){account, contender_of(play->host, account, play->now.boot),
                                   .remainders = {.entries = entries++}};
         }
         entries++;
@@ -208,7 +207,7 @@ static void form_lanes(struct play *play, struct remainder *remainders, size_t c
         if (!session_is_filler(holder) && (lane = bsearch(&holder->owner.uid, play->lanes,
                                                           play->lane_count, sizeof(*lane), by_uid)))
             add_run(play, (struct run){holder_estimate(holder, play->now), lane,
-                                       (double)session_weight(holder) / WHOLE_GPU});
+                                       as_cards(session_cost(holder))});
 }
 
 static bool is_over(const struct play *play)

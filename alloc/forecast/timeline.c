@@ -100,8 +100,8 @@ double timeline_idle_cards(const struct timeline *timeline, int64_t time)
         for (unsigned slot = 0;
              slot < timeline->counts.slots[number] && timeline->slots[number][slot].at <= time;
              slot++)
-            idle += gpu_slot_weight(timeline->host->gpus[number]);
-    return (double)idle / WHOLE_GPU;
+            idle += gpu_slot_cost(timeline->host->gpus[number]);
+    return as_cards(idle);
 }
 
 /* The first time from `at` on at which a lease of that length on the GPU meets no reservation. */

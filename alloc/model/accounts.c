@@ -58,13 +58,19 @@ static bool is_contended(const struct host *host)
     return host->contending_accounts > 1;
 }
 
-/* It divides what the contenders really hold, so what one of them is owed, others have had. */
+/* Shares divide the cards that the contending users hold, not the whole host, so their credits add
+ * up to zero. */
 static double share_clock_at(const struct host *host, int64_t now)
 {
     if (!is_contended(host))
         return host->share_clock;
-    return host->share_clock + (double)host->contending_use / WHOLE_GPU / host->contending_weight *
+    return host->share_clock + as_cards(host->contending_use) / host->contending_weight *
                                    (double)MAX(now - host->share_clock_at, 0) / HOUR;
+}
+
+uint64_t account_budget(const struct host *host, const struct account *account)
+{
+    return rules_budget(host->config, account->uid, account->used);
 }
 
 bool account_is_trusted(const struct host *host, const struct account *account, int64_t now)
@@ -74,12 +80,12 @@ bool account_is_trusted(const struct host *host, const struct account *account, 
 
 struct past_use account_past(const struct host *host, const struct account *account, int64_t now)
 {
-    double held = (double)account->used / WHOLE_GPU;
+    double held = as_cards(account->used);
     int64_t duration = MAX(now - account->past.at, 0);
     struct past_use past = {now, average_after(account->past.average, held, duration), 0};
     if (account->contends && is_contended(host)) {
         double share = account->weight * (share_clock_at(host, now) - account->share_clock);
-        past.owed = account->past.owed + share - held * (double)duration / HOUR;
+        past.credit = account->past.credit + share - held * (double)duration / HOUR;
     }
     return past;
 }
@@ -134,7 +140,7 @@ void accounts_find_contenders(struct host *host, int64_t now)
     FOR_EACH_LINE(line, host)
     {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
-        bool contends = !gpu_set_empty(gpu_set_and(contended_by(host, line), by_two));
+        bool contends = gpu_sets_meet(contended_by(host, line), by_two);
         if (first->tier == TIER_NORMAL && first->account->contends != contends) {
             account_settle(host, first->account, now);
             set_contending(host, first->account, contends);

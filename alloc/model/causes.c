@@ -25,7 +25,7 @@ static const char *cause_beyond_gpus(const struct host *host, const struct plan 
     FOR_EACH_GPU(number, suspended)
         if (gpu_has_failed(host->gpus[number]))
             return "a failed GPU to recover";
-    if (!gpu_set_empty(gpu_set_minus(suspended, host->offered)))
+    if (!gpu_set_within(suspended, host->offered))
         return "a missing GPU to come back";
     return gpu_set_empty(suspended) ? "a GPU to empty and take its new slot count"
                                     : "the holder of a missing GPU on the same card to end";
@@ -84,7 +84,7 @@ static bool cause_of_lateness(const struct host *host, const struct session *res
                               char text[WAITS_FOR_SIZE])
 {
     FOR_EACH_HOLDER_IN(holder, host, NULL)
-        if (!gpu_set_empty(gpu_set_and(session_gpus(holder), reservation->period.gpus)))
+        if (gpu_sets_meet(session_gpus(holder), reservation->period.gpus))
             return snprintf(text, WAITS_FOR_SIZE, "session %s to leave its GPUs", holder->id) > 0;
     return false;
 }
@@ -95,7 +95,7 @@ static const char *cause_far_back(const struct host *host, const struct cohort *
     const struct standing *standing = &cohort->standing;
     if (standing->budget == NO_QUOTA || gpu_set_empty(standing->plan.serviceable))
         return NULL;
-    uint64_t budget = rules_budget(host->config, cohort->account->uid, cohort->account->used);
+    uint64_t budget = account_budget(host, cohort->account);
     if (budget == standing->budget)
         return NULL;
     return standing->plan.least_cost > budget ? FOR_QUOTA : FOR_OWN;

@@ -26,7 +26,7 @@ struct change change_to_end(struct session *session, enum end_reason reason)
 
 struct change change_to_stop(struct session *session, enum end_reason reason, int64_t kill_at)
 {
-    if (!session_has_job(session) && TAILQ_EMPTY(&session->links.inner))
+    if (!session_takes_time_to_stop(session))
         return change_to_end(session, reason);
     struct change change = change_of(session, CHANGE_STOPPING);
     change.next.state = SESSION_STOPPING;

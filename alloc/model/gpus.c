@@ -99,7 +99,7 @@ const struct gpu_process *host_first_foreign(const struct host *host, const stru
 static void tell_waiters_of(struct host *host, const struct gpu *gpu)
 {
     if (gpu_set_has(host->calendar.wanted, gpu->number))
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
 }
 
 static void refresh_use(struct host *host, struct gpu *gpu)
@@ -131,7 +131,8 @@ void gpu_take_scan(struct host *host, struct gpu *gpu, struct process_list list,
         gpus_refresh(host);
 }
 
-/* Of integrated GPUs, NVIDIA's all are, and AMD's from Strix Halo up. */
+/* Of integrated GPUs, NVIDIA's count as accelerators, and others with more than 16 compute units
+ * (AMD's Strix Halo and up). */
 bool is_accelerator(const struct device *device)
 {
     if (device->integrated)
@@ -203,10 +204,10 @@ void gpus_refresh(struct host *host)
     group_by_model(host);
     host->generation++;
     host->findings++;
-    host->calendar.queue_due = 0;
+    host->calendar.queue_due = AT_ONCE;
 }
 
-uint32_t gpu_slot_weight(const struct gpu *gpu)
+uint32_t gpu_slot_cost(const struct gpu *gpu)
 {
     return (uint32_t)(WHOLE_GPU * gpu->device.card_parts / gpu->device.card_whole /
                       gpu->slot_count);
@@ -219,7 +220,7 @@ struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, const struct s
     return (struct claim){.gpu = (uint16_t)gpu->number,
                           .slot = (uint16_t)slot,
                           .slot_count = (uint16_t)gpu->slot_count,
-                          .weight = is_free ? 0 : gpu_slot_weight(gpu),
+                          .cost = is_free ? 0 : gpu_slot_cost(gpu),
                           .since = now.boot};
 }
 

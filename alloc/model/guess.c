@@ -3,8 +3,9 @@
 
 #define UNFOUNDED_GUESS HOUR
 
-/* A kind is a size and a lease. One more has all of a user's jobs, but for those inside a session:
- * they cost nothing, and so must tell nothing of the others. */
+/* A job's kind is made of its size and its lease. Each run also counts under ANY_SIZE, the fallback
+ * for a new kind. Runs inside a session do not: they are free, so a user could shorten their
+ * guesses with them. */
 enum { ANY_SIZE = 0, INSIDE = 1 << 15 };
 
 static unsigned binary_digits(uint64_t number)

@@ -1,5 +1,5 @@
-/* Changing the host's memory, and applying the configuration to it. Nothing here decides or stores
- * anything. */
+/* The host in memory: changing it, and what follows from it (rules, guesses, ranks). Nothing here
+ * grants or stores. */
 #pragma once
 
 #include "host.h"
@@ -9,11 +9,6 @@ enum { WAITER_GROUPS_MAX = 256 };
 
 /* How many different requests of one line a pass weighs, so that its work has a bound. */
 enum { LINE_DEPTH = 16 };
-
-static inline int64_t boot_time_of(int64_t wall, struct moment now)
-{
-    return now.boot + (wall - now.wall);
-}
 
 /* gpus.c */
 
@@ -34,7 +29,7 @@ void gpu_vacate(struct host *host, struct session *session, const struct claim *
 struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among);
 
 /* What one slot counts towards a quota, in billionths of a card. */
-uint32_t gpu_slot_weight(const struct gpu *gpu);
+uint32_t gpu_slot_cost(const struct gpu *gpu);
 /* A claim of this slot from now on. It has no weight if the session pays nothing for it. */
 struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, const struct session *session,
                             struct moment now);
@@ -66,8 +61,8 @@ void session_unregister(struct host *host, struct session *session);
 
 /* Brings the host's lists, slots and accounts in step with a session that was `former` until now.
  * One that `ends` is left in none of them. */
-void session_take_effect(struct host *host, const struct session *former, struct session *session,
-                         bool ends);
+void session_update_lists(struct host *host, const struct session *former, struct session *session,
+                          bool ends);
 
 /* Has it come up when its wait or its lease ends, or at once if it is over. */
 void session_note_deadline(struct host *host, struct session *session);
@@ -87,7 +82,7 @@ const struct session *session_inner_holder(const struct session *outer, unsigned
 bool session_has_slots_to_spare(const struct session *session);
 void session_sort_claims(struct session *session);
 /* Billionths of a card. */
-uint64_t session_weight(const struct session *session);
+uint64_t session_cost(const struct session *session);
 /* The lease that it would get if it were granted now; 0 for none. */
 int64_t session_lease_wanted(const struct session *session, struct moment now);
 
@@ -99,6 +94,8 @@ struct account *account_find(const struct host *host, uid_t uid);
 struct account *account_get(struct host *host, uid_t uid);
 /* Frees it, unless it has a session or something to remember. */
 void account_put(struct host *host, struct account *account);
+/* What is left of its quota, or NO_QUOTA. */
+uint64_t account_budget(const struct host *host, const struct account *account);
 /* Whether its jobs can be relied on to end with their leases. */
 bool account_is_trusted(const struct host *host, const struct account *account, int64_t now);
 void accounts_free(struct host *host);
@@ -143,7 +140,7 @@ int64_t holder_expected_end(const struct session *holder, struct guess guess, st
 /* rank.c */
 
 /* What a user's rank follows from. */
-struct claimant {
+struct contender {
     double held, weight;
     struct past_use past;
     bool is_modest; /* their first request is within their share */
@@ -157,10 +154,10 @@ struct contest {
     size_t modest_users;
 };
 
-struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now);
+struct contender contender_of(const struct host *host, const struct account *account, int64_t now);
 /* Whether that many more cards are within the user's share, which is rounded up if they have none.
  */
-bool is_within_share(const struct contest *contest, const struct claimant *user, double cards);
+bool is_within_share(const struct contest *contest, const struct contender *user, double cards);
 /* `newcomer` is about to wait for that many cards too; it may be NULL. */
 struct contest contest_of(const struct host *host, const struct account *newcomer, double cards);
 /* The cards of the first request of the account that is waiting for GPUs; else `otherwise`.
@@ -171,7 +168,7 @@ double account_first_wish(const struct host *host, const struct account *account
 int64_t time_stuck(const struct session *session, int64_t now);
 bool is_overdue(int64_t stuck, int64_t guess);
 /* Lower goes first. From RANK_BEYOND_SHARE on, the guess has had no say. */
-double rank_for(const struct contest *contest, const struct claimant *user, int64_t guess,
+double rank_for(const struct contest *contest, const struct contender *user, int64_t guess,
                 double cards, int64_t stuck);
 
 #define RANK_BEYOND_SHARE 1e8
@@ -209,7 +206,7 @@ void rules_start_lease(const struct config *config, struct terms *terms, int64_t
                        int64_t from);
 
 bool rules_allow_user(const struct config *config, const struct identity *who);
-/* An admin may take a reserved GPU by naming it, but is not placed on one. */
+/* An admin may name a GPU that is kept for other users, but is not placed on one. */
 bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool named);
 /* Whether membership of this group decides who may allocate, on the host or on any GPU. */
 bool rules_name_group(const struct config *config, gid_t group);

@@ -144,7 +144,7 @@ void queue_join(struct host *host, struct waiter *waiter)
 
 void queue_reconsider(struct host *host)
 {
-    host->calendar.queue_due = 0;
+    host->calendar.queue_due = AT_ONCE;
     host->calendar.generation = 0;
 }
 
@@ -152,7 +152,7 @@ void queue_forget_bookings_of(struct host *host, const struct session *session)
 {
     for (size_t i = 0; i < host->calendar.count; i++)
         if (host->calendar.bookings[i].session == session->key)
-            host->calendar.queue_due = 0;
+            host->calendar.queue_due = AT_ONCE;
 }
 
 /* Outside the order of arrival, the first of a cohort can hold others up without a booking. */
@@ -167,7 +167,7 @@ void queue_leave(struct host *host, struct waiter *waiter)
 {
     struct cohort *cohort = waiter->cohort;
     if (host->waiter_count > 1 && may_hold_others_up(host, waiter))
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
     TAILQ_REMOVE(&host->queue, waiter, link);
     bool was_first = waiter == TAILQ_FIRST(&cohort->members);
     for (struct cohort *later = cohort; waiter->session->granted && later;

@@ -10,19 +10,19 @@
  * user may get ahead of their share by this many hours of the GPUs that would be idle. */
 enum { LEAD_HOURS = 24 };
 
-static struct claimant holdings_of(const struct account *account)
+static struct contender holdings_of(const struct account *account)
 {
-    return (struct claimant){(double)account->used / WHOLE_GPU, .weight = account->weight};
+    return (struct contender){as_cards(account->used), .weight = account->weight};
 }
 
-struct claimant claimant_of(const struct host *host, const struct account *account, int64_t now)
+struct contender contender_of(const struct host *host, const struct account *account, int64_t now)
 {
-    struct claimant user = holdings_of(account);
+    struct contender user = holdings_of(account);
     user.past = account_past(host, account, now);
     return user;
 }
 
-bool is_within_share(const struct contest *contest, const struct claimant *user, double cards)
+bool is_within_share(const struct contest *contest, const struct contender *user, double cards)
 {
     double share = contest->cards * user->weight / fmax(contest->weights, user->weight);
     share = user->held > 0 ? share : fmax(ceil(share - ROUNDING), 1);
@@ -36,8 +36,8 @@ double account_first_wish(const struct host *host, const struct account *account
         const struct plan *plan = &cohort->standing.plan;
         if (gpu_set_empty(plan->serviceable) || cohort->standing.held_up == HELD_UP_BY_RESERVATION)
             continue;
-        bool has_room = plan->least_cost <= rules_budget(host->config, account->uid, account->used);
-        return has_room ? (double)plan->least_cost / WHOLE_GPU : INFINITY;
+        bool has_room = plan->least_cost <= account_budget(host, account);
+        return has_room ? as_cards(plan->least_cost) : INFINITY;
     }
     return otherwise;
 }
@@ -48,15 +48,15 @@ static double idle_cards(const struct host *host, struct gpu_set gpus)
     FOR_EACH_GPU(number, gpu_set_minus(gpu_set_and(gpus, host->offered),
                                        gpu_set_or(host->suspended, host->busy))) {
         const struct gpu *gpu = host->gpus[number];
-        cards += (uint64_t)(gpu->slot_count - gpu->used) * gpu_slot_weight(gpu);
+        cards += (uint64_t)(gpu->slot_count - gpu->used) * gpu_slot_cost(gpu);
     }
-    return (double)cards / WHOLE_GPU;
+    return as_cards(cards);
 }
 
 static bool is_modest(const struct host *host, const struct contest *contest,
                       const struct account *account, double otherwise)
 {
-    struct claimant user = holdings_of(account);
+    struct contender user = holdings_of(account);
     return is_within_share(contest, &user, account_first_wish(host, account, otherwise));
 }
 
@@ -67,11 +67,11 @@ struct contest contest_of(const struct host *host, const struct account *newcome
     FOR_EACH_LINE(line, host)
     {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
-        contest.cards += first->tier == TIER_NORMAL ? (double)first->account->used / WHOLE_GPU : 0;
+        contest.cards += first->tier == TIER_NORMAL ? as_cards(first->account->used) : 0;
         contest.weights += first->tier == TIER_NORMAL ? first->account->weight : 0;
     }
     if (newcomer && !account_is_waiting(newcomer)) {
-        contest.cards += (double)newcomer->used / WHOLE_GPU;
+        contest.cards += as_cards(newcomer->used);
         contest.weights += newcomer->weight;
         contest.modest_users += is_modest(host, &contest, newcomer, cards);
     }
@@ -89,14 +89,15 @@ int64_t time_stuck(const struct session *session, int64_t now)
     return now - MAX(session->created, session->waiter ? session->waiter->cohort->last_grant : 0);
 }
 
+/* It has waited for a day plus four times its expected run time. */
 bool is_overdue(int64_t stuck, int64_t guess)
 {
     return (stuck - DAY) / 4 >= guess;
 }
 
-static bool goes_last(const struct contest *contest, const struct claimant *user, double cards)
+static bool goes_last(const struct contest *contest, const struct contender *user, double cards)
 {
-    double lead = -user->past.owed;
+    double lead = -user->past.credit;
     bool is_another_modest = contest->modest_users > user->is_modest;
     if (!is_another_modest)
         return lead > LEAD_HOURS * contest->gpus;
@@ -104,14 +105,15 @@ static bool goes_last(const struct contest *contest, const struct claimant *user
            lead > LEAD_HOURS * fmax(cards - 1, 0);
 }
 
-double rank_for(const struct contest *contest, const struct claimant *user, int64_t guess,
+double rank_for(const struct contest *contest, const struct contender *user, int64_t guess,
                 double cards, int64_t stuck)
 {
     if (is_overdue(stuck, guess))
         return -(double)stuck;
-    /* What they will be owed in a minute also tells apart those who have only just begun. */
+    /* Of these, whoever has most credit goes first. `held / 60` looks a minute ahead, to break the
+     * tie between users who have none yet. */
     if (goes_last(contest, user, cards))
-        return 2 * RANK_BEYOND_SHARE - (user->past.owed - user->held / 60) / user->weight;
+        return 2 * RANK_BEYOND_SHARE - (user->past.credit - user->held / 60) / user->weight;
     double load = fmax((user->held + user->past.average) / user->weight, NO_LOAD);
     return log2((double)MAX(guess, SHORTEST_GUESS) * sqrt(load / fmax(cards, 1)));
 }

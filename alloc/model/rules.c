@@ -81,9 +81,9 @@ double rules_weight(const struct config *config, uid_t uid)
         if (rule->weight && rule->user.kind == PRINCIPAL_EVERYONE)
             weight = rule->weight;
         else if (rule->weight && rule->user.id == uid)
-            return (double)rule->weight / WHOLE_GPU;
+            return as_cards(rule->weight);
     }
-    return (double)weight / WHOLE_GPU;
+    return as_cards(weight);
 }
 
 uint64_t rules_budget(const struct config *config, uid_t uid, uint64_t used)

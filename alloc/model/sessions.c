@@ -174,11 +174,11 @@ struct gpu_set session_gpus(const struct session *session)
     return gpus;
 }
 
-uint64_t session_weight(const struct session *session)
+uint64_t session_cost(const struct session *session)
 {
     uint64_t weight = 0;
     for (size_t i = 0; i < session->claim_count; i++)
-        weight += session->claims[i].weight;
+        weight += session->claims[i].cost;
     return weight;
 }
 
@@ -228,9 +228,8 @@ void session_note_deadline(struct host *host, struct session *session)
 
 void session_mark_cancelled(struct host *host, struct session *session, enum end_reason reason)
 {
-    bool has_inner = !TAILQ_EMPTY(&session->links.inner);
     session->stop_reason = reason;
-    if (session_is_pending(session) || (!session_has_job(session) && !has_inner))
+    if (session_is_pending(session) || !session_takes_time_to_stop(session))
         session_mark_over(host, session, reason);
     else
         session_note_deadline(host, session);
@@ -269,7 +268,7 @@ int64_t session_lease_end(const struct session *session, struct moment now)
 {
     int64_t until = session_first_to_expire(session)->terms.lease_until;
     /* The two clocks are read one after the other, so a whole second may come out just short. */
-    return (now.wall + (until - now.boot) + MILLISECOND) / SECOND * SECOND;
+    return (wall_time_of(until, now) + MILLISECOND) / SECOND * SECOND;
 }
 
 int64_t session_lease_wanted(const struct session *session, struct moment now)

@@ -11,7 +11,7 @@ enum {
 static const struct choice no_gpus;
 
 /* The GPUs lined up so that every group is one stretch of the line. */
-struct line {
+struct ordering {
     const struct graph *graph;
     unsigned wanted;
     bool nested; /* between any two groups, all links are alike */
@@ -23,7 +23,7 @@ struct line {
 
 /* Always goes on with the GPU that is nearest to those in line (Prim's algorithm), and so finishes
  * each group before it takes a worse link out of it. */
-static void line_up(struct line *line)
+static void line_up(struct ordering *line)
 {
     const struct graph *graph = line->graph;
     bool in_line[GPU_MAX] = {0};
@@ -45,14 +45,14 @@ static void line_up(struct line *line)
 }
 
 /* The best `size` GPUs of the stretch that was last solved from `start` on. */
-static const struct choice *best_of(const struct line *line, unsigned start, unsigned size)
+static const struct choice *best_of(const struct ordering *line, unsigned start, unsigned size)
 {
     return size ? &line->best[start + size - 1] : &no_gpus;
 }
 
 /* Finds the best set of each size in the stretch [start, end). Its widest gap cuts it in two. If
  * all links across the cut are alike, a best set is made of a best set from each side. */
-static void solve_stretch(struct line *line, unsigned start, unsigned end)
+static void solve_stretch(struct ordering *line, unsigned start, unsigned end)
 {
     const struct graph *graph = line->graph;
     if (end - start == 1) {
@@ -92,7 +92,7 @@ static void solve_stretch(struct line *line, unsigned start, unsigned end)
 __attribute__((noinline)) static bool search_groups(const struct graph *graph, unsigned wanted,
                                                     struct gpu_set *found)
 {
-    struct line line; /* too large to clear on every request */
+    struct ordering line; /* too large to clear on every request */
     line.graph = graph;
     line.wanted = wanted;
     line.nested = true;

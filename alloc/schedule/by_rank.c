@@ -19,7 +19,8 @@ static int by_rank(const void *left, const void *right)
 
 /* The order within a line */
 
-/* One that cannot start anyway takes up no depth, and one that could use other GPUs needs none. */
+/* Only cohorts that could start count towards LINE_DEPTH. Beyond it, a cohort is still given if it
+ * could use a GPU that no earlier one could. */
 struct cohort *walk_line(const struct host *host, struct line_walk *walk)
 {
     struct gpu_set in_service = gpu_set_minus(host->offered, host->suspended);
@@ -27,10 +28,10 @@ struct cohort *walk_line(const struct host *host, struct line_walk *walk)
         struct cohort *cohort = walk->next;
         struct gpu_set gpus = cohort->standing.plan.serviceable;
         bool is_deep = walk->count >= LINE_DEPTH;
-        if (is_deep && gpu_set_empty(gpu_set_minus(in_service, walk->seen)))
+        if (is_deep && gpu_set_within(in_service, walk->seen))
             break;
         walk->next = TAILQ_NEXT(cohort, link);
-        if (is_deep && gpu_set_empty(gpu_set_minus(gpus, walk->seen)))
+        if (is_deep && gpu_set_within(gpus, walk->seen))
             continue;
         if (!gpu_set_empty(gpus) && cohort->standing.held_up != HELD_UP_BY_RESERVATION) {
             walk->count++;
@@ -57,7 +58,7 @@ static bool is_overtaken(const struct pass *pass, const struct session *waiter,
             session_line(holder, holder->priority) != waiter->waiter->cohort->line)
             continue;
         slot_map_add(&free, holder, 1);
-        budget += budget == NO_QUOTA ? 0 : session_weight(holder);
+        budget += budget == NO_QUOTA ? 0 : session_cost(holder);
     }
     return fit_is_possible(host, demand, gpus, lacks_quota(standing) ? EMPTY_HOST : &free, budget);
 }
@@ -70,11 +71,12 @@ static int keep_line_back(const struct pass *pass, const struct session *waiter,
     const struct host *host = pass->host;
     struct gpu_set kept = lacks_quota(standing) ? host->offered : standing->wanted;
     if (gpu_set_empty(standing->plan.serviceable) || standing->held_up == HELD_UP_BY_RESERVATION ||
-        standing->is_impossible || gpu_set_empty(gpu_set_minus(kept, own->gpus)) ||
+        standing->is_impossible || gpu_set_within(kept, own->gpus) ||
         (waiter->outer && session_is_pending(waiter->outer)))
         return 0;
     int64_t hold_left = waiter->created + host->config->hold_back - pass->now.wall;
-    /* Or they could take its quota again each time that it has just got it back. */
+    /* Each time that a waiter regains its quota, it keeps its line back twice as long. Otherwise
+     * its user's later requests could take that quota for ever. */
     if (!lacks_quota(standing) && standing->budget != NO_QUOTA && standing->spell > 1)
         hold_left = MAX(hold_left, standing->spell_start - pass->now.boot +
                                        doubled(host->config->hold_back, standing->spell - 1));
@@ -205,7 +207,7 @@ static int promise(struct pass *pass, struct cursor *cursor, bool is_postponed)
     const struct standing *standing = standing_of(pass, cursor);
     uint64_t key = cursor->next->session->key;
     uint64_t turnovers = standing->promised == key ? standing->turnovers : 0;
-    /* Those that were expected to come free together have not. */
+    /* The GPUs that it was to get did not come free together, so book the spare free ones too. */
     if (turnovers > 0)
         outlook.gpus = gpu_set_or(outlook.gpus, outlook.spare);
     if (!gpu_set_empty(outlook.gpus))

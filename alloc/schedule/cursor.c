@@ -140,7 +140,7 @@ static int serve_bid(struct pass *pass, struct cursor *cursor, const struct bid 
     if (result > 0 && pass_must_postpone(pass, bid->session))
         return MEMBER_POSTPONED;
     if (result > 0) {
-        bind_lease_that_won(pass, bid->session, &standing_of(pass, cursor)->plan, &offer);
+        note_passing_by_rank(pass, bid->session, &standing_of(pass, cursor)->plan, &offer);
         return pass_grant(pass, bid->session, &offer) < 0 ? -ENOMEM : MEMBER_SERVED;
     }
     if (result == 0 && !pass->cannot_write)
@@ -157,7 +157,7 @@ static int serve_bid(struct pass *pass, struct cursor *cursor, const struct bid 
         held_up = HELD_UP_BY_FILLER;
     else if (reservation)
         held_up = HELD_UP_BY_RESERVATION;
-    else if (gpu_set_empty(gpu_set_minus(bid->gpus, bid->own.gpus)))
+    else if (gpu_set_within(bid->gpus, bid->own.gpus))
         held_up = HELD_UP_BY_OWN;
     if (note_held_up(pass, cursor, held_up, reservation) < 0)
         return -ENOMEM;

@@ -58,8 +58,8 @@ static int start_counting(struct pass *pass)
         const struct claim *first = holder->claims;
         pass->coming_free->last_serial = MIN(
             pass->coming_free->last_serial, pass->host->gpus[first->gpu]->serials[first->slot] - 1);
-        if ((holder->stop_reason || holder->end_reason) &&
-            holder->kill_at > pass->now.boot - SECOND && !pass->is_arrival)
+        if (session_is_going(holder) && holder->kill_at > pass->now.boot - SECOND &&
+            !pass->is_arrival)
             slot_map_add(pass->coming_free, holder, 1);
     }
     return 0;
@@ -97,9 +97,9 @@ int make_room(struct pass *pass, const struct bid *bid, bool at_once)
         return -ENOMEM;
     struct victims youngest = {0, lists, *pass->coming_free};
     FOR_EACH_HOLDER_IN(holder, host, NULL) {
-        bool takes_time = session_has_job(holder) || !TAILQ_EMPTY(&holder->links.inner);
-        if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
-            !(at_once && takes_time) && !pass_has_changed(pass, holder)) {
+        bool takes_time = session_takes_time_to_stop(holder);
+        if (session_is_filler(holder) && !session_is_going(holder) && !(at_once && takes_time) &&
+            !pass_has_changed(pass, holder)) {
             youngest.sessions[youngest.count++] = holder;
             slot_map_add(&youngest.free, holder, 1);
         }

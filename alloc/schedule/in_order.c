@@ -47,7 +47,7 @@ static struct gpu_set unbooked_for(const struct pass *pass, const struct cursor 
     struct gpu_set unbooked =
         unreserved_for(host, cursor->next->session,
                        gpu_set_minus(standing->wanted, pass->calendar->booked), pass->now);
-    if (gpu_set_empty(unbooked) || gpu_set_empty(gpu_set_and(standing->wanted, host->cluttered)))
+    if (gpu_set_empty(unbooked) || !gpu_sets_meet(standing->wanted, host->cluttered))
         return unbooked;
     struct slot_map free = free_slots_ignoring_grants_after(host, standing->wanted, 0);
     return gpu_set_and(unbooked, fit_usable(host, &cursor->cohort->demand, standing->wanted, &free,
@@ -161,7 +161,7 @@ int serve_in_order(struct pass *pass, struct cursor *cursors, size_t count)
     while (!error && turns.count > 0 && !pass_is_full(pass)) {
         /* Once nothing can start the order no longer matters, and the last is the cheapest to take.
          */
-        bool is_settled = gpu_set_empty(gpu_set_minus(in_demand, pass->calendar->booked)) &&
+        bool is_settled = gpu_set_within(in_demand, pass->calendar->booked) &&
                           (host->config->order == ORDER_FIFO ||
                            (gpu_set_empty(pass->open) && host->filler_count == 0));
         struct heap_entry *turn = turns.entries[is_settled ? turns.count : 1];

@@ -50,7 +50,8 @@ static int64_t lease_end_if_granted(const struct pass *pass, const struct sessio
     return terms.lease_until;
 }
 
-/* The same, if it can be relied on. */
+/* The same, or NEVER if a job of this user has lately outlived the lease by which it went before
+ * others. */
 static int64_t promised_end(const struct pass *pass, const struct session *session)
 {
     return account_is_trusted(pass->host, session->account, pass->now.boot)
@@ -156,8 +157,7 @@ static int pass_others(struct pass *pass, const struct bid *bid, struct gpu_set 
     for (size_t i = 0; !bid->session->outer && i < calendar->count; i++) {
         struct booking *booking = &calendar->bookings[i];
         const struct session *waiter = host_session(pass->host, booking->session);
-        if (gpu_set_empty(gpu_set_and(gpus, booking->gpus)) || !waiter ||
-            goes_first(pass, bid, waiter))
+        if (!gpu_sets_meet(gpus, booking->gpus) || !waiter || goes_first(pass, bid, waiter))
             continue;
         bool is_open = may_pass && !booking->is_postponed && !booking->is_firm;
         if (is_open && !booking->has_times && find_times(pass, booking) < 0)
@@ -185,14 +185,13 @@ int find_offer(struct pass *pass, const struct bid *bid, const struct slot_map *
         kept = gpu_set_or(kept, pass->calendar->booked);
     if (choose(pass, bid, gpu_set_minus(gpus, kept), free, offer))
         return 1;
-    if (gpu_set_empty(gpu_set_and(gpus, kept)) ||
-        !fit_is_possible(host, bid->demand, gpus, free, bid->budget))
+    if (!gpu_sets_meet(gpus, kept) || !fit_is_possible(host, bid->demand, gpus, free, bid->budget))
         return 0;
     return pass_others(pass, bid, gpus, free, offer);
 }
 
-void bind_lease_that_won(const struct pass *pass, const struct session *session,
-                         const struct plan *plan, struct offer *offer)
+void note_passing_by_rank(const struct pass *pass, const struct session *session,
+                          const struct plan *plan, struct offer *offer)
 {
     if (!session->terms.lease || offer->limits.passed || session_tier(session) != TIER_NORMAL ||
         pass->host->config->order != ORDER_FAIR)

@@ -6,7 +6,7 @@
 /* Either takes about a millisecond. */
 enum { CHANGES_PER_PASS = 32, REVIEWS_PER_PASS = 256 };
 
-void pass_start(struct pass *pass, const struct host_view *view, struct moment now,
+void pass_start(struct pass *pass, const struct pass_input *view, struct moment now,
                 struct decisions *decisions)
 {
     const struct host *host = view->host;
@@ -150,7 +150,7 @@ int pass_take_slots(struct pass *pass, struct change *change, const struct slot_
     pass->decisions->gpus_to_scan = gpu_set_or(pass->decisions->gpus_to_scan, gpus);
     pass->has_granted = true;
     spent->account = session->account;
-    spent->cost += session_weight(&change->next) - session_weight(session);
+    spent->cost += session_cost(&change->next) - session_cost(session);
     return 0;
 }
 
@@ -173,8 +173,8 @@ double pass_rank(const struct pass *pass, const struct session *session, const s
         return 0;
     if (session_is_filler(session))
         return (double)session->account->filled / session->account->weight;
-    double cards = (double)plan->least_cost / WHOLE_GPU;
-    struct claimant user = claimant_of(host, session->account, pass->now.boot);
+    double cards = as_cards(plan->least_cost);
+    struct contender user = contender_of(host, session->account, pass->now.boot);
     user.is_modest = is_within_share(
         &pass->contest, &user,
         account_first_wish(host, session->account,

@@ -87,7 +87,7 @@ struct offer {
 
 /* pass.c */
 
-void pass_start(struct pass *pass, const struct host_view *view, struct moment now,
+void pass_start(struct pass *pass, const struct pass_input *view, struct moment now,
                 struct decisions *decisions);
 void pass_done(struct pass *pass);
 /* Whether it has done as much as callers should have to wait for. The next pass does the rest. */
@@ -139,10 +139,10 @@ int find_offer_now(struct pass *pass, const struct bid *bid, struct offer *offer
 
 /* What goes before all others is not to be delayed by a wrong guess. */
 bool guesses_count_against(const struct pass *pass, const struct session *waiter);
-/* A lease that is shorter than an earlier waiter's job, and ranks before it, counts as having
- * passed it. */
-void bind_lease_that_won(const struct pass *pass, const struct session *session,
-                         const struct plan *plan, struct offer *offer);
+/* If a job with a lease outranks an older waiter that is expected to run longer, notes that it
+ * passed that waiter, so that it cannot renew its lease meanwhile. */
+void note_passing_by_rank(const struct pass *pass, const struct session *session,
+                          const struct plan *plan, struct offer *offer);
 
 /* filler.c */
 

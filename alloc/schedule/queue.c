@@ -80,17 +80,17 @@ int serve_queue(struct pass *pass)
          tier++)
         error = serve_tier(pass, tier, cursors);
     if (pass_is_full(pass)) {
-        /* The next pass goes by the shares, and so by what is wanted, before it has found that out.
-         */
+        /* This pass did not reach every waiter. Keep the old `wanted` too, since the next pass
+         * computes the shares from it before it builds it anew. */
         calendar->wanted = gpu_set_or(calendar->wanted, host->calendar.wanted);
-        calendar->queue_due = 0;
+        calendar->queue_due = AT_ONCE;
         return error;
     }
     if (!pass->has_postponed)
         calendar->generation = host->generation;
     bool has_filler = host->filler_count > 0 && gpu_set_empty(calendar->clearing);
     struct gpu_set to_be_had = has_filler ? host->offered : pass->open;
-    if (pass->looks_ahead && !gpu_set_empty(gpu_set_and(to_be_had, calendar->wanted)))
+    if (pass->looks_ahead && gpu_sets_meet(to_be_had, calendar->wanted))
         calendar->queue_due = MIN(calendar->queue_due, pass->now.boot + RANKING_PERIOD);
     return error;
 }
@@ -117,8 +117,8 @@ int join_queue(struct pass *pass, struct session *session)
     if (is_in_order && host->reservation_count == 0)
         error = join_in_order(pass, &cursor);
     else if (is_in_order || is_first)
-        calendar->queue_due = 0;
+        calendar->queue_due = AT_ONCE;
     if (host->filler_count > 0 && cohort->tier <= TIER_NORMAL)
-        calendar->queue_due = 0;
+        calendar->queue_due = AT_ONCE;
     return error ? error : pass_decide(pass, change_of(session, CHANGE_QUEUED));
 }

@@ -53,25 +53,26 @@ static int move_if_out_of_service(struct pass *pass, struct session *session)
     const struct host *host = pass->host;
     struct gpu_set in_service = gpu_set_minus(host->offered, host->suspended);
     if (!reservation_is_waiting_to_begin(session) || session->period.is_maintenance ||
-        gpu_set_empty(gpu_set_minus(session->period.gpus, in_service)))
+        gpu_set_within(session->period.gpus, in_service))
         return 0;
     struct change change = change_of(session, CHANGE_TERMS);
     struct gpu_set gpus = change.next.period.gpus = reservation_gpus(
         host, session, boot_time_of(session->period.start, pass->now), false, pass->now);
     change.is_automatic = true;
-    if (gpu_set_empty(gpus) || !gpu_set_empty(gpu_set_and(gpus, host->suspended)) ||
+    if (gpu_set_empty(gpus) || gpu_sets_meet(gpus, host->suspended) ||
         pass_must_postpone(pass, session))
         return 0;
     return pass_decide(pass, change);
 }
 
-/* A window is an admin's word that the holders' time is over. A user's reservation is not. */
+/* With `overrun = cancel`, a maintenance window gives a lease to a holder that has none. A user's
+ * reservation never does. */
 static const struct session *window_in_the_way(const struct host *host,
                                                const struct session *holder)
 {
     FOR_EACH_RESERVATION(window, host)
         if (window->period.is_maintenance && host->config->overrun == BREACH_CANCEL &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), window->period.gpus)))
+            gpu_sets_meet(session_gpus(holder), window->period.gpus))
             return window;
     return NULL;
 }
@@ -80,8 +81,8 @@ static int refit_lease(struct pass *pass, struct session *holder)
 {
     const struct host *host = pass->host;
     const struct terms *terms = &holder->terms;
-    if (holder->state != SESSION_ACTIVE || holder->end_reason || holder->stop_reason ||
-        session_is_filler(holder) || !(terms->is_cut || terms->lease_until == NEVER))
+    if (holder->state != SESSION_ACTIVE || session_is_going(holder) || session_is_filler(holder) ||
+        !(terms->is_cut || terms->lease_until == NEVER))
         return 0;
     struct change change = change_of(holder, CHANGE_TERMS);
     change.is_automatic = true;
@@ -104,7 +105,7 @@ static int refit_lease(struct pass *pass, struct session *holder)
     return is_same || pass_must_postpone(pass, holder) ? 0 : pass_decide(pass, change);
 }
 
-/* Each change alters what the next may have, so it ends with its first. */
+/* Makes at most one change, since each alters what the others may have. */
 int refit_reservations(struct pass *pass)
 {
     int error = 0;
@@ -130,7 +131,7 @@ static struct gpu_set empty_gpus_of(const struct pass *pass, const struct sessio
     *slots = (struct slot_map){0};
     FOR_EACH_GPU(number, gpu_set_and(gpus, pass->open)) {
         const struct gpu *gpu = host->gpus[number];
-        uint64_t cost = (uint64_t)gpu->slot_count * gpu_slot_weight(gpu);
+        uint64_t cost = (uint64_t)gpu->slot_count * gpu_slot_cost(gpu);
         if (pass->free.slots[number] == gpu->slot_count && cost <= budget) {
             slots->slots[number] = pass->free.slots[number];
             budget -= cost;
@@ -139,8 +140,8 @@ static struct gpu_set empty_gpus_of(const struct pass *pass, const struct sessio
     return slot_map_gpus(slots, gpus);
 }
 
-/* One job that nobody may stop must not cost a sweep all of its GPUs. But an owner who has put
- * nothing inside is waiting for all of them at once. */
+/* A reservation whose GPUs are not all free begins with those that are, if a request that waits
+ * inside it fits them. With nothing inside, it waits for all. */
 static bool may_begin_with(const struct host *host, const struct bid *bid, struct gpu_set gpus)
 {
     const struct cohort *inside = TAILQ_FIRST(&bid->session->links.inner_line.cohorts);
@@ -161,9 +162,8 @@ int offer_part(const struct pass *pass, const struct bid *bid, struct offer *off
 static int stop_filler_on(struct pass *pass, struct gpu_set gpus)
 {
     FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
-        if (session_is_filler(holder) && !holder->stop_reason && !holder->end_reason &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)) &&
-            pass_stop(pass, holder, END_PREEMPTED) < 0)
+        if (session_is_filler(holder) && !session_is_going(holder) &&
+            gpu_sets_meet(session_gpus(holder), gpus) && pass_stop(pass, holder, END_PREEMPTED) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -206,7 +206,7 @@ int complete_reservations(struct pass *pass)
     int error = 0;
     FOR_EACH_HOLDER_IN(holder, pass->host, NULL)
         if (!error && !gpu_set_empty(holder->period.gpus) && holder->state == SESSION_ACTIVE &&
-            !holder->end_reason && !holder->stop_reason && pass->decisions->change_count == 0)
+            !session_is_going(holder) && pass->decisions->change_count == 0)
             error = complete(pass, holder);
     return error;
 }

@@ -29,7 +29,7 @@ static struct change change_at_deadline(const struct config *config, struct sess
     if (session_is_pending(session))
         return change_to_end(session, END_WAIT_LIMIT);
     if (session->stop_reason ||
-        (config->overrun == BREACH_CANCEL && (has_inner || session_has_job(session))))
+        (config->overrun == BREACH_CANCEL && session_takes_time_to_stop(session)))
         return change_to_stop(session, session->stop_reason ? session->stop_reason : END_OVERRUN,
                               now + config->grace);
     if (!session_has_job(session))
@@ -94,12 +94,11 @@ static int place_bid(struct pass *pass, struct bid *bid, const struct plan *plan
     const struct calendar *calendar = pass->calendar;
     bid->budget = pass_budget(pass, bid->session);
     bid->gpus = bid->session->outer ? bid->gpus : gpu_set_minus(bid->gpus, calendar->clearing);
-    bool could_start = bid->session->outer || !gpu_set_empty(gpu_set_and(bid->gpus, pass->open)) ||
+    bool could_start = bid->session->outer || gpu_sets_meet(bid->gpus, pass->open) ||
                        (pass->host->filler_count > 0 && !bid->session->waiter);
     if (pass->host->waiter_count == 0 || !could_start)
         return 0;
-    pass->contest =
-        contest_of(pass->host, bid->session->account, (double)plan->least_cost / WHOLE_GPU);
+    pass->contest = contest_of(pass->host, bid->session->account, as_cards(plan->least_cost));
     return look_at_own_line(pass, bid, plan);
 }
 
@@ -121,7 +120,7 @@ static int serve_request(struct pass *pass, const struct arrival *arrival)
     if (result == 0)
         result = find_offer_now(pass, &bid, &offer);
     if (result > 0)
-        bind_lease_that_won(pass, session, &plan, &offer);
+        note_passing_by_rank(pass, session, &plan, &offer);
     if (result != 0)
         return result < 0 ? result : pass_grant(pass, session, &offer);
     if (session->waiter)
@@ -170,14 +169,14 @@ static int serve_slot_write(struct pass *pass, const struct arrival *arrival)
     struct change change = change_of(session, CHANGE_SLOTS);
     pass->decisions->gpus_to_scan = holder ? (struct gpu_set){0} : gpu_set_of(gpu->number);
     if (gpu_obstacle(host, gpu, &session->owner) != OBSTACLE_NONE ||
-        gpu_slot_weight(gpu) >
+        gpu_slot_cost(gpu) >
             (session_is_filler(session)
                  ? NO_QUOTA
                  : rules_budget(host->config, session->owner.uid, session->account->used)))
         return 0;
     if (holder) {
         pass->decisions->makes_room = session_is_filler(holder) && !session_is_filler(session) &&
-                                      !session_has_job(holder) && TAILQ_EMPTY(&holder->links.inner);
+                                      !session_takes_time_to_stop(holder);
         return pass->decisions->makes_room ? pass_stop(pass, holder, END_PREEMPTED) : 0;
     }
     int error = change_take_slot(&change, host->config, arrival->asker, arrival->request, gpu,
@@ -196,7 +195,7 @@ static int serve_arrival(struct pass *pass, const struct arrival *arrival)
     return (arrival->session->period.start ? serve_reservation : serve_request)(pass, arrival);
 }
 
-int schedule(const struct host_view *view, struct moment now, struct decisions *decisions)
+int schedule(const struct pass_input *view, struct moment now, struct decisions *decisions)
 {
     const struct host *host = view->host;
     *decisions = (struct decisions){.calendar = malloc(sizeof(struct calendar))};

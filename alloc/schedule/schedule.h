@@ -6,7 +6,7 @@
 /* How long after a change failed it is tried again. */
 #define RETRY_PAUSE SECOND
 
-/* A request that has just been written. It comes after every waiter. */
+/* A request that has just been written. */
 struct arrival {
     struct session *session; /* a new one, with a waiter if it may wait; or one that adds a slot */
     const struct asker *asker;
@@ -15,7 +15,7 @@ struct arrival {
     unsigned slot;
 };
 
-struct host_view {
+struct pass_input {
     const struct host *host;       /* slots, accounts, queue, calendar and rules */
     const struct arrival *arrival; /* NULL to go through the queue, */
     bool meets_deadlines;          /* or to end the waits and leases that are over */
@@ -53,7 +53,7 @@ struct decisions {
 /* One pass. It is pure: it changes nothing, and uses no database, hook or clock. It is short, and
  * applying its decisions can make another pass due: for what it left, or for slots that came free.
  * Returns 0 or -ENOMEM. Either way, the caller ends with decisions_done(). */
-int schedule(const struct host_view *view, struct moment now, struct decisions *decisions);
+int schedule(const struct pass_input *view, struct moment now, struct decisions *decisions);
 void decisions_done(struct decisions *decisions);
 
 /* The GPUs that a proposed reservation would get if it began at that time on the boot clock. Empty

@@ -3,7 +3,8 @@
 #include "columns.h"
 #include "store.h"
 
-/* What a second of one card adds to an average. Less is not worth a page of a commit. */
+/* About what holding one card for a second adds to the average. A smaller change is not written,
+ * which saves the commit a page. */
 #define WORTH_WRITING 1e-6
 
 enum { HISTORY_ROWS_READ = 2000 };
@@ -12,7 +13,7 @@ static const struct column account_columns[] = {
     COLUMN("uid", struct account, uid),
     COLUMN("since", struct account, past.at),
     COLUMN("average", struct account, past.average),
-    COLUMN("owed", struct account, past.owed),
+    COLUMN("owed", struct account, past.credit),
     COLUMN("distrusted_until", struct account, distrusted_until),
 };
 
@@ -74,7 +75,7 @@ static int take_account(void *host, void *row)
         return -ENOMEM;
     account->stored = stored->past;
     account->distrusted_until = stored->distrusted_until;
-    return stored->past.average >= 0 && isfinite(stored->past.owed) ? 0 : -EPROTO;
+    return stored->past.average >= 0 && isfinite(stored->past.credit) ? 0 : -EPROTO;
 }
 
 static int take_run(void *host, void *row)
@@ -106,12 +107,12 @@ int store_load_accounts(struct store *store)
          account = LIST_NEXT(account, link)) {
         const struct past_use *stored = &account->stored;
         account->past = (struct past_use){
-            last, average_after(stored->average, 0, last - stored->at), stored->owed};
+            last, average_after(stored->average, 0, last - stored->at), stored->credit};
     }
     FOR_EACH_HOLDER_IN(holder, host, NULL)
         for (size_t i = 0; i < holder->claim_count && !session_is_filler(holder); i++)
             holder->account->past.average +=
-                average_after(0, (double)holder->claims[i].weight / WHOLE_GPU,
+                average_after(0, (double)holder->claims[i].cost / WHOLE_GPU,
                               last - MAX(holder->claims[i].since, holder->account->stored.at));
     return error;
 }

@@ -155,11 +155,11 @@ int database_sync(struct database *database, struct refusal *why)
     return error ? database_refuse_write(database, error, why) : 0;
 }
 
-int database_fold_log(struct database *database, struct refusal *why)
+int database_checkpoint(struct database *database, struct refusal *why)
 {
-    int pages = 0, folded = 0;
+    int pages = 0, copied = 0;
     int result = sqlite3_wal_checkpoint_v2(database->sqlite, "main", SQLITE_CHECKPOINT_PASSIVE,
-                                           &pages, &folded);
-    int error = database_errno(database, !result && folded < pages ? SQLITE_BUSY : result);
+                                           &pages, &copied);
+    int error = database_errno(database, !result && copied < pages ? SQLITE_BUSY : result);
     return error ? database_refuse_write(database, error, why) : 0;
 }

@@ -56,8 +56,8 @@ int database_execute(struct database *database, const char *sql);
 int database_refuse_write(const struct database *database, int error, struct refusal *why);
 
 /* A commit survives a crash at once, and a power cut after database_sync(). Only the first one in
- * a new or folded log waits for a sync, that of the log's header. While the file has an older
- * format, each transaction begins with the migration. */
+ * a new log, or the first after a checkpoint, waits for a sync, that of the log's header. While the
+ * file has an older format, each transaction begins with the migration. */
 void database_begin(struct database *database);
 /* Rolls back on failure. The commit may then still come to life after a crash, for as long as
  * `is_in_doubt` is set: until the next one takes its place in the log. */
@@ -66,7 +66,7 @@ int database_commit(struct database *database, struct refusal *why);
 int database_touch(struct database *database, struct refusal *why);
 int database_sync(struct database *database, struct refusal *why);
 /* Copies the log into the file, and syncs both. -EINPROGRESS: a reader still needs part of it. */
-int database_fold_log(struct database *database, struct refusal *why);
+int database_checkpoint(struct database *database, struct refusal *why);
 
 /* Statements are prepared once, and found again by the address of their text, which must be a
  * constant. `numbers` has one entry for each parameter, or is NULL. */

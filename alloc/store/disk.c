@@ -1,11 +1,11 @@
-/* Whatever waits for the disk: which job is next, the job, and what follows from its result. */
+/* Whatever waits for the disk: which task is next, the task, and what follows from its result. */
 #include "store.h"
 
 /* Half of the promised second, which leaves the rest for the timer and the disk. */
 #define SYNC_DELAY (SECOND / 2)
 #define RETRY_DELAY SECOND
 
-/* No change can be written while the log is folded, which takes three syncs. So the slower the last
+/* No change can be written during a checkpoint, which takes three syncs. So the slower the last
  * sync was, the longer the log may grow first: by so many pages of 1 KiB for each such time. */
 enum { LOG_PAGES = 1000, LOG_PAGES_MAX = 250000 };
 #define QUICK_SYNC (8 * MILLISECOND)
@@ -19,20 +19,20 @@ void disk_note_commit(struct store *store, struct moment now)
 uint64_t disk_owe(struct store *store)
 {
     store->disk.has_unsynced = true;
-    store->disk.due = 0;
+    store->disk.due = AT_ONCE;
     return ++store->host->owed;
 }
 
 void disk_close_log(struct store *store, int64_t due)
 {
-    store->disk.is_closed = true;
+    store->disk.pauses_commits = true;
     store->disk.due = MIN(store->disk.due, due);
 }
 
 int disk_refuse_for_now(struct store *store, struct refusal *why)
 {
     struct disk *disk = &store->disk;
-    disk->due = 0;
+    disk->due = AT_ONCE;
     return REFUSE(why, EINPROGRESS, "%s",
                   disk->trouble ? disk->cause.sentence : "the state database is busy");
 }
@@ -45,19 +45,19 @@ int disk_admit(struct store *store, bool is_durable, struct refusal *why)
                : 0;
 }
 
-static enum disk_job next_job(const struct disk *disk)
+static enum disk_task next_task(const struct disk *disk)
 {
     if (disk->has_lost_files)
-        return JOB_WRITE_ANEW;
-    if (disk->has_unsynced || !disk->is_closed)
-        return JOB_SYNC;
-    return disk->must_fold ? JOB_FOLD : JOB_OPEN_LOG;
+        return DISK_WRITE_ANEW;
+    if (disk->has_unsynced || !disk->pauses_commits)
+        return DISK_SYNC;
+    return disk->must_checkpoint ? DISK_CHECKPOINT : DISK_OPEN_LOG;
 }
 
 void disk_begin(struct store *store, struct moment now)
 {
     struct disk *disk = &store->disk;
-    disk->job = next_job(disk);
+    disk->task = next_task(disk);
     disk->began = now.boot;
     disk->covers = store->host->owed;
     disk->has_unsynced = false;
@@ -68,12 +68,12 @@ void disk_begin(struct store *store, struct moment now)
 static int work(struct store *store, struct refusal *why)
 {
     struct state_files *files = store->files;
-    switch (store->disk.job) {
-    case JOB_FOLD:
-        return database_fold_log(&files->waiting, why);
-    case JOB_OPEN_LOG:
+    switch (store->disk.task) {
+    case DISK_CHECKPOINT:
+        return database_checkpoint(&files->waiting, why);
+    case DISK_OPEN_LOG:
         return database_touch(&files->waiting, why);
-    case JOB_WRITE_ANEW:
+    case DISK_WRITE_ANEW:
         if (store->make_folders)
             (void)store->make_folders(store->path);
         return state_files_write_anew(files, store->path, &store->disk.fresh, why);
@@ -91,14 +91,14 @@ static bool log_is_long(struct store *store)
 {
     struct disk *disk = &store->disk;
     int pages = store->files->database.log_pages;
-    if (pages < disk->pages_at_fold)
-        disk->pages_at_fold = 0; /* it has begun anew */
-    return pages - disk->pages_at_fold >=
+    if (pages < disk->pages_at_checkpoint)
+        disk->pages_at_checkpoint = 0; /* it has begun anew */
+    return pages - disk->pages_at_checkpoint >=
            MIN(LOG_PAGES * (1 + disk->sync_time / QUICK_SYNC), LOG_PAGES_MAX);
 }
 
 /* After a failed sync the kernel may drop the pages that it could not write, and report success
- * next time. Only writing them again, as a fold does, makes them safe. */
+ * next time. Only writing them again, as a checkpoint does, makes them safe. */
 static int finish_sync(struct store *store, int error, struct moment now)
 {
     struct disk *disk = &store->disk;
@@ -110,19 +110,19 @@ static int finish_sync(struct store *store, int error, struct moment now)
     if (!disk->has_lost_sync)
         store->host->synced = disk->covers;
     if (disk->has_lost_sync || log_is_long(store))
-        disk->must_fold = disk->is_closed = true;
+        disk->must_checkpoint = disk->pauses_commits = true;
     return 0;
 }
 
-static int finish_fold(struct store *store, int error)
+static int finish_checkpoint(struct store *store, int error)
 {
     struct disk *disk = &store->disk;
-    disk->must_fold = false;
-    disk->pages_at_fold = store->files->database.log_pages;
+    disk->must_checkpoint = false;
+    disk->pages_at_checkpoint = store->files->database.log_pages;
     disk->has_lost_sync = error && (disk->has_lost_sync || error == -EIO);
     if (!error)
         store->host->synced = disk->covers;
-    /* A log that a reader or a full disk keeps from being folded can still be used, unless it may
+    /* A log that a reader or a full disk keeps from a checkpoint can still be used, unless it may
      * have lost pages. A reader can stay for long, so then it is left behind with the old files. */
     disk->has_lost_files = disk->has_lost_sync && error == -EINPROGRESS;
     return disk->has_lost_sync && !disk->has_lost_files ? error : 0;
@@ -132,7 +132,7 @@ static int finish_opening(struct store *store, int error, struct moment now)
 {
     if (error)
         return error;
-    store->disk.is_closed = false;
+    store->disk.pauses_commits = false;
     if (store->files->database.is_in_doubt)
         disk_note_commit(store, now);
     store->files->database.is_in_doubt = false;
@@ -148,7 +148,7 @@ static int finish_writing_anew(struct store *store, int error)
     state_files_close(store->files);
     store->files = disk->fresh;
     store->host->synced = disk->covers;
-    *disk = (struct disk){.is_closed = true};
+    *disk = (struct disk){.pauses_commits = true};
     refusal_set(&disk->why,
                 "the state database or its log was removed or not synced; wrote %.200s anew",
                 store->path);
@@ -157,12 +157,12 @@ static int finish_writing_anew(struct store *store, int error)
 
 static int finish(struct store *store, struct moment now)
 {
-    switch (store->disk.job) {
-    case JOB_FOLD:
-        return finish_fold(store, store->disk.result);
-    case JOB_OPEN_LOG:
+    switch (store->disk.task) {
+    case DISK_CHECKPOINT:
+        return finish_checkpoint(store, store->disk.result);
+    case DISK_OPEN_LOG:
         return finish_opening(store, store->disk.result, now);
-    case JOB_WRITE_ANEW:
+    case DISK_WRITE_ANEW:
         return finish_writing_anew(store, store->disk.result);
     default:
         return finish_sync(store, store->disk.result, now);
@@ -174,15 +174,15 @@ int disk_finish(struct store *store, struct moment now, struct refusal *why)
     struct disk *disk = &store->disk;
     int result = finish(store, now);
     if (result == -EINPROGRESS)
-        result = -EIO; /* the job has waited for the other program's lock */
+        result = -EIO; /* the task has waited for the other program's lock */
     if (result != 0)
         *why = disk->cause = disk->why;
-    disk->job = JOB_NONE;
+    disk->task = DISK_NONE;
     disk->trouble = MIN(result, 0);
     if (disk->trouble)
         disk->due = now.boot + RETRY_DELAY;
-    else if (disk->is_closed || disk->has_lost_sync || disk->has_lost_files)
-        disk->due = 0;
+    else if (disk->pauses_commits || disk->has_lost_sync || disk->has_lost_files)
+        disk->due = AT_ONCE;
     return result;
 }
 

@@ -158,7 +158,7 @@ int state_files_write_anew(struct state_files *files, const char *path, struct s
     if (log_was_emptied(files))
         return REFUSE(why, EIO,
                       "the log of the state database %.150s was truncated; an admin must restart "
-                      "gpufs, which will then lack the sessions of late: note them from status",
+                      "gpufs, which will then lack the latest sessions: note them from status",
                       path);
     struct refusal cause;
     int error = replace_files(files, exists ? real : path, why);

@@ -10,7 +10,7 @@ enum { DATABASE_FILES = 3 }; /* the database, its log and the log's index */
 
 struct state_files {
     struct database database; /* for the allocator's own thread, which never waits for the disk */
-    struct database waiting;  /* for the jobs that do */
+    struct database waiting;  /* for the tasks that do */
     struct statx identities[DATABASE_FILES];
     int log; /* for reading */
 };

@@ -46,7 +46,7 @@ struct live_claim {
 
 static const struct column live_columns[] = {
     COLUMN("uid", struct live_claim, uid),
-    COLUMN("weight", struct live_claim, claim.weight),
+    COLUMN("weight", struct live_claim, claim.cost),
     COLUMN("since", struct live_claim, claim.since),
 };
 
@@ -81,9 +81,9 @@ static double split_by_month(const struct claim *claim, uid_t uid, struct moment
 {
     double total = 0;
     for (int64_t from = MAX(now.wall - (now.boot - claim->since), 0), end;
-         from < now.wall && claim->weight > 0; from = end) {
+         from < now.wall && claim->cost > 0; from = end) {
         struct monthly_use use = {.month = month_of(from, &end), .uid = uid};
-        use.gpu_seconds = (double)(MIN(end, now.wall) - from) / SECOND * claim->weight / WHOLE_GPU;
+        use.gpu_seconds = (double)(MIN(end, now.wall) - from) / SECOND * claim->cost / WHOLE_GPU;
         take(context, &use);
         total += use.gpu_seconds;
     }
@@ -197,7 +197,7 @@ static int take_if_recent(void *context, void *row)
     return recent->take(recent->context, row);
 }
 
-/* In pieces, since a long read keeps the log from being folded. Rows are in the order of their ends
+/* In pieces, since a long read holds up checkpoints. Rows are in the order of their ends
  * unless the date was set back, so it takes a whole piece of older ones to stop. */
 int alloc_history_since(const char *state_path, int64_t since, bool *is_whole,
                         int (*take)(void *context, void *past_session), void *context)

@@ -118,7 +118,7 @@ static int settle_in(struct host *host, struct session *session)
     for (size_t i = 0; i < session->claim_count; i++)
         if (!can_have(host, session, &session->claims[i]))
             return -EPROTO;
-    session_take_effect(host, &(struct session){.account = session->account}, session, false);
+    session_update_lists(host, &(struct session){.account = session->account}, session, false);
     if (session->stop_reason)
         session_mark_cancelled(host, session, session->stop_reason);
     return 0;

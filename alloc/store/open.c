@@ -110,7 +110,7 @@ static int begin_migration(struct database *database, struct refusal *why)
     return database->error ? database_refuse_write(database, database->error, why) : 0;
 }
 
-/* In place of SQLite's own hook, which would fold a long log in the middle of a commit. */
+/* In place of SQLite's own hook, which would checkpoint a long log in the middle of a commit. */
 static int note_log_pages(void *database, sqlite3 *sqlite, const char *name, int pages)
 {
     ((struct database *)database)->log_pages = pages;
@@ -137,7 +137,7 @@ static int connect(struct database *database, const char *path, struct refusal *
     if (error)
         return error;
 
-    /* Closing would fold a crashed daemon's log into the file, even one that is refused. */
+    /* Closing would copy a crashed daemon's log into the file, even one that is refused. */
     struct stat log;
     const char *log_path = sqlite3_filename_wal(sqlite3_db_filename(database->sqlite, "main"));
     if (log_path && stat(log_path, &log) == 0 && log.st_size > 0) {

@@ -67,7 +67,7 @@ static const struct column claim_columns[] = {
     COLUMN("slot", struct claim_row, claim.slot),
     COLUMN("session", struct claim_row, session),
     COLUMN("slot_count", struct claim_row, claim.slot_count),
-    COLUMN("weight", struct claim_row, claim.weight),
+    COLUMN("weight", struct claim_row, claim.cost),
     COLUMN("since", struct claim_row, claim.since),
     COLUMN("asked_lease", struct claim_row, claim.asked_lease),
     COLUMN("asked_pid", struct claim_row, claim.asked_pid),

@@ -14,21 +14,21 @@ struct host_record {
     uint64_t receipt;
 };
 
-enum disk_job { JOB_NONE, JOB_SYNC, JOB_FOLD, JOB_OPEN_LOG, JOB_WRITE_ANEW };
+enum disk_task { DISK_NONE, DISK_SYNC, DISK_CHECKPOINT, DISK_OPEN_LOG, DISK_WRITE_ANEW };
 
 struct disk {
-    int64_t due; /* boot clock: of the next job */
-    bool has_unsynced, has_lost_sync, has_lost_files, must_fold;
+    int64_t due; /* boot clock: of the next task */
+    bool has_unsynced, has_lost_sync, has_lost_files, must_checkpoint;
     /* A commit could wait now, for a lock or for the sync of the log's header. So none is tried
-     * until a job has made one. */
-    bool is_closed;
+     * until a task has made one. */
+    bool pauses_commits;
     int64_t sync_time; /* of the last one */
-    int pages_at_fold;
-    int trouble; /* what the last job failed with, or 0 */
+    int pages_at_checkpoint;
+    int trouble; /* what the last task failed with, or 0 */
     struct refusal cause;
 
-    /* The job under way. Its thread sets only the last three. */
-    enum disk_job job;
+    /* The task under way. Its thread sets only the last three. */
+    enum disk_task task;
     int64_t began;
     uint64_t covers; /* host->owed at its beginning */
     int result;
@@ -48,7 +48,7 @@ struct store {
 
 static inline bool disk_takes_commits(const struct disk *disk)
 {
-    return !disk->is_closed && disk->job != JOB_WRITE_ANEW;
+    return !disk->pauses_commits && disk->task != DISK_WRITE_ANEW;
 }
 
 /* disk.c */
@@ -58,7 +58,7 @@ void disk_note_commit(struct store *store, struct moment now);
 /* Has what is committed synced at once, and returns the number that host->synced will reach. */
 uint64_t disk_owe(struct store *store);
 void disk_close_log(struct store *store, int64_t due);
-/* Returns -EINPROGRESS, and makes a job due. */
+/* Returns -EINPROGRESS, and makes a task due. */
 int disk_refuse_for_now(struct store *store, struct refusal *why);
 /* Does so for a change that the disk could not be trusted to keep, else returns 0. */
 int disk_admit(struct store *store, bool is_durable, struct refusal *why);

@@ -110,15 +110,15 @@ static void watch_state_folder(struct runner *runner)
 
 static void work_on_disk(struct task *task)
 {
-    alloc_disk_work(OWNER_OF(task, struct runner, disk_job)->alloc);
+    alloc_disk_work(OWNER_OF(task, struct runner, disk_task)->alloc);
 }
 
 static void finish_on_disk(struct task *task, bool is_wanted)
 {
-    struct runner *runner = OWNER_OF(task, struct runner, disk_job);
+    struct runner *runner = OWNER_OF(task, struct runner, disk_task);
     struct refusal why;
     int result = alloc_disk_finish(runner->alloc, moment_now(), &why);
-    runner->has_disk_job = false;
+    runner->has_disk_task = false;
     log_failure(runner, result, &why);
     if (result > 0) {
         log_line(LOG_WARNING, "%s", why.sentence);
@@ -130,28 +130,28 @@ static void finish_on_disk(struct task *task, bool is_wanted)
         runner->disk_done(runner->context, MIN(result, 0), &why);
 }
 
-static void start_disk_job(struct runner *runner)
+static void start_disk_task(struct runner *runner)
 {
     alloc_disk_begin(runner->alloc, moment_now());
-    runner->has_disk_job = true;
-    runner->disk_job = (struct task){.work = work_on_disk, .finish = finish_on_disk};
-    if (task_start(runner->workers, &runner->disk_job) < 0) {
-        work_on_disk(&runner->disk_job);
-        finish_on_disk(&runner->disk_job, true);
+    runner->has_disk_task = true;
+    runner->disk_task = (struct task){.work = work_on_disk, .finish = finish_on_disk};
+    if (task_start(runner->workers, &runner->disk_task) < 0) {
+        work_on_disk(&runner->disk_task);
+        finish_on_disk(&runner->disk_task, true);
     }
 }
 
 /* A checkpoint blocks all commits, so a reader could still see the session of a process that has
  * exited. To hide that on a quick disk, the loop waits up to LONGEST_BLOCK for it. */
-static void run_disk_jobs(struct runner *runner)
+static void run_disk_tasks(struct runner *runner)
 {
     for (int64_t now; alloc_disk_due(runner->alloc) <= (now = moment_now().boot);) {
-        start_disk_job(runner);
+        start_disk_task(runner);
         if (!alloc_awaits_disk(runner->alloc))
             break;
         runner->blocks_until = MIN(runner->blocks_until, now + LONGEST_BLOCK);
-        if (runner->has_disk_job)
-            task_wait(&runner->disk_job, runner->blocks_until - now);
+        if (runner->has_disk_task)
+            task_wait(&runner->disk_task, runner->blocks_until - now);
     }
     if (!alloc_awaits_disk(runner->alloc))
         runner->blocks_until = NEVER;
@@ -169,7 +169,7 @@ static int take_turn(sd_event_source *source, void *context)
     }
     /* Last, so that one sync serves all that this turn has written. */
     sd_event_source_set_enabled(runner->soon, SD_EVENT_OFF);
-    run_disk_jobs(runner);
+    run_disk_tasks(runner);
     plan_next_turn(runner, moment_now());
     return 0;
 }
@@ -206,8 +206,8 @@ void runner_settle(struct runner *runner)
     int64_t end = moment_now().boot + TIME_TO_SETTLE;
     for (int64_t now; (now = moment_now().boot) < end;) {
         take_turn(NULL, runner);
-        if (runner->has_disk_job)
-            task_wait(&runner->disk_job, end - now);
+        if (runner->has_disk_task)
+            task_wait(&runner->disk_task, end - now);
         else if (runner->resume_due > now)
             return;
     }
@@ -216,8 +216,8 @@ void runner_settle(struct runner *runner)
 void runner_done(struct runner *runner)
 {
     runner->disk_done = NULL;
-    while (runner->has_disk_job)
-        task_wait(&runner->disk_job, MINUTE);
+    while (runner->has_disk_task)
+        task_wait(&runner->disk_task, MINUTE);
     sd_event_source_unref(runner->timer);
     sd_event_source_unref(runner->soon);
     sd_event_source_unref(runner->idle);

@@ -18,16 +18,16 @@ struct runner {
     void *context;
     void (*after)(void *context);  /* each catching up */
     void (*resume)(void *context); /* see runner_resume_at() */
-    /* After each job for the disk, with the sentence if it failed. */
+    /* After each disk task, with the sentence if it failed. */
     void (*disk_done)(void *context, int error, const struct refusal *why);
 
     sd_event_source *timer, *soon, *idle, *folder_watch;
     int64_t timer_due, resume_due;
     int last_error;
     int64_t failed_at;
-    struct task disk_job;
-    bool has_disk_job;
-    int64_t blocks_until; /* see run_disk_jobs() */
+    struct task disk_task;
+    bool has_disk_task;
+    int64_t blocks_until; /* see run_disk_tasks() */
 };
 
 /* Returns 0 or a negative errno. runner_done() is due either way. */
@@ -38,7 +38,7 @@ void runner_settle(struct runner *runner);
 void runner_done(struct runner *runner);
 
 /* Does a slice of what is due, and has the loop do the rest. Returns 0 if there is no rest, so that
- * a request can be made; else -EAGAIN, or -EINPROGRESS if it needs the next job for the disk. */
+ * a request can be made; else -EAGAIN, or -EINPROGRESS if it needs the next disk task. */
 int runner_catch_up(struct runner *runner);
 /* Has the loop do that once the present event is dealt with. */
 void runner_catch_up_soon(struct runner *runner);

@@ -75,7 +75,7 @@ static const struct held *copy_held(struct snapshot *snapshot, const struct sess
         const struct claim *claim = &session->claims[i];
         held->slots[i] = (struct gpu_slot){claim->gpu, claim->slot};
         held->gpu_seconds +=
-            (double)(snapshot->now.boot - claim->since) / SECOND * claim->weight / WHOLE_GPU;
+            (double)(snapshot->now.boot - claim->since) / SECOND * claim->cost / WHOLE_GPU;
     }
     return held;
 }

@@ -8,13 +8,13 @@
 enum { STEPS_AT_LEAST = 8 };
 
 /* These four return when to go on, or this if nothing is to be waited for. */
-#define AT_ONCE INT64_C(-1)
+#define NO_WAIT INT64_C(-1)
 
 static int64_t due_after(int result, int64_t pause)
 {
     if (result == -EAGAIN)
         return moment_now().boot + pause;
-    return result == -EINPROGRESS ? NEVER : AT_ONCE;
+    return result == -EINPROGRESS ? NEVER : NO_WAIT;
 }
 
 static int64_t take_step(struct pending *pending)
@@ -27,21 +27,21 @@ static int64_t take_step(struct pending *pending)
     if (*vfs->tree.owed != owed && !pending->disk_error)
         pending->owed = *vfs->tree.owed;
     int64_t due = due_after(result, RETRY_PAUSE);
-    if (due != AT_ONCE || result > 0)
+    if (due != NO_WAIT || result > 0)
         return due;
     pending->error = result;
     pending->has_ended = true;
     pending->ended_at = moment_now().boot;
     vfs->going_first -= pending->goes_first;
     pending->goes_first = false;
-    return AT_ONCE;
+    return NO_WAIT;
 }
 
 static int64_t await_sync(const struct pending *pending)
 {
     int64_t limit = pending->patience ? pending->ended_at + pending->patience : NEVER;
     return pending->owed > *pending->vfs->tree.synced && moment_now().boot < limit ? limit
-                                                                                   : AT_ONCE;
+                                                                                   : NO_WAIT;
 }
 
 static int64_t advance(struct pending *pending, int64_t slice_end)
@@ -49,13 +49,13 @@ static int64_t advance(struct pending *pending, int64_t slice_end)
     const struct tree *tree = &pending->vfs->tree;
     for (unsigned steps = 0;; steps++) {
         int64_t due = due_after(tree->catch_up(tree->context), 0);
-        if (due != AT_ONCE && (due != NEVER || !pending->disk_error))
+        if (due != NO_WAIT && (due != NEVER || !pending->disk_error))
             return due;
         if (pending->has_ended)
             return await_sync(pending);
         if (steps >= STEPS_AT_LEAST && moment_now().boot >= slice_end)
             return slice_end;
-        if ((due = take_step(pending)) != AT_ONCE)
+        if ((due = take_step(pending)) != NO_WAIT)
             return due;
     }
 }
@@ -64,7 +64,7 @@ static void run(struct pending *pending, int64_t slice_end)
 {
     struct vfs *vfs = pending->vfs;
     pending->due = advance(pending, slice_end);
-    if (pending->due == AT_ONCE) {
+    if (pending->due == NO_WAIT) {
         pending->finish(pending, true);
         return;
     }

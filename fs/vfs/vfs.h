@@ -193,7 +193,7 @@ struct fuse_lowlevel_ops vfs_operations(void);
 void vfs_init(struct vfs *vfs, const struct tree *tree);
 /* Goes on with the writes that have had to wait, for a moment. */
 void vfs_resume(struct vfs *vfs);
-/* Tells those writes that a job for the disk is over. `why` is read only after an error. */
+/* Tells those writes that a disk task is over. `why` is read only after an error. */
 void vfs_note_disk(struct vfs *vfs, int error, const struct refusal *why);
 /* Leaves unanswered requests to the kernel, which fails them or hands them to the next daemon. */
 void vfs_done(struct vfs *vfs);

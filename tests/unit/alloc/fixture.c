@@ -85,7 +85,7 @@ static void follow(void *context, const struct session *before, const struct ses
     }
 }
 
-int fixture_run_disk_job(struct fixture *fixture)
+int fixture_run_disk_task(struct fixture *fixture)
 {
     struct refusal why;
     alloc_disk_begin(fixture->alloc, fixture->now);
@@ -109,7 +109,7 @@ void fixture_catch_up(struct fixture *fixture)
         if (alloc_next_due(alloc, fixture->now) <= fixture->now.boot && !alloc_awaits_disk(alloc))
             error = alloc_run(alloc, fixture->now, &unused);
         else if (alloc_disk_due(alloc) <= fixture->now.boot)
-            error = fixture_run_disk_job(fixture);
+            error = fixture_run_disk_task(fixture);
         else
             break;
         fixture->run_error = fixture->run_error ? fixture->run_error : MIN(error, 0);

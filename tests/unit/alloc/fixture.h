@@ -96,7 +96,7 @@ void fixture_pass(struct fixture *fixture, int64_t duration);
 void fixture_jump(struct fixture *fixture, int64_t duration);
 void fixture_catch_up(struct fixture *fixture);
 /* Just one, whether or not it is due. */
-int fixture_run_disk_job(struct fixture *fixture);
+int fixture_run_disk_task(struct fixture *fixture);
 
 /* Writes. Each returns what the allocator did; pid=N stands for a process that is running. */
 

@@ -23,7 +23,7 @@ static void a_pass_changes_nothing_and_decides_the_same_again(void **state)
 {
     struct fixture *host = three_waiters_behind_a_job(state);
     release_quietly(host, "running");
-    const struct host_view view = {.host = alloc_host(host->alloc)};
+    const struct pass_input view = {.host = alloc_host(host->alloc)};
     for (int round = 0; round < 2; round++) {
         struct decisions decisions;
         assert_ok(schedule(&view, host->now, &decisions));
@@ -194,7 +194,7 @@ static void a_pass_touches_no_waiter_behind_one_that_stays(void **state)
     release_quietly(host, "job0");
     struct decisions decisions;
     assert_ok(
-        schedule(&(struct host_view){.host = alloc_host(host->alloc)}, host->now, &decisions));
+        schedule(&(struct pass_input){.host = alloc_host(host->alloc)}, host->now, &decisions));
     assert_int_equal(decisions.change_count, 1);
     assert_int_equal(decisions.standing_count + decisions.hold_count, 1);
     decisions_done(&decisions);

@@ -20,7 +20,7 @@ static void begin(const struct cancellation *cancellation)
     host->now = cancellation->start;
     assert_ok(fixture_open(host));
     assert_ok(alloc_configure(host->alloc, host->inventory, host->config, host->now, &host->why));
-    assert_ok(fixture_run_disk_job(host));
+    assert_ok(fixture_run_disk_task(host));
 }
 
 /* Marked, stopping or ended. */

@@ -29,7 +29,7 @@ static void begin(const struct operation *operation)
     host->outcome = operation->outcome;
     assert_ok(fixture_open(host));
     assert_ok(alloc_configure(host->alloc, host->inventory, host->config, host->now, &host->why));
-    assert_ok(fixture_run_disk_job(host));
+    assert_ok(fixture_run_disk_task(host));
 }
 
 static const struct snapshot *closest(const struct operation *operation, const struct snapshot *to)

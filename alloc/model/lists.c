@@ -47,7 +47,7 @@ static void follow_queue(struct host *host, const struct session *former, struct
 static void count_holder(struct host *host, const struct session *session, int sign)
 {
     struct account *account = session->account;
-    uint64_t weight = (uint64_t)(sign * (int64_t)session_weight(session));
+    uint64_t weight = (uint64_t)(sign * (int64_t)session_cost(session));
     if (session_is_filler(session)) {
         account->filled += weight;
         host->filler_count += session->claim_count > 0 ? (size_t)sign : 0;
@@ -75,7 +75,7 @@ static void follow_slots(struct host *host, const struct session *former, struct
     bool lacks_part = host->calendar.count > 0 && host->calendar.bookings[0].is_firm;
     if (used != session->account->used && (session->account->waiters > 0 || lacks_part) &&
         host->config && rules_quota(host->config, session->owner.uid) != NO_QUOTA)
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
 
     for (size_t i = 0; !session->outer && i < session->claim_count; i++)
         if (!session_claim(former, session->claims[i].gpu, session->claims[i].slot))
@@ -106,7 +106,7 @@ static void follow_nesting(struct host *host, const struct session *former, stru
         inherit_end(host, session);
     if (outer && ends) {
         TAILQ_REMOVE(&outer->links.inner, session, links.inside);
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
     }
     if (outer)
         session_note_deadline(host, outer);
@@ -115,7 +115,7 @@ static void follow_nesting(struct host *host, const struct session *former, stru
     for (struct session *inner = TAILQ_FIRST(&session->links.inner); inner;
          inner = TAILQ_NEXT(inner, links.inside))
         inherit_end(host, inner);
-    host->calendar.queue_due = 0;
+    host->calendar.queue_due = AT_ONCE;
 }
 
 /* Who may pass a waiter depends on the holders' leases, and on which of them are filler. */
@@ -125,8 +125,8 @@ static bool changes_outlook(const struct session *former, const struct session *
                                        former->priority != session->priority);
 }
 
-void session_take_effect(struct host *host, const struct session *former, struct session *session,
-                         bool ends)
+void session_update_lists(struct host *host, const struct session *former, struct session *session,
+                          bool ends)
 {
     follow_reservation(host, former, session, ends);
     follow_queue(host, former, session, ends);
@@ -138,7 +138,7 @@ void session_take_effect(struct host *host, const struct session *former, struct
     follow_nesting(host, former, session, ends);
     /* A reservation that began in part has its other GPUs booked. */
     if (former->claim_count > 0 && !gpu_set_empty(former->period.gpus))
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
     if (host->waiter_count > 0 && changes_outlook(former, session))
-        host->calendar.queue_due = 0;
+        host->calendar.queue_due = AT_ONCE;
 }
