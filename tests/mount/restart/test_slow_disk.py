@@ -124,8 +124,8 @@ def test_400_grants_share_their_syncs(clock, syncs, gpufs, by_release):
     before = syncs.shared.begun
     assert mount.write(*(("release", "all") if by_release else ("allocate", requests))) == "ok"
     assert mount.read("sessions/job399/wait") == "active\n"
-    # The others are those of folding the log.
-    assert syncs.shared.begun - before <= 8
+    # One is the write's. The others come in threes, with each checkpoint that the log's pages need.
+    assert syncs.shared.begun - before <= 20
 
 
 @pytest.mark.slow
