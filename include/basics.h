@@ -64,6 +64,17 @@ static inline int64_t wall_time_of(int64_t boot, struct moment now)
 /* For the comparison functions of qsort() and tsearch(). */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* For structs whose first member is their key, so that a bare key can be sought. */
+static inline int compare_leading_u64(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static inline int compare_leading_uid(const void *a, const void *b)
+{
+    return COMPARE(*(const uid_t *)a, *(const uid_t *)b);
+}
+
 static inline bool has_prefix(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -5,14 +5,9 @@
 
 #define HALF_LIFE (7 * DAY)
 
-static int compare_accounts(const void *a, const void *b)
-{
-    return COMPARE(((const struct account *)a)->uid, ((const struct account *)b)->uid);
-}
-
 struct account *account_find(const struct host *host, uid_t uid)
 {
-    struct account **found = tfind(&uid, &host->accounts, compare_accounts);
+    struct account **found = tfind(&uid, &host->accounts, compare_leading_uid);
     return found ? *found : NULL;
 }
 
@@ -25,7 +20,7 @@ struct account *account_get(struct host *host, uid_t uid)
         return account;
     account->uid = uid;
     account->weight = host->config ? rules_weight(host->config, uid) : 1;
-    if (!tsearch(account, &host->accounts, compare_accounts)) {
+    if (!tsearch(account, &host->accounts, compare_leading_uid)) {
         free(account);
         return NULL;
     }
@@ -37,7 +32,7 @@ void account_put(struct host *host, struct account *account)
 {
     if (account->sessions > 0 || account->past.average > 0 || account->habits[0].count > 0)
         return;
-    tdelete(account, &host->accounts, compare_accounts);
+    tdelete(account, &host->accounts, compare_leading_uid);
     LIST_REMOVE(account, link);
     free(account);
 }

@@ -49,19 +49,14 @@ static int compare_ids(const void *a, const void *b)
     return strcmp(a, b);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 _Static_assert(offsetof(struct session, key) == 0, "the tree by key compares first members");
 
 int session_register(struct host *host, struct session *session)
 {
-    if (!tsearch(session, &host->by_key, compare_keys))
+    if (!tsearch(session, &host->by_key, compare_leading_u64))
         return -ENOMEM;
     if (!tsearch(session->id, &host->by_id, compare_ids)) {
-        tdelete(session, &host->by_key, compare_keys);
+        tdelete(session, &host->by_key, compare_leading_u64);
         return -ENOMEM;
     }
     host->session_count++;
@@ -70,7 +65,7 @@ int session_register(struct host *host, struct session *session)
 
 void session_unregister(struct host *host, struct session *session)
 {
-    tdelete(session, &host->by_key, compare_keys);
+    tdelete(session, &host->by_key, compare_leading_u64);
     tdelete(session->id, &host->by_id, compare_ids);
     heap_remove(&host->deadlines, &session->links.due);
     host->session_count--;
@@ -78,7 +73,7 @@ void session_unregister(struct host *host, struct session *session)
 
 struct session *host_session(const struct host *host, uint64_t key)
 {
-    return element(tfind(&key, &host->by_key, compare_keys));
+    return element(tfind(&key, &host->by_key, compare_leading_u64));
 }
 
 struct session *host_session_named(const struct host *host, const char *id)

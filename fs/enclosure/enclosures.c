@@ -21,7 +21,7 @@ static void enclosed_free(struct enclosed_job *job)
         if (cgroup->state != CGROUP_MOVING)
             job_cgroup_free(cgroup);
     }
-    tdelete(job, &job->enclosures->by_key, enclosed_compare);
+    tdelete(job, &job->enclosures->by_key, compare_leading_u64);
     LIST_REMOVE(job, link);
     exit_watch_free(job->member);
     sd_event_source_unref(job->timer);
@@ -37,7 +37,7 @@ static struct enclosed_job *enclosed_new(struct enclosures *enclosures,
     *job = (struct enclosed_job){session->key, .enclosures = enclosures,
                                  .owner = session->owner.uid, .inode = session->enclosure.cgroup};
     LIST_INSERT_HEAD(&enclosures->all, job, link);
-    if (tsearch(job, &enclosures->by_key, enclosed_compare) &&
+    if (tsearch(job, &enclosures->by_key, compare_leading_u64) &&
         timer_new(enclosures->runner->loop, &job->timer, 0, MILLISECOND, on_timer, job) >= 0 &&
         sd_event_source_set_priority(job->timer, PRIORITY_EXITS) >= 0)
         return job;

@@ -43,7 +43,6 @@ static inline const struct host *host_of(const struct enclosures *enclosures)
 
 /* job_cgroups.c */
 
-int enclosed_compare(const void *a, const void *b);
 struct enclosed_job *enclosed_find(const struct enclosures *enclosures, uint64_t key);
 /* Puts the job's GPUs, or none while it is sealed, into the fences of all its cgroups. */
 void enclosed_renew_fences(struct enclosed_job *job);

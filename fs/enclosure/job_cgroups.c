@@ -6,14 +6,9 @@
 #include <argz.h>
 #include <search.h>
 
-int enclosed_compare(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 struct enclosed_job *enclosed_find(const struct enclosures *enclosures, uint64_t key)
 {
-    struct enclosed_job **found = tfind(&key, &enclosures->by_key, enclosed_compare);
+    struct enclosed_job **found = tfind(&key, &enclosures->by_key, compare_leading_u64);
     return found ? *found : NULL;
 }
 

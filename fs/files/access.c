@@ -33,8 +33,7 @@ static bool apply_containment(const struct view *view, struct access *access)
         view->variant == ACCESS_GRANT
             ? access->session
             : enclosures_session_of(files_of(view)->enclosures, view->reader_thread);
-    if (!job || !job->enclosure.is_contained ||
-        !gpu_set_empty(gpu_set_minus(access->gpus, session_gpus(job))))
+    if (!job || !job->enclosure.is_contained || !gpu_set_within(access->gpus, session_gpus(job)))
         return false;
     access->is_fenced = access->is_contained = true;
     access->openable = session_gpus(job);

@@ -19,7 +19,7 @@ static void tell_of_endless_holder(struct files *files, const struct host *host,
         return;
     FOR_EACH_HOLDER_IN(holder, host, NULL) {
         if (holder->terms.lease_until != NEVER || session_is_filler(holder) ||
-            gpu_set_empty(gpu_set_and(session_gpus(holder), session->period.gpus)))
+            !gpu_sets_meet(session_gpus(holder), session->period.gpus))
             continue;
         refusal_set(
             &notice,

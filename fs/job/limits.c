@@ -20,7 +20,7 @@ static bool is_wanted(const struct host *host, const struct session *session)
         struct gpu_set wanted =
             cohort->account == session->account ? standing->plan.serviceable : standing->wanted;
         if (cohort->tier <= TIER_NORMAL && standing->held_up != HELD_UP_BY_RESERVATION &&
-            !gpu_set_empty(gpu_set_and(wanted, session_gpus(session))))
+            gpu_sets_meet(wanted, session_gpus(session)))
             return true;
     }
     return false;
@@ -47,7 +47,7 @@ static bool is_making_room(const struct host *host, int64_t now)
 {
     FOR_EACH_HOLDER_IN(holder, host, NULL)
         if (holder->stop_reason && holder->kill_at > now - SECOND &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), host->calendar.wanted)))
+            gpu_sets_meet(session_gpus(holder), host->calendar.wanted))
             return true;
     return host->calendar.queue_due <= now;
 }
@@ -72,7 +72,7 @@ void limits_apply(const struct monitor *monitor, struct gpu_set gpus)
     const struct host *host = monitor->host;
     FOR_EACH_HOLDER(holder, host)
         if (!holder->stop_reason && is_over_memory(host, holder) &&
-            !gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+            gpu_sets_meet(session_gpus(holder), gpus))
             cancel(monitor, holder, END_OVER_MEMORY);
     if (host->config->idle_limit)
         cancel_longest_idle(monitor);

@@ -39,11 +39,6 @@ struct marked {
     const struct session *session;
 };
 
-static int compare_marks(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 int census_name_sessions(struct census *census, const struct host *host)
 {
     AUTO_FREE struct marked *marks = malloc((host->session_count + 1) * sizeof(*marks));
@@ -57,10 +52,10 @@ int census_name_sessions(struct census *census, const struct host *host)
         if (!session_is_pending(session))
             marks[count++] = (struct marked){mark_of(session), session};
     }
-    qsort(marks, count, sizeof(*marks), compare_marks);
+    qsort(marks, count, sizeof(*marks), compare_leading_u64);
     for (size_t i = 0; i < census->count; i++) {
         const struct marked *found =
-            bsearch(&census->rows[i].mark, marks, count, sizeof(*marks), compare_marks);
+            bsearch(&census->rows[i].mark, marks, count, sizeof(*marks), compare_leading_u64);
         if (found && !census->sessions[i])
             census->sessions[i] = found->session;
     }

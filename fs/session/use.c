@@ -79,7 +79,7 @@ void trackers_sample(const struct monitor *monitor, struct gpu_set gpus)
 {
     struct alloc *alloc = monitor->runner->alloc;
     FOR_EACH_HOLDER(holder, monitor->host)
-        if (!gpu_set_empty(gpu_set_and(session_gpus(holder), gpus)))
+        if (gpu_sets_meet(session_gpus(holder), gpus))
             sample(monitor, holder);
     FOR_EACH_GPU(number, gpu_set_and(gpus, monitor->host->known)) {
         struct activity activity = monitor_activity(monitor, monitor->host->gpus[number]);

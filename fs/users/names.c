@@ -43,14 +43,9 @@ static struct {
            .has_news = PTHREAD_COND_INITIALIZER,
            .queue = STAILQ_HEAD_INITIALIZER(names.queue)};
 
-static int compare_users(const void *a, const void *b)
-{
-    return COMPARE(*(const uid_t *)a, *(const uid_t *)b);
-}
-
 static struct user *find(void *const *tree, uid_t uid)
 {
-    struct user **found = tfind(&uid, tree, compare_users);
+    struct user **found = tfind(&uid, tree, compare_leading_uid);
     return found ? *found : NULL;
 }
 
@@ -62,7 +57,7 @@ static struct user *add(void **tree, uid_t uid)
         return NULL;
     user->uid = uid;
     (void)snprintf(user->name, sizeof(user->name), "%u", uid);
-    if (tsearch(user, tree, compare_users))
+    if (tsearch(user, tree, compare_leading_uid))
         return user;
     free(user);
     return NULL;

@@ -4,22 +4,12 @@
 
 #include <search.h>
 
-static int compare_handles(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static int compare_costs(const void *a, const void *b)
-{
-    return COMPARE(*(const uid_t *)a, *(const uid_t *)b);
-}
-
 _Static_assert(offsetof(struct handle, number) == 0 && offsetof(struct user_costs, uid) == 0,
                "the trees compare first members");
 
 static struct user_costs *costs_get(struct handles *handles, uid_t uid)
 {
-    struct user_costs **found = tfind(&uid, &handles->by_user, compare_costs);
+    struct user_costs **found = tfind(&uid, &handles->by_user, compare_leading_uid);
     if (found)
         return *found;
     struct user_costs *costs = calloc(1, sizeof(*costs));
@@ -27,7 +17,7 @@ static struct user_costs *costs_get(struct handles *handles, uid_t uid)
         return NULL;
     costs->uid = uid;
     costs->of_all = &handles->of_all;
-    if (tsearch(costs, &handles->by_user, compare_costs))
+    if (tsearch(costs, &handles->by_user, compare_leading_uid))
         return costs;
     free(costs);
     return NULL;
@@ -80,7 +70,7 @@ static int set_up(struct handles *handles, struct handle *handle, const struct f
     handle->progress.gid = opener->gid;
     handle->progress.groups_hash = hash_groups(&handle->caller.identity);
     charge(handle->costs, (ssize_t)bytes_of(handle));
-    return tsearch(handle, &handles->by_number, compare_handles) ? 0 : REFUSE_NO_MEMORY(why);
+    return tsearch(handle, &handles->by_number, compare_leading_u64) ? 0 : REFUSE_NO_MEMORY(why);
 }
 
 static int open_as(struct handles *handles, uint64_t number, uint64_t node,
@@ -145,13 +135,13 @@ void handle_close(struct handles *handles, struct handle *handle)
     listen_to(&handle->listener, NULL);
     if (handle->is_listed_report)
         LIST_REMOVE(handle, report_link);
-    tdelete(handle, &handles->by_number, compare_handles);
+    tdelete(handle, &handles->by_number, compare_leading_u64);
     if (costs) {
         charge(costs, -(ssize_t)bytes_of(handle));
         handles->of_all.handles--;
     }
     if (costs && --costs->handles == 0) {
-        tdelete(costs, &handles->by_user, compare_costs);
+        tdelete(costs, &handles->by_user, compare_leading_uid);
         free(costs);
     }
     caller_done(&handle->caller);
@@ -162,7 +152,7 @@ void handle_close(struct handles *handles, struct handle *handle)
 
 struct handle *handle_find(const struct handles *handles, uint64_t number)
 {
-    struct handle **found = tfind(&number, &handles->by_number, compare_handles);
+    struct handle **found = tfind(&number, &handles->by_number, compare_leading_u64);
     return found ? *found : NULL;
 }
 
@@ -200,7 +190,7 @@ void handle_list_report(struct handle *handle)
 const struct handle *handle_newest_report(const struct handles *handles,
                                           const struct fuse_ctx *reader, uint64_t node)
 {
-    struct user_costs **found = tfind(&reader->uid, &handles->by_user, compare_costs);
+    struct user_costs **found = tfind(&reader->uid, &handles->by_user, compare_leading_uid);
     const struct handle *newest = NULL;
     for (const struct handle *handle = found ? LIST_FIRST(&(*found)->reports) : NULL; handle;
          handle = LIST_NEXT(handle, report_link)) {

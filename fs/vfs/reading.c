@@ -167,14 +167,9 @@ static int try_read(struct handle *handle, fuse_req_t request, size_t size, off_
     return 0;
 }
 
-static int compare_reads(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static void unblock(struct handle *handle, struct blocked_read *blocked)
 {
-    tdelete(blocked, &handle->vfs->blocked_reads, compare_reads);
+    tdelete(blocked, &handle->vfs->blocked_reads, compare_leading_u64);
     TAILQ_REMOVE(&handle->blocked_reads, blocked, link);
     handle->costs->blocked_reads--;
     free(blocked);
@@ -183,7 +178,7 @@ static void unblock(struct handle *handle, struct blocked_read *blocked)
 /* Without an answer to this, the caller could not even be killed. */
 void vfs_interrupt(struct vfs *vfs, uint64_t unique)
 {
-    struct blocked_read **found = tfind(&unique, &vfs->blocked_reads, compare_reads);
+    struct blocked_read **found = tfind(&unique, &vfs->blocked_reads, compare_leading_u64);
     if (!found) {
         stalled_open_interrupt(vfs, unique);
         return;
@@ -207,7 +202,7 @@ static int block(struct handle *handle, fuse_req_t request, size_t size, off_t o
         return -ENOMEM;
     *blocked = (struct blocked_read){handle->vfs->request.unique, .handle = handle,
                                      .request = request, .size = size, .offset = offset};
-    if (!tsearch(blocked, &handle->vfs->blocked_reads, compare_reads)) {
+    if (!tsearch(blocked, &handle->vfs->blocked_reads, compare_leading_u64)) {
         free(blocked);
         return -ENOMEM;
     }

@@ -10,7 +10,7 @@ static bool may_be_worked_on(const struct monitor *monitor, const char *pci)
     FOR_EACH_GPU(number, host_listed_gpus(monitor->host))
         if (strcmp(monitor->host->gpus[number]->device.pci, pci) == 0)
             gpu_set_add(&card, number);
-    if (!gpu_set_empty(gpu_set_and(card, monitor->present)))
+    if (gpu_sets_meet(card, monitor->present))
         card = gpu_set_and(card, monitor->present);
     FOR_EACH_GPU(number, card) {
         const struct gpu *gpu = monitor->host->gpus[number];
