@@ -229,8 +229,6 @@ static int refuse_not_now(const struct host *host, const struct demand *demand,
             free_slots += gpu->slot_count - gpu->used;
         }
     }
-    if (demand->kind == REQUEST_WHOLE && demand->amount == 1 && free_gpus == 0)
-        return REFUSE(why, EBUSY, "no matching GPU is free now; add wait to queue");
     if (demand->kind == REQUEST_WHOLE)
         return REFUSE(why, EBUSY,
                       "too few matching GPUs are free now (%u free, %" PRIu64

@@ -21,7 +21,7 @@ def test_no_wait_is_told_to_leave_that_out(gpufs, on_host):
     host.start_process({2: GIB}, user="user2")
     assert (ask(gpufs, "half on=3 slots=1"), ask(gpufs, "wide on=3 wait")) == ([3], "queued")
     cases = {
-        "on=0": "no matching GPU is free now",
+        "on=0": "too few",
         "on=0 slots=1": "does not fit",
         "on=1": "drained",
         "on=2": "busy with process",
