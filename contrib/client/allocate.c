@@ -2,7 +2,6 @@
 #include "client.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/statfs.h>
 
 #define FIRST_PAUSE (10 * MILLISECOND)
@@ -125,11 +124,14 @@ static bool is_env_of(const char *env, const char *id)
     return names_session;
 }
 
+/* Debian 11's <linux/magic.h> lacks it. */
+enum { FUSE_MAGIC = 0x65735546 };
+
 /* It may have an `allocate` all the same: root's `echo` makes one while the daemon is stopped. */
 static bool is_bare_folder(void)
 {
     struct statfs status;
-    return statfs(client_root(), &status) == 0 && status.f_type != FUSE_SUPER_MAGIC;
+    return statfs(client_root(), &status) == 0 && status.f_type != FUSE_MAGIC;
 }
 
 static int attempt(struct exchange *exchange)
