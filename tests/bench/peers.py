@@ -14,6 +14,7 @@ import contained
 import crowds
 import detached
 import hosts
+import rest
 import sandbox
 import scale
 import servers
@@ -75,7 +76,7 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the optimised programs; state is kept there too")
     parser.add_argument("--quick", action="store_true", help="only show that it all runs")
     parts = ("idle", "loaded", "scale", "crowds", "stalls", "troubles", "memory", "detached")
-    parts += ("contained",)
+    parts += ("rest", "contained")
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     in_lab = "LAB_PID" in os.environ
@@ -96,6 +97,8 @@ def main() -> None:
             print("The GPUs are simulated, so no grant looks at their processes; that takes root")
         mount = servers.Mount(stack, folder / "gpufs", *(() if host else ("--simulate", 8)))
         os.environ["GPUFS_ROOT"] = str(mount.root)
+        if options.only in (None, "rest") and host:
+            rest.measure(mount, host, 0.1 if options.quick else 30)
         if options.only in (None, "memory"):
             scale.watch_memory(mount, 1000 if options.quick else 1_000_000)
         if options.only in (None, "detached"):
