@@ -91,7 +91,8 @@ def test_a_few_students_each_have_a_row_with_their_memory(gpufs, on_host):
     lines = screen(gpufs)
     assert matches(lines, r"carla 0 \S+ 30G - nb-carla \(over its memory\): jupyter lab")
     assert len(matches(lines, r"\S+ 0 \S+ 1G - nb-\S+: jupyter lab")) == 7
-    assert matches(lines, r"0 AMD .* full 8/8 \S+ ann, benjamin, carla, .*")
+    # How many fit depends on the model's name, which an older libdrm does not know.
+    assert matches(lines, r"0 AMD .* full 8/8 \S+ ann, benjamin, .*")
 
 
 def test_each_users_largest_intruder_is_named_with_a_whole_id(gpufs, on_host):
