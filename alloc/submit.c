@@ -77,7 +77,7 @@ static int check_not_cancelled(struct alloc *alloc, const struct asker *asker,
         return 0;
     int64_t started = (int64_t)asker->process.start_time * (SECOND / sysconf(_SC_CLK_TCK));
     int result = ledger_has_cancelled(&alloc->store, request->id, words, asker->process.pid,
-                                      asker->now.wall - (asker->now.boot - started));
+                                      wall_time_of(started, asker->now));
     if (result < 0)
         return REFUSE(why, -result, "cannot read the history: %s", strerror(-result));
     return result ? REFUSE(why, ECANCELED, "session %s was cancelled", request->id) : 0;

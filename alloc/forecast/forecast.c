@@ -87,9 +87,7 @@ static void advance(struct play *play)
     for (struct lane *lane = play->lanes; lane < play->lanes + play->lane_count; lane++) {
         struct contender *user = &lane->user;
         user->past.average = user->past.average * kept + user->held * (1 - kept);
-        user->past.credit +=
-            (contest.cards * user->weight / fmax(contest.weights, user->weight) - user->held) *
-            hours;
+        user->past.credit += (share_of(&contest, user) - user->held) * hours;
     }
     for (; play->run_count > 0 && play->runs[play->run_count - 1].end.at <= time; play->run_count--)
         play->runs[play->run_count - 1].lane->user.held -= play->runs[play->run_count - 1].cards;

@@ -30,7 +30,7 @@ struct gpu_set gpus_with_room(const struct host *host, struct gpu_set among);
 
 /* What one slot counts towards a quota, in billionths of a card. */
 uint32_t gpu_slot_cost(const struct gpu *gpu);
-/* A claim of this slot from now on. It has no weight if the session pays nothing for it. */
+/* A claim of this slot from now on. It has no cost if the session pays nothing for it. */
 struct claim gpu_make_claim(const struct gpu *gpu, unsigned slot, const struct session *session,
                             struct moment now);
 bool host_ignores(const struct host *host, const struct gpu_process *process);
@@ -155,6 +155,8 @@ struct contest {
 };
 
 struct contender contender_of(const struct host *host, const struct account *account, int64_t now);
+/* In cards. */
+double share_of(const struct contest *contest, const struct contender *user);
 /* Whether that many more cards are within the user's share, which is rounded up if they have none.
  */
 bool is_within_share(const struct contest *contest, const struct contender *user, double cards);

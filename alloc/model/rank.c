@@ -3,7 +3,7 @@
 
 /* Small enough that a newcomer goes first, but not 0, or a stream of them could starve a waiter. */
 #define NO_LOAD 1e-18
-/* The weights of a card's slots need not add up to exactly one. */
+/* The costs of a card's slots need not add up to exactly one. */
 #define ROUNDING 1e-6
 
 /* Each change between wide and narrow jobs leaves GPUs idle, so it must not come at every job. A
@@ -22,9 +22,14 @@ struct contender contender_of(const struct host *host, const struct account *acc
     return user;
 }
 
+double share_of(const struct contest *contest, const struct contender *user)
+{
+    return contest->cards * user->weight / fmax(contest->weights, user->weight);
+}
+
 bool is_within_share(const struct contest *contest, const struct contender *user, double cards)
 {
-    double share = contest->cards * user->weight / fmax(contest->weights, user->weight);
+    double share = share_of(contest, user);
     share = user->held > 0 ? share : fmax(ceil(share - ROUNDING), 1);
     return user->held + cards <= share + ROUNDING;
 }

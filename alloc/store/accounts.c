@@ -112,7 +112,7 @@ int store_load_accounts(struct store *store)
     FOR_EACH_HOLDER_IN(holder, host, NULL)
         for (size_t i = 0; i < holder->claim_count && !session_is_filler(holder); i++)
             holder->account->past.average +=
-                average_after(0, (double)holder->claims[i].cost / WHOLE_GPU,
+                average_after(0, as_cards(holder->claims[i].cost),
                               last - MAX(holder->claims[i].since, holder->account->stored.at));
     return error;
 }

@@ -80,7 +80,7 @@ static double split_by_month(const struct claim *claim, uid_t uid, struct moment
                              int (*take)(void *context, void *use), void *context)
 {
     double total = 0;
-    for (int64_t from = MAX(now.wall - (now.boot - claim->since), 0), end;
+    for (int64_t from = MAX(wall_time_of(claim->since, now), 0), end;
          from < now.wall && claim->cost > 0; from = end) {
         struct monthly_use use = {.month = month_of(from, &end), .uid = uid};
         use.gpu_seconds = (double)(MIN(end, now.wall) - from) / SECOND * claim->cost / WHOLE_GPU;
