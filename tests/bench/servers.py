@@ -57,6 +57,9 @@ def start_floor(stack: ExitStack, folder: Path) -> Path:
     (folder / "floor").mkdir()
     serve(stack, "floor", folder / "floor.db", folder / "floor")
     wait_until((folder / "floor/file").exists, "the floor")
+    # Until its first checkpoint the log grows, which makes each sync dearer than it will be.
+    for _ in range(1000):
+        (folder / "floor/file").write_text("warm\n")
     return folder / "floor/file"
 
 
