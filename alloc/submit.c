@@ -13,6 +13,14 @@ static struct session *propose(struct host *host, const struct asker *asker, con
     return session;
 }
 
+static bool must_wait(const struct decisions *decisions, const struct session *session)
+{
+    for (size_t i = 0; i < decisions->change_count; i++)
+        if (decisions->changes[i].session == session)
+            return session_is_pending(&decisions->changes[i].next);
+    return false;
+}
+
 /* Has the scheduler grant, queue or refuse it. Frees a proposed session that is not accepted. */
 static int submit(struct alloc *alloc, const struct arrival *arrival, struct refusal *why)
 {
@@ -26,6 +34,8 @@ static int submit(struct alloc *alloc, const struct arrival *arrival, struct ref
                                    &decisions, why);
         if (!error && decisions.change_count == 0)
             error = explain_refusal(host, arrival, why);
+        if (!error && arrival->asker->lacks_groups && must_wait(&decisions, arrival->session))
+            error = REFUSE(why, ENODATA, "a request that waits needs its user's groups");
         if (!error) {
             host->last_key = MAX(host->last_key, arrival->session->key);
             error = apply(alloc, &decisions, now, why);

@@ -131,6 +131,9 @@ struct asker {
     enum binding binding;
     struct enclosure enclosure; /* for a new session */
     struct moment now;
+    /* A waiter keeps its groups, since a reload may bring rules about them. With this, a request
+     * that would have to wait fails with -ENODATA instead. */
+    bool lacks_groups;
 };
 
 /* What an accepted request did, and so how to take it back; after a refusal it means nothing.

@@ -90,6 +90,8 @@ struct config {
 };
 
 bool principals_include(const struct principals *principals, const struct identity *who);
+/* Among the admins, or the users of the host or of a GPU. */
+bool rules_name_any_group(const struct config *config);
 
 /* How narrowly a rule selects a GPU. Where rules disagree, the narrower one wins. */
 enum rule_match { MATCH_NONE, MATCH_ALL, MATCH_RANGE, MATCH_CARD, MATCH_GPU };

@@ -111,10 +111,14 @@ bool rules_allow_gpu(const struct gpu *gpu, const struct identity *who, bool nam
     return !gpu->users || (who->admin && named) || principals_include(gpu->users, who);
 }
 
+/* No group can have this id. */
+#define ANY_GROUP ((gid_t)(-1))
+
 static bool names_group(const struct principals *principals, gid_t group)
 {
     for (size_t i = 0; i < principals->count; i++)
-        if (principals->members[i].kind == PRINCIPAL_GROUP && principals->members[i].id == group)
+        if (principals->members[i].kind == PRINCIPAL_GROUP &&
+            (principals->members[i].id == group || group == ANY_GROUP))
             return true;
     return false;
 }
@@ -125,4 +129,9 @@ bool rules_name_group(const struct config *config, gid_t group)
         if (names_group(&config->gpu_rules[i].users, group))
             return true;
     return names_group(&config->users, group);
+}
+
+bool rules_name_any_group(const struct config *config)
+{
+    return names_group(&config->admins, ANY_GROUP) || rules_name_group(config, ANY_GROUP);
 }

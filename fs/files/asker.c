@@ -7,7 +7,7 @@ enum { GENERATIONS_MAX = 64 };
 struct asker asker_of(const struct command *command)
 {
     const struct files *files = command->context;
-    struct identity who = command->caller->identity;
+    struct identity who = *command->caller;
     who.admin = who.uid == 0 || who.uid == geteuid() ||
                 principals_include(&files->host->config->admins, &who);
     return (struct asker){.who = who, .now = moment_now()};
@@ -27,11 +27,10 @@ static int read_status(pid_t thread, struct thread_status *status, struct refusa
 }
 
 /* Returns the pid of the process that `pid` names, if the caller may bind it. */
-static pid_t check_process(const struct caller *caller, bool any_user,
-                           const struct fuse_ctx *writer, pid_t pid, struct refusal *why)
+static pid_t check_process(uid_t uid, bool any_user, const struct fuse_ctx *writer, pid_t pid,
+                           struct refusal *why)
 {
     struct thread_status status;
-    uid_t uid = caller->identity.uid;
     int error = read_status(writer->pid, &status, why);
     if (!error && pid != PID_SELF && !status.in_our_pid_namespace)
         return REFUSE(why, EINVAL,
@@ -46,16 +45,19 @@ static pid_t check_process(const struct caller *caller, bool any_user,
     return error ? error : status.pid;
 }
 
-/* Turns the value of pid= into a process. `writer` made the write. */
-static int find_process(const struct caller *caller, bool any_user, const struct fuse_ctx *writer,
-                        pid_t pid, struct process_id *process, struct refusal *why)
+/* Turns the value of pid= into a process. */
+static int find_process(const struct command *command, bool any_user, pid_t pid,
+                        struct process_id *process, struct refusal *why)
 {
+    const struct fuse_ctx *writer = command->writer;
     if (writer->pid <= 0)
         return REFUSE(why, EINVAL,
                       "the daemon cannot see processes in your pid namespace; use a lease");
-    bool is_opener =
-        pid == PID_SELF && writer->pid == caller->pid && writer->uid == caller->identity.uid;
-    pid = is_opener ? caller->pid : check_process(caller, any_user, writer, pid, why);
+    /* The usual case needs no check. It fails if the writer is not its process's main thread. */
+    if (pid == PID_SELF && writer->pid == command->handle->opener &&
+        writer->uid == command->caller->uid && process_identify(writer->pid, process) == 0)
+        return 0;
+    pid = check_process(command->caller->uid, any_user, writer, pid, why);
     if (pid < 0)
         return pid;
     int error = process_identify(pid, process);
@@ -78,7 +80,6 @@ int asker_bind(struct asker *asker, const struct command *command, pid_t pid, bo
                struct refusal *why)
 {
     asker->binding = is_ancestor ? BOUND_TO_LAUNCHER : BOUND_TO_JOB;
-    int error = find_process(command->caller, asker->who.admin || is_ancestor, command->writer, pid,
-                             &asker->process, why);
+    int error = find_process(command, asker->who.admin || is_ancestor, pid, &asker->process, why);
     return error || !is_ancestor ? error : check_ancestor(command->writer, pid, why);
 }

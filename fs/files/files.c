@@ -12,6 +12,11 @@ static bool is_disk_slow(void *files)
     return alloc_disk_is_slow(((struct files *)files)->alloc, moment_now());
 }
 
+static bool heeds_groups(void *files)
+{
+    return rules_name_any_group(((struct files *)files)->host->config);
+}
+
 static void resume_at(void *files, int64_t time)
 {
     runner_resume_at(((struct files *)files)->runner, time);
@@ -62,6 +67,7 @@ int files_start(struct files *files, struct tree *tree)
                           .owed = &alloc_host(files->alloc)->owed,
                           .synced = &alloc_host(files->alloc)->synced,
                           .is_disk_slow = is_disk_slow,
+                          .heeds_groups = heeds_groups,
                           .catch_up = catch_up,
                           .resume_at = resume_at,
                           .explain = explain,

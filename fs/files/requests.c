@@ -25,6 +25,26 @@ int undo_request(struct command *command, struct refusal *why)
     return alloc_undo(files->alloc, &outcome, moment_now(), why);
 }
 
+/* Groups that no rule needs are read only for a request that waits, as it may if others do. */
+static int request_session(struct command *command, struct asker *asker,
+                           const struct request *request, struct outcome *outcome,
+                           struct refusal *why)
+{
+    const struct files *files = command->context;
+    if (asker->who.groups)
+        return alloc_request(files->alloc, asker, request, outcome, why);
+    asker->lacks_groups = true;
+    int error = files->host->waiter_count > 0
+                    ? -ENODATA
+                    : alloc_request(files->alloc, asker, request, outcome, why);
+    if (error != -ENODATA ||
+        (error = handle_take_groups(command->handle, command->writer->pid, why)))
+        return error;
+    asker->who = asker_of(command).who;
+    asker->lacks_groups = false;
+    return alloc_request(files->alloc, asker, request, outcome, why);
+}
+
 static int submit(struct command *command, const struct request *request, struct refusal *why)
 {
     const struct files *files = command->context;
@@ -53,7 +73,7 @@ static int submit(struct command *command, const struct request *request, struct
     struct outcome outcome;
     error = gpu ? alloc_claim_slot(files->alloc, &asker, request, gpu->number,
                                    node_slot(&command->node), &outcome, why)
-                : alloc_request(files->alloc, &asker, request, &outcome, why);
+                : request_session(command, &asker, request, &outcome, why);
     free(other.groups);
     return keep_outcome(command, error, &outcome);
 }
@@ -83,7 +103,7 @@ int settle_allocate(struct command *command, struct refusal *why)
                    ? enclosure_recall_failure(files->enclosures, command->about, why)
                    : 0;
     return enclosure_await(files->enclosures, session, command->handle->opener,
-                           command->caller->identity.uid, why);
+                           command->caller->uid, why);
 }
 
 /* A read through the descriptor that wrote gives the refusal's sentence, or waits for the grant. */

@@ -6,32 +6,24 @@
 #include <errno.h>
 #include <fcntl.h>
 
-int caller_init(struct caller *caller, const struct fuse_ctx *context)
+int caller_identify(const struct fuse_ctx *context, bool any_user, struct identity *who)
 {
-    struct thread_status status = {0};
+    struct thread_status status;
     struct group_list others = {0};
     int error = context->pid > 0 ? thread_groups_read(context->pid, &status, &others) : -ESRCH;
     if (error == -ENOMEM)
         return error;
-    if (error)
-        status = (struct thread_status){0};
-    gid_t *groups = reallocarray(others.ids, others.count + 1, sizeof(gid_t));
+    bool is_shown = !error && (any_user || status.filesystem_uid == context->uid);
+    size_t count = is_shown ? others.count : 0;
+    gid_t *groups = reallocarray(others.ids, count + 1, sizeof(gid_t));
     if (!groups) {
         free(others.ids);
         return -ENOMEM;
     }
-    memmove(groups + 1, groups, others.count * sizeof(gid_t));
+    memmove(groups + 1, groups, count * sizeof(gid_t));
     groups[0] = context->gid;
-    *caller = (struct caller){
-        .identity = {.uid = context->uid, .group_count = others.count + 1, .groups = groups},
-        .pid = status.pid == context->pid ? status.pid : 0,
-    };
-    return 0;
-}
-
-void caller_done(struct caller *caller)
-{
-    free(caller->identity.groups);
+    *who = (struct identity){.uid = context->uid, .group_count = count + 1, .groups = groups};
+    return is_shown;
 }
 
 bool caller_is_named(const struct fuse_ctx *context, const char *name)

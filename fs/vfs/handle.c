@@ -25,7 +25,7 @@ static struct user_costs *costs_get(struct handles *handles, uid_t uid)
 
 static size_t bytes_of(const struct handle *handle)
 {
-    return handle->size + handle->other_bytes + handle->caller.identity.group_count * sizeof(gid_t);
+    return handle->size + handle->other_bytes + handle->caller.group_count * sizeof(gid_t);
 }
 
 static void charge(struct user_costs *costs, ssize_t bytes)
@@ -49,15 +49,9 @@ static int check_limits(const struct user_costs *costs, struct refusal *why)
     return 0;
 }
 
-static uint64_t hash_groups(const struct identity *identity)
+static int set_up(struct handles *handles, struct handle *handle, struct refusal *why)
 {
-    return text_hash((const char *)identity->groups, identity->group_count * sizeof(gid_t));
-}
-
-static int set_up(struct handles *handles, struct handle *handle, const struct fuse_ctx *opener,
-                  bool writes, struct refusal *why)
-{
-    handle->costs = costs_get(handles, opener->uid);
+    handle->costs = costs_get(handles, handle->caller.uid);
     if (!handle->costs)
         return REFUSE_NO_MEMORY(why);
     handle->costs->handles++;
@@ -65,27 +59,22 @@ static int set_up(struct handles *handles, struct handle *handle, const struct f
     int error = check_limits(handle->costs, why);
     if (error)
         return error;
-    if (writes && caller_init(&handle->caller, opener) < 0)
-        return REFUSE_NO_MEMORY(why);
-    handle->progress.gid = opener->gid;
-    handle->progress.groups_hash = hash_groups(&handle->caller.identity);
-    charge(handle->costs, (ssize_t)bytes_of(handle));
     return tsearch(handle, &handles->by_number, compare_leading_u64) ? 0 : REFUSE_NO_MEMORY(why);
 }
 
 static int open_as(struct handles *handles, uint64_t number, uint64_t node,
-                   const struct fuse_ctx *opener, bool writes, struct handle **handle,
-                   struct refusal *why)
+                   const struct fuse_ctx *opener, struct handle **handle, struct refusal *why)
 {
     struct handle *opened = calloc(1, sizeof(*opened));
     if (!opened)
         return REFUSE_NO_MEMORY(why);
     opened->number = number;
     opened->node = node;
-    opened->caller.identity.uid = opener->uid;
+    opened->caller.uid = opener->uid;
+    opened->progress.gid = opener->gid;
     opened->opener = opener->pid;
     TAILQ_INIT(&opened->blocked_reads);
-    int error = set_up(handles, opened, opener, writes, why);
+    int error = set_up(handles, opened, why);
     if (error)
         handle_close(handles, opened);
     else
@@ -93,40 +82,49 @@ static int open_as(struct handles *handles, uint64_t number, uint64_t node,
     return error;
 }
 
-int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
+int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener,
                 struct handle **handle, struct refusal *why)
 {
-    return open_as(handles, ++handles->last_number, node, opener, writes, handle, why);
+    return open_as(handles, ++handles->last_number, node, opener, handle, why);
 }
 
 struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid)
 {
     struct handle *handle = NULL;
     struct refusal unused;
-    (void)open_as(handles, number, node, &(struct fuse_ctx){.uid = uid}, false, &handle, &unused);
+    (void)open_as(handles, number, node, &(struct fuse_ctx){.uid = uid}, &handle, &unused);
     return handle;
 }
 
-static void regain_groups_from(struct handle *handle, pid_t thread)
+/* A thread that /proc does not show tells only the primary group, so it is the last resort. */
+static int take_groups_of(struct handle *handle, pid_t thread, bool is_last_resort)
 {
-    struct fuse_ctx opener = {
-        .uid = handle->caller.identity.uid, .gid = handle->progress.gid, .pid = thread};
-    struct caller found;
-    if (handle->caller.identity.groups || caller_init(&found, &opener) < 0)
-        return;
-    if (hash_groups(&found.identity) != handle->progress.groups_hash) {
-        caller_done(&found);
-        return;
+    struct handle_progress *progress = &handle->progress;
+    struct fuse_ctx context = {.uid = handle->caller.uid, .gid = progress->gid, .pid = thread};
+    struct identity found;
+    int is_shown = caller_identify(&context, progress->groups_hash != 0, &found);
+    if (is_shown < 0)
+        return is_shown;
+    size_t size = found.group_count * sizeof(gid_t);
+    uint64_t hash = text_hash((const char *)found.groups, size);
+    if (progress->groups_hash ? hash != progress->groups_hash : !is_shown && !is_last_resort) {
+        free(found.groups);
+        return 0;
     }
-    found.pid = 0; /* it need not be the opener */
     handle->caller = found;
-    charge(handle->costs, (ssize_t)(found.identity.group_count * sizeof(gid_t)));
+    progress->groups_hash = hash;
+    charge(handle->costs, (ssize_t)size);
+    return 0;
 }
 
-void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer)
+int handle_take_groups(struct handle *handle, pid_t thread, struct refusal *why)
 {
-    regain_groups_from(handle, handle->opener);
-    regain_groups_from(handle, writer->pid);
+    int error = 0;
+    if (!handle->caller.groups && handle->opener != thread)
+        error = take_groups_of(handle, handle->opener, false);
+    if (!error && !handle->caller.groups)
+        error = take_groups_of(handle, thread, true);
+    return error ? REFUSE_NO_MEMORY(why) : 0;
 }
 
 void handle_close(struct handles *handles, struct handle *handle)
@@ -144,7 +142,7 @@ void handle_close(struct handles *handles, struct handle *handle)
         tdelete(costs, &handles->by_user, compare_leading_uid);
         free(costs);
     }
-    caller_done(&handle->caller);
+    free(handle->caller.groups);
     free(handle->lines.held);
     free(handle->content);
     free(handle);

@@ -63,14 +63,16 @@ struct handle_progress {
 
     /* By these, the next daemon knows the groups of the open when it sees them again. */
     gid_t gid;
-    uint64_t groups_hash;
+    uint64_t groups_hash; /* 0 until they are first taken */
 };
 
 struct handle {
     uint64_t number; /* what the kernel knows it by; never a pointer */
     struct vfs *vfs;
     uint64_t node;
-    struct caller caller; /* only the uid, unless it is open for writing */
+    /* Whoever opened it, so that a descriptor handed to a privileged writer gains nothing. `groups`
+     * is NULL until handle_take_groups(). */
+    struct identity caller;
     pid_t opener;
     struct user_costs *costs;
     struct handle_progress progress;
@@ -103,16 +105,17 @@ struct handle {
 };
 
 /* Returns 0, -EMFILE or -ENOMEM. */
-int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener, bool writes,
+int handle_open(struct handles *handles, uint64_t node, const struct fuse_ctx *opener,
                 struct handle **handle, struct refusal *why);
 /* For a descriptor that an earlier daemon opened. NULL on failure. */
 struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t node, uid_t uid);
 /* It must have no unanswered request. */
 void handle_close(struct handles *handles, struct handle *handle);
 
-/* A reopened handle has lost its groups. It takes the opener's or the writer's, if they are the
- * same as at its open, and otherwise goes without. */
-void handle_regain_groups(struct handle *handle, const struct fuse_ctx *writer);
+/* Gives a handle that has no groups those of its opener, or else of `thread`. The first time, that
+ * must be a thread of the handle's user. After a reopening it must have the groups of that first
+ * time, or the handle goes without. Returns 0 or -ENOMEM. */
+int handle_take_groups(struct handle *handle, pid_t thread, struct refusal *why);
 
 /* NULL for a number that is not open. */
 struct handle *handle_find(const struct handles *handles, uint64_t number);

@@ -125,7 +125,7 @@ static void write_record(struct record *record, const struct handle *handle)
     record->progress[spare] = handle->progress;
     atomic_store_explicit(&record->current, spare, memory_order_release);
     record->node = handle->node;
-    record->uid = handle->caller.identity.uid;
+    record->uid = handle->caller.uid;
     record->opener = handle->opener;
     atomic_store_explicit(&record->number, handle->number, memory_order_release);
 }

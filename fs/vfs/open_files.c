@@ -75,6 +75,21 @@ static void set_up(struct vfs *vfs, struct handle *handle)
     handle->listener.wake = on_wake;
 }
 
+/* Sets `handle` only on success. */
+static int open_handle(struct vfs *vfs, uint64_t id, const struct fuse_ctx *opener, bool writes,
+                       struct handle **handle, struct refusal *why)
+{
+    int error = handle_open(&vfs->handles, plain_id(id), opener, handle, why);
+    if (error || !writes || !vfs->tree.heeds_groups(vfs->tree.context))
+        return error;
+    error = handle_take_groups(*handle, opener->pid, why);
+    if (error) {
+        handle_close(&vfs->handles, *handle);
+        *handle = NULL;
+    }
+    return error;
+}
+
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
     struct vfs *vfs = fuse_req_userdata(request);
@@ -91,8 +106,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
     struct handle *handle = NULL;
     int error = writes && !file->write
                     ? tree->explain(tree->context, MISUSE_READ_ONLY, &node, file->name, &why)
-                    : handle_open(&vfs->handles, plain_id(id), fuse_req_ctx(request), writes,
-                                  &handle, &why);
+                    : open_handle(vfs, id, fuse_req_ctx(request), writes, &handle, &why);
     if (!handle) {
         refuse_open(request, id, error, &why);
         return;

@@ -34,7 +34,7 @@ static int take_content(struct handle *handle, uint64_t cursor, struct refusal *
     const struct tree *tree = &handle->vfs->tree;
     uint64_t next_cursor = cursor;
     struct view view = {tree->context,
-                        .reader = handle->caller.identity.uid,
+                        .reader = handle->caller.uid,
                         .reader_thread = handle->opener,
                         .handle = handle,
                         .why = why,
@@ -149,7 +149,7 @@ static int read_printout(struct handle *handle, fuse_req_t request, size_t size,
 
 static void tell_reader(const struct handle *handle, const struct refusal *why)
 {
-    node_refused(&handle->vfs->tree, handle->node, handle->caller.identity.uid, "", why);
+    node_refused(&handle->vfs->tree, handle->node, handle->caller.uid, "", why);
 }
 
 /* Returns 0 once it has answered, or else how the read must wait. */

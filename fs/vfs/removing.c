@@ -8,7 +8,7 @@
 struct removal {
     struct pending pending;
     fuse_req_t request;
-    struct caller caller;
+    struct identity caller;
     char name[NODE_NAME_SIZE];
 };
 
@@ -29,20 +29,19 @@ static void finish(struct pending *pending, bool is_answered)
     struct removal *removal = (struct removal *)pending;
     const struct tree *tree = &pending->vfs->tree;
     if (is_answered && pending->error)
-        tree->refused(tree->context, removal->caller.identity.uid, NULL, removal->name,
-                      &pending->why);
+        tree->refused(tree->context, removal->caller.uid, NULL, removal->name, &pending->why);
     if (is_answered)
         fuse_reply_err(removal->request, -pending->error);
     else
         fuse_reply_none(removal->request);
-    caller_done(&removal->caller);
+    free(removal->caller.groups);
     free(removal);
 }
 
 void removing_start(struct vfs *vfs, fuse_req_t request, const struct node *node, const char *name)
 {
     struct removal *removal = calloc(1, sizeof(*removal));
-    if (!removal || caller_init(&removal->caller, fuse_req_ctx(request)) < 0) {
+    if (!removal || caller_identify(fuse_req_ctx(request), false, &removal->caller) < 0) {
         free(removal);
         fuse_reply_err(request, ENOMEM);
         return;

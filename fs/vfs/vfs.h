@@ -48,7 +48,7 @@ struct view {
 struct command {
     void *context;
     struct node node;
-    const struct caller *caller;   /* who opened the file */
+    const struct identity *caller; /* who opened the file */
     const struct fuse_ctx *writer; /* who writes now */
     struct handle *handle;         /* NULL for a removal */
     char about[NODE_NAME_SIZE];    /* the handler's name for what the line is about, or empty */
@@ -148,6 +148,9 @@ struct tree {
     /* A command that raises the first is answered only once the second has caught up with that. */
     const uint64_t *owed, *synced;
     bool (*is_disk_slow)(void *context);
+    /* Whether a writer's groups can decide anything now. Reading them from /proc is a tenth of a
+     * durable write, so they are otherwise left to a handler that needs them. */
+    bool (*heeds_groups)(void *context);
     /* Called before and after each command, so that nothing overdue is seen. Returns 0, -EAGAIN if
      * it has more to do, or -EINPROGRESS as a handler does. */
     int (*catch_up)(void *context);

@@ -39,13 +39,15 @@ static const struct tree *tree_of(const struct write *write)
 }
 
 /* Each line starts afresh, since anything may have changed after the one before it. */
-static int find_node(struct write *write, struct refusal *why)
+static int prepare_command(struct write *write, struct refusal *why)
 {
     const struct tree *tree = tree_of(write);
     *write->command.about = '\0';
     if (!node_find(tree, write->pending.node, &write->command.node))
         return tree->explain(tree->context, MISUSE_GONE, NULL, NULL, why);
-    return 0;
+    return tree->heeds_groups(tree->context)
+               ? handle_take_groups(write->command.handle, write->writer.pid, why)
+               : 0;
 }
 
 /* Names the next line of this write. The hash tells writes apart, and the low bits count lines. */
@@ -70,7 +72,7 @@ static int carry_out(struct write *write, char *line, struct refusal *why)
 {
     const struct tree *tree = tree_of(write);
     struct undo *undo = &write->command.handle->progress.undo;
-    int error = find_node(write, why);
+    int error = prepare_command(write, why);
     if (error)
         return error;
     struct unsynced_line *kept = APPEND(write->unsynced, write->unsynced_count);
@@ -145,7 +147,7 @@ static int take_line(struct write *write, struct refusal *why)
 static int undo_line(struct write *write, struct refusal *why)
 {
     enum undo_kind kind = write->command.handle->progress.undo.kind;
-    int error = find_node(write, why);
+    int error = prepare_command(write, why);
     if (error || kind == UNDO_NOTHING)
         return error;
     if (kind == UNDO_IMPOSSIBLE)
@@ -186,13 +188,12 @@ static int begin(struct write *write, struct refusal *why)
     const struct tree *tree = tree_of(write);
     struct handle *handle = write->command.handle;
     write->stage = TAKING_LINES;
-    handle_regain_groups(handle, write->command.writer);
     int error =
         lines_begin(&write->lines, handle->progress.line, &handle->lines, &write->chunk, why);
     if (error || !write->lines.is_blank)
         return error;
     handle->progress.undo.kind = UNDO_NOTHING;
-    error = find_node(write, why);
+    error = prepare_command(write, why);
     return error
                ? error
                : tree->explain(tree->context, MISUSE_BLANK_WRITE, &write->command.node, NULL, why);
@@ -253,8 +254,7 @@ static void finish(struct pending *pending, bool is_answered)
     const struct tree *tree = tree_of(write);
     struct handle *handle = write->command.handle;
     if (is_answered && pending->error && *pending->why.sentence)
-        node_refused(tree, pending->node, handle->caller.identity.uid, write->command.about,
-                     &pending->why);
+        node_refused(tree, pending->node, handle->caller.uid, write->command.about, &pending->why);
     handle_charge(handle, -(ssize_t)write->chunk.size);
     handle->writes--;
     if (is_answered)
@@ -276,7 +276,7 @@ void writing_start(struct handle *handle, fuse_req_t request, struct chunk chunk
     struct write *write = error ? NULL : malloc(sizeof(*write) + chunk.size);
     if (!write) {
         error = error ? error : REFUSE_NO_MEMORY(&why);
-        node_refused(&vfs->tree, handle->node, handle->caller.identity.uid, "", &why);
+        node_refused(&vfs->tree, handle->node, handle->caller.uid, "", &why);
         reply(handle, request, error, 0);
         return;
     }

@@ -50,7 +50,8 @@ int thread_status_parse(const char *text, struct thread_status *status, struct g
     const char *uids = field_find(text, "Uid:");
     const char *groups = field_find(text, "Groups:");
     if (pid > INT_MAX || !groups || !take_id(&uids, &status->real_uid) ||
-        !take_id(&uids, &status->effective_uid))
+        !take_id(&uids, &status->effective_uid) || !take_id(&uids, &status->saved_uid) ||
+        !take_id(&uids, &status->filesystem_uid))
         return -EBADMSG;
     status->pid = (pid_t)pid;
     status->parent = (pid_t)MIN(field_number(text, "PPid:", 0), INT_MAX);

@@ -4,6 +4,7 @@ import pytest
 
 import hosts
 from asking import ask, granted, last_sentence, release, trial, waiters
+from harness import eventually
 
 pytestmark = pytest.mark.root
 
@@ -40,6 +41,19 @@ def test_a_waiters_groups_last_through_a_restart(gpufs):
     assert gpufs.write_as("user1", "allocate", "job\nnext wait") == "ok"
     release(gpufs.restart(), "job")
     assert granted(gpufs, "next") == [0]
+
+
+@pytest.mark.parametrize("words", ["wait", "start=+1h"])
+@pytest.mark.parametrize("order", [["user1", "user2"], ["user2", "user1"]])
+def test_a_rule_about_groups_holds_for_those_who_wait_already(clock, gpufs, order, words):
+    gpufs.start("--simulate", 2)
+    assert ask(gpufs, "job gpus=2 lease=30m") == [0, 1]
+    for user in order:
+        assert gpufs.write_as(user, "allocate", f"of-{user} lease=2h {words}") == "ok"
+    gpufs.reload("[gpufs]\nusers = @research\n")
+    clock.skip(3601)
+    eventually(lambda: gpufs.sessions() == ["of-user1"], "the end of the others")
+    assert len(granted(gpufs, "of-user1")) == 1
 
 
 def test_an_admin_allocates_on_a_users_behalf(gpufs):

@@ -112,6 +112,20 @@ def test_groups_count_as_they_were_at_open(held):
     assert held.sessions() == []
 
 
+@pytest.mark.parametrize(
+    "opener, writer, succeeds",
+    [("admin1", "admin1", True), ("user2", "admin1", False), ("user2", "user2", False)],
+)
+def test_a_descriptor_from_before_any_rule_about_groups_has_its_users(
+    mount, opener, writer, succeeds
+):
+    assert mount.write_as("user1", SLOT, "job1") == "ok"
+    with opened_by(opener, mount, "release", "wb") as release:
+        mount.reload("[gpufs]\nadmins = @gpu-admins\n")
+        result = mount.run("bash", "-c", "echo job1", user=writer, stdout=release)
+    assert (result.returncode == 0, mount.sessions() == []) == (succeeds, succeeds)
+
+
 def test_errors_are_those_of_whoever_opened_the_file(held):
     held.write(SLOT, "of-root")
     held.write_as("user2", SLOT, "of-user2")

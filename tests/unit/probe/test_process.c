@@ -16,7 +16,7 @@
 
 #include <cmocka.h>
 
-#define STATUS_HEAD "Name:\tUid: 0 0\nTgid:\t41\nPid:\t42\nUid:\t1000\t4294967294\t0\t0\n"
+#define STATUS_HEAD "Name:\tUid: 0 0\nTgid:\t41\nPid:\t42\nUid:\t1000\t4294967294\t0\t7\n"
 #define STAT(comm, exit_signal)                                                                    \
     "41 (" comm ") S 1 41 41 0 -1 4 10 11 12 13 14 15 16 17 20 0 1 0 987654 23 24 25 26 27 28 29 " \
     "30 31 32 33 34 35 36 37 " exit_signal " 39 40\n"
@@ -31,6 +31,7 @@ static void status_gives_process_users_and_groups(void **state)
     assert_int_equal(status.pid, 41);
     assert_int_equal(status.real_uid, 1000);
     assert_int_equal(status.effective_uid, 4294967294);
+    assert_int_equal(status.filesystem_uid, 7);
     assert_true(status.in_our_pid_namespace);
     assert_int_equal(list.count, 2);
     assert_int_equal(list.ids[0], 4);
