@@ -181,6 +181,9 @@ void store_write_change(struct store *store, struct change *change, struct momen
     }
     if (session->claim_count > 0)
         store_keep_account(store, session->account, now);
+    if (ends && session->state == SESSION_STOPPING)
+        database_write(&store->files->database, "DELETE FROM members WHERE session = ?",
+                       NUMBERS((int64_t)session->key));
     if (ends) {
         database_write(&store->files->database, "DELETE FROM sessions WHERE key = ?",
                        NUMBERS((int64_t)session->key));

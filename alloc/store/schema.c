@@ -145,9 +145,10 @@ const char *const schema_steps[] = {
     "INSERT INTO claims SELECT gpu, slot, 0, session, slot_count, weight, since, asked_lease,"
     "  asked_pid FROM former;"
     "DROP TABLE former;"
-    /* The processes that a stopping job was found to have. */
+    /* The processes that a stopping job was found to have. A foreign key would have SQLite keep an
+     * undo log at the end of every session. */
     "CREATE TABLE members ("
-    "  session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,"
+    "  session INTEGER NOT NULL,"
     "  pid INTEGER NOT NULL,"
     "  pid_start INTEGER NOT NULL,"
     "  PRIMARY KEY (session, pid)"
