@@ -1,6 +1,8 @@
 /* Statements and transactions. */
 #include "database.h"
 
+#include "frames.h"
+
 #include <assert.h>
 
 int database_errno(struct database *database, int result)
@@ -116,10 +118,20 @@ int database_refuse_write(const struct database *database, int error, struct ref
                   database->message);
 }
 
+static sqlite3_file *log_of(const struct database *database)
+{
+    sqlite3_file *log = NULL;
+    (void)sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
+    return log && log->pMethods ? log : NULL;
+}
+
 static int commit(struct database *database, struct refusal *why)
 {
     bool reaches_commit = !database->error;
+    struct frames frames;
+    frames_gather(&frames, log_of(database));
     database_write(database, "COMMIT", NULL);
+    frames_done(&frames);
     if (reaches_commit)
         database->is_in_doubt = database->error != 0;
     if (!database->error)
@@ -146,11 +158,8 @@ int database_touch(struct database *database, struct refusal *why)
 
 int database_sync(struct database *database, struct refusal *why)
 {
-    sqlite3_file *log = NULL;
-    int result = sqlite3_file_control(database->sqlite, "main", SQLITE_FCNTL_JOURNAL_POINTER, &log);
-    if (result == SQLITE_OK)
-        result =
-            log && log->pMethods ? log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) : SQLITE_IOERR;
+    sqlite3_file *log = log_of(database);
+    int result = log ? log->pMethods->xSync(log, SQLITE_SYNC_NORMAL) : SQLITE_IOERR;
     int error = database_errno(database, result & 0xff);
     return error ? database_refuse_write(database, error, why) : 0;
 }

@@ -9,6 +9,7 @@
 /* It lies behind the system's own file, whose methods are replaced. */
 struct file_extra {
     int index; /* in the image; -1 for a file of another database */
+    const sqlite3_io_methods *real;
 };
 
 struct fault *const disk_fault = &(struct fault){0};
@@ -26,14 +27,14 @@ static struct methods {
     const sqlite3_io_methods *real;
 } tables[2];
 
-static const sqlite3_io_methods *real(const sqlite3_file *file)
-{
-    return ((const struct methods *)file->pMethods)->real;
-}
-
 static struct file_extra *extra(sqlite3_file *file)
 {
     return (struct file_extra *)((char *)file + real_vfs->szOsFile);
+}
+
+static const sqlite3_io_methods *real(sqlite3_file *file)
+{
+    return extra(file)->real;
 }
 
 static bool fails(void)
@@ -138,6 +139,7 @@ static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int
     file->pMethods = NULL;
     int result = fails() ? SQLITE_CANTOPEN : real_vfs->xOpen(real_vfs, name, file, flags, given);
     if (result == SQLITE_OK) {
+        extra(file)->real = file->pMethods;
         file->pMethods = failing_methods(file->pMethods);
         extra(file)->index = image_file_index(followed_path, name);
     }

@@ -64,7 +64,7 @@ def test_a_refusal_stays_one(keeper, mount):
 
 
 @pytest.mark.parametrize(
-    "moment, nth", [(BEFORE_COMMIT, 1), (BEFORE_COMMIT, 16), (AFTER_COMMIT, 1), (BEFORE_REPLY, 1)]
+    "moment, nth", [(BEFORE_COMMIT, 1), (BEFORE_COMMIT, 2), (AFTER_COMMIT, 1), (BEFORE_REPLY, 1)]
 )
 def test_releasing_a_slot_that_a_waiter_then_gets(keeper, mount, moment, nth):
     assert ask(mount, "next on=0 wait") == "queued"
@@ -73,9 +73,9 @@ def test_releasing_a_slot_that_a_waiter_then_gets(keeper, mount, moment, nth):
     assert (mount.holder(0), waiters(mount), history(mount)) == ("next", [], ["holder"])
 
 
-# A line's commit takes six calls for a claim and ten for a release. One sync serves all lines.
+# Each line's commit is one call, and one sync serves all lines.
 @pytest.mark.parametrize(
-    "moment, nth", [*((BEFORE_COMMIT, n) for n in (9, 19, 27, 35)), (AFTER_COMMIT, 1)]
+    "moment, nth", [*((BEFORE_COMMIT, n) for n in (2, 3, 4, 5)), (AFTER_COMMIT, 1)]
 )
 def test_each_line_of_a_write_counts_once(keeper, mount, moment, nth):
     lines = b"a new\nrelease a\na new\nrelease a\nb new\nrefused\n"

@@ -138,7 +138,7 @@ def traced_steps(mount, action):
 def test_a_write_is_synced_before_it_is_answered(mount, path, line):
     mount.write(SLOT, "job1")
     with mount.open(path, "w") as file:
-        assert re.fullmatch("r*(w+s+)+r", traced_steps(mount, lambda: file.write(line)))
+        assert re.fullmatch("r*wsr", traced_steps(mount, lambda: file.write(line)))
 
 
 @pytest.mark.root
