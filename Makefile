@@ -193,10 +193,11 @@ build-packages:
 $(BUILD)/gpufs: $(DAEMON_OBJECTS)
 	$(call say,LD,$@)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
-# Loading libc would be a quarter of its time. The sanitizers cannot be linked statically, and RHEL
-# has libc.a only in a package of its own.
+# Loading libc would be a quarter of its time, and moving to a random address 3% more. That would
+# guard nothing in a program that runs whatever its caller names, with its caller's rights.
+# The sanitizers cannot be linked statically, and RHEL has libc.a only in a package of its own.
 STATIC_LIBC = $(wildcard $(shell $(CC) -print-file-name=libc.a))
-RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,$(if $(STATIC_LIBC),-static)-pie)
+RUN_LINKING ?= $(if $(findstring -fsanitize,$(CFLAGS) $(LDFLAGS)),-pie,$(if $(STATIC_LIBC),-static,-pie))
 $(BUILD)/gpufs-run: $(call objects,contrib/run/% contrib/client/% alloc/request/%)
 	$(call say,LD,$@)$(CC) $(RUN_LINKING) $(filter-out -pie,$(ALL_LDFLAGS)) -o $@ $^
 
