@@ -370,7 +370,7 @@ struct session *session_next_within(const struct session *outer, const struct se
 /* Two loops, so `break` does not leave it. */
 #define FOR_EACH_COHORT(name, host)                                                                \
     FOR_EACH_LINE(name##_line, host)                                                               \
-    FOR_EACH_COHORT_IN(name, name##_line)
+        FOR_EACH_COHORT_IN(name, name##_line)
 
 static inline struct session *cohort_first(const struct cohort *cohort)
 {

@@ -126,14 +126,12 @@ static struct gpu_set contended_by(const struct host *host, const struct line *l
 void accounts_find_contenders(struct host *host, int64_t now)
 {
     struct gpu_set by_one = {0}, by_two = {0};
-    FOR_EACH_LINE(line, host)
-    {
+    FOR_EACH_LINE(line, host) {
         struct gpu_set gpus = contended_by(host, line);
         by_two = gpu_set_or(by_two, gpu_set_and(by_one, gpus));
         by_one = gpu_set_or(by_one, gpus);
     }
-    FOR_EACH_LINE(line, host)
-    {
+    FOR_EACH_LINE(line, host) {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
         bool contends = gpu_sets_meet(contended_by(host, line), by_two);
         if (first->tier == TIER_NORMAL && first->account->contends != contends) {

@@ -162,9 +162,10 @@ double share_of(const struct contest *contest, const struct contender *user);
 bool is_within_share(const struct contest *contest, const struct contender *user, double cards);
 /* `newcomer` is about to wait for that many cards too; it may be NULL. */
 struct contest contest_of(const struct host *host, const struct account *newcomer, double cards);
-/* The cards of the first request of the account that is waiting for GPUs; else `otherwise`.
- * INFINITY if it lacks room in the quota. */
-double account_first_wish(const struct host *host, const struct account *account, double otherwise);
+/* Whether the account's first waiting request is within its share. If it has none, one for
+ * `otherwise` cards takes its place. */
+bool account_is_modest(const struct host *host, const struct contest *contest,
+                       const struct account *account, double otherwise);
 /* For how long a request has waited since the last grant to an earlier one of its line, as of that
  * time on the wall clock. */
 int64_t time_stuck(const struct session *session, int64_t now);

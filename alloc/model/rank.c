@@ -34,10 +34,10 @@ bool is_within_share(const struct contest *contest, const struct contender *user
     return user->held + cards <= share + ROUNDING;
 }
 
-double account_first_wish(const struct host *host, const struct account *account, double otherwise)
+/* The cards of its first request that waits for GPUs; INFINITY if that lacks room in the quota. */
+static double first_wish(const struct host *host, const struct account *account, double otherwise)
 {
-    FOR_EACH_COHORT_IN(cohort, &account->lines[PRIORITY_NORMAL])
-    {
+    FOR_EACH_COHORT_IN(cohort, &account->lines[PRIORITY_NORMAL]) {
         const struct plan *plan = &cohort->standing.plan;
         if (gpu_set_empty(plan->serviceable) || cohort->standing.held_up == HELD_UP_BY_RESERVATION)
             continue;
@@ -58,19 +58,18 @@ static double idle_cards(const struct host *host, struct gpu_set gpus)
     return as_cards(cards);
 }
 
-static bool is_modest(const struct host *host, const struct contest *contest,
-                      const struct account *account, double otherwise)
+bool account_is_modest(const struct host *host, const struct contest *contest,
+                       const struct account *account, double otherwise)
 {
     struct contender user = holdings_of(account);
-    return is_within_share(contest, &user, account_first_wish(host, account, otherwise));
+    return is_within_share(contest, &user, first_wish(host, account, otherwise));
 }
 
 struct contest contest_of(const struct host *host, const struct account *newcomer, double cards)
 {
     struct contest contest = {idle_cards(host, host->calendar.wanted),
                               .gpus = gpu_set_count(host->calendar.wanted)};
-    FOR_EACH_LINE(line, host)
-    {
+    FOR_EACH_LINE(line, host) {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
         contest.cards += first->tier == TIER_NORMAL ? as_cards(first->account->used) : 0;
         contest.weights += first->tier == TIER_NORMAL ? first->account->weight : 0;
@@ -78,13 +77,12 @@ struct contest contest_of(const struct host *host, const struct account *newcome
     if (newcomer && !account_is_waiting(newcomer)) {
         contest.cards += as_cards(newcomer->used);
         contest.weights += newcomer->weight;
-        contest.modest_users += is_modest(host, &contest, newcomer, cards);
+        contest.modest_users += account_is_modest(host, &contest, newcomer, cards);
     }
-    FOR_EACH_LINE(line, host)
-    {
+    FOR_EACH_LINE(line, host) {
         const struct cohort *first = TAILQ_FIRST(&line->cohorts);
-        contest.modest_users +=
-            first->tier == TIER_NORMAL && is_modest(host, &contest, first->account, INFINITY);
+        contest.modest_users += first->tier == TIER_NORMAL &&
+                                account_is_modest(host, &contest, first->account, INFINITY);
     }
     return contest;
 }

@@ -198,8 +198,7 @@ void note_passing_by_rank(const struct pass *pass, const struct session *session
         return;
     int64_t guess = session_guess(session, pass->now).duration;
     uint64_t oldest = session->key;
-    FOR_EACH_LINE(line, pass->host)
-    {
+    FOR_EACH_LINE(line, pass->host) {
         const struct cohort *cohort = TAILQ_FIRST(&line->cohorts);
         const struct session *waiter = cohort_first(cohort);
         if (cohort->tier != TIER_NORMAL || cohort->account == session->account ||

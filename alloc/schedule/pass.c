@@ -175,10 +175,8 @@ double pass_rank(const struct pass *pass, const struct session *session, const s
         return (double)session->account->filled / session->account->weight;
     double cards = as_cards(plan->least_cost);
     struct contender user = contender_of(host, session->account, pass->now.boot);
-    user.is_modest = is_within_share(
-        &pass->contest, &user,
-        account_first_wish(host, session->account,
-                           account_is_waiting(session->account) ? INFINITY : cards));
+    user.is_modest = account_is_modest(host, &pass->contest, session->account,
+                                       account_is_waiting(session->account) ? INFINITY : cards);
     return rank_for(&pass->contest, &user, session_guess(session, pass->now).duration, cards,
                     time_stuck(session, pass->now.wall));
 }

@@ -32,8 +32,7 @@ static size_t list_cohorts(const struct pass *pass, enum tier tier, struct curso
         pass->calendar->generation != host->generation ||
         (tier == TIER_NORMAL && (host->config->order == ORDER_FIFO || host->waiting_accounts == 1));
     size_t count = 0;
-    FOR_EACH_LINE(line, host)
-    {
+    FOR_EACH_LINE(line, host) {
         struct line_walk walk = {.next = TAILQ_FIRST(&line->cohorts)};
         if (walk.next->tier != tier)
             continue;

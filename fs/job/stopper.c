@@ -85,7 +85,7 @@ static void announce(const struct stopper *stopper, const struct stopping_job *j
 static bool signal_members(struct stopping_job *job, uid_t owner, int signal, unsigned *signals)
 {
     bool has_failed = false;
-    for (size_t i = 0; i<job->members.count && * signals> 0; i++) {
+    for (size_t i = 0; *signals > 0 && i < job->members.count; i++) {
         struct member *member = &job->members.list[i];
         if (member->is_spared || member->last_signal == signal)
             continue;

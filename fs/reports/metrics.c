@@ -190,8 +190,7 @@ static int64_t longest_wait_of(const struct user_copy *user, struct moment now)
 static void print_waiting_users(struct snapshot *snapshot, FILE *out)
 {
     print_family(out, "user_waiters", "gauge", "The user's sessions in the queue.");
-    FOR_EACH_USER_COPY(user, snapshot)
-    {
+    FOR_EACH_USER_COPY(user, snapshot) {
         if (user->waiter_count == 0)
             continue;
         print_user_labels(snapshot, out, "gpufs_user_waiters{user", user->uid);
@@ -199,8 +198,7 @@ static void print_waiting_users(struct snapshot *snapshot, FILE *out)
     }
     print_family(out, "user_longest_wait_seconds", "gauge",
                  "The user's longest wait, without filler and sessions inside others.");
-    FOR_EACH_USER_COPY(user, snapshot)
-    {
+    FOR_EACH_USER_COPY(user, snapshot) {
         int64_t wait = longest_wait_of(user, snapshot->now);
         if (wait < 0)
             continue;

@@ -124,7 +124,7 @@ int report_status(struct snapshot *snapshot, FILE *out)
     }
     size_t room = SCREEN_LINES + MAX(snapshot->gpu_count, SCREEN_GPUS) - SCREEN_GPUS, holders = 0;
     FOR_EACH_USER_COPY(user, snapshot)
-    holders += user->holder_count;
+        holders += user->holder_count;
     int result = holders < room ? print_screen(snapshot, each_session, room, out) : 1;
     return result == 1 ? print_screen(snapshot, each_user, room, out) : result;
 }

@@ -79,9 +79,9 @@ static const struct session_copy *job_of(const struct snapshot *snapshot,
                                          const struct gpu_process *process)
 {
     FOR_EACH_USER_COPY(user, snapshot)
-    for (size_t i = 0; user->uid == process->origin.user && i < user->holder_count; i++)
-        if (job_tag(user->holders[i]->id) == process->origin.tag)
-            return user->holders[i];
+        for (size_t i = 0; user->uid == process->origin.user && i < user->holder_count; i++)
+            if (job_tag(user->holders[i]->id) == process->origin.tag)
+                return user->holders[i];
     return NULL;
 }
 

@@ -171,19 +171,18 @@ void rows_of_waiting_users(struct snapshot *snapshot, FILE *rows)
 {
     char start[TIME_TEXT_SIZE], cause[4 * WAITS_FOR_SIZE];
     FOR_EACH_USER_COPY(user, snapshot)
-    if (user->waiter_count > 0)
-        (void)fprintf(rows, "%s%s\t%zu\t%u\t%s\t%s\n",
-                      user == snapshot->users ? "WAITING\tJOBS\tNEXT\tSTART\tWAITS FOR\n" : "",
-                      short_name(snapshot, user->uid).text, user->waiter_count,
-                      user->waiters[0]->position, next_start(snapshot, user, start),
-                      ESCAPED(user->waiters[0]->waits_for, cause));
+        if (user->waiter_count > 0)
+            (void)fprintf(rows, "%s%s\t%zu\t%u\t%s\t%s\n",
+                          user == snapshot->users ? "WAITING\tJOBS\tNEXT\tSTART\tWAITS FOR\n" : "",
+                          short_name(snapshot, user->uid).text, user->waiter_count,
+                          user->waiters[0]->position, next_start(snapshot, user, start),
+                          ESCAPED(user->waiters[0]->waits_for, cause));
 }
 
 void rows_of_users(struct snapshot *snapshot, FILE *rows)
 {
     char gpus[GPU_LIST_SIZE], start[TIME_TEXT_SIZE], cause[4 * WAITS_FOR_SIZE];
-    FOR_EACH_USER_COPY(user, snapshot)
-    {
+    FOR_EACH_USER_COPY(user, snapshot) {
         struct holding holding = {0};
         for (size_t i = 0; i < user->holder_count; i++)
             add_holder(&holding, user->holders[i], snapshot->now);
