@@ -22,7 +22,7 @@ static inline bool process_id_equal(struct process_id a, struct process_id b)
 struct thread_status {
     pid_t pid;    /* of the process that the thread is part of */
     pid_t parent; /* of that process; 0 if it has none in our pid namespace */
-    uid_t real_uid, effective_uid, saved_uid, filesystem_uid;
+    uid_t real_uid, effective_uid, filesystem_uid;
     bool in_our_pid_namespace;
 };
 

@@ -132,6 +132,7 @@ static int commit(struct database *database, struct refusal *why)
     frames_gather(&frames, log_of(database));
     database_write(database, "COMMIT", NULL);
     frames_done(&frames);
+    assert(database->error || frames.size == 0);
     if (reaches_commit)
         database->is_in_doubt = database->error != 0;
     if (!database->error)

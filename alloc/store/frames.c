@@ -33,7 +33,7 @@ static int write_to_log(sqlite3_file *log, const void *bytes, int size, sqlite3_
         int result = flush(frames);
         if (result != SQLITE_OK)
             return result;
-        /* Only a frame's header begins a run. The log's own is synced before any frame. */
+        /* Anything but the start of a frame, such as the header of a new log, must not wait. */
         if (size != HEADER_SIZE)
             return frames->own_methods->xWrite(log, bytes, size, offset);
         frames->offset = offset;
@@ -46,9 +46,9 @@ static int write_to_log(sqlite3_file *log, const void *bytes, int size, sqlite3_
 void frames_gather(struct frames *frames, sqlite3_file *log)
 {
     frames->log = log;
+    frames->size = 0;
     if (!log)
         return;
-    frames->size = 0;
     frames->has_last_header = false;
     frames->own_methods = log->pMethods;
     frames->methods = *log->pMethods;

@@ -53,7 +53,7 @@ static int find_process(const struct command *command, bool any_user, pid_t pid,
     if (writer->pid <= 0)
         return REFUSE(why, EINVAL,
                       "the daemon cannot see processes in your pid namespace; use a lease");
-    /* The usual case needs no check. It fails if the writer is not its process's main thread. */
+    /* A main thread that opened the file itself needs no check; any other thread goes on below. */
     if (pid == PID_SELF && writer->pid == command->handle->opener &&
         writer->uid == command->caller->uid && process_identify(writer->pid, process) == 0)
         return 0;

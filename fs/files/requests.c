@@ -25,7 +25,8 @@ int undo_request(struct command *command, struct refusal *why)
     return alloc_undo(files->alloc, &outcome, moment_now(), why);
 }
 
-/* Groups that no rule needs are read only for a request that waits, as it may if others do. */
+/* While no rule names a group, only a request that has to wait needs its writer's groups. So it is
+ * first tried without them, unless there is a queue already. */
 static int request_session(struct command *command, struct asker *asker,
                            const struct request *request, struct outcome *outcome,
                            struct refusal *why)
@@ -38,7 +39,7 @@ static int request_session(struct command *command, struct asker *asker,
                     ? -ENODATA
                     : alloc_request(files->alloc, asker, request, outcome, why);
     if (error != -ENODATA ||
-        (error = handle_take_groups(command->handle, command->writer->pid, why)))
+        (error = handle_seek_groups(command->handle, command->writer->pid, why)))
         return error;
     asker->who = asker_of(command).who;
     asker->lacks_groups = false;

@@ -6,24 +6,23 @@
 #include <errno.h>
 #include <fcntl.h>
 
-int caller_identify(const struct fuse_ctx *context, bool any_user, struct identity *who)
+int caller_identify(const struct fuse_ctx *context, struct identity *who)
 {
     struct thread_status status;
     struct group_list others = {0};
     int error = context->pid > 0 ? thread_groups_read(context->pid, &status, &others) : -ESRCH;
     if (error == -ENOMEM)
         return error;
-    bool is_shown = !error && (any_user || status.filesystem_uid == context->uid);
-    size_t count = is_shown ? others.count : 0;
-    gid_t *groups = reallocarray(others.ids, count + 1, sizeof(gid_t));
+    gid_t *groups = reallocarray(others.ids, others.count + 1, sizeof(gid_t));
     if (!groups) {
         free(others.ids);
         return -ENOMEM;
     }
-    memmove(groups + 1, groups, count * sizeof(gid_t));
+    memmove(groups + 1, groups, others.count * sizeof(gid_t));
     groups[0] = context->gid;
-    *who = (struct identity){.uid = context->uid, .group_count = count + 1, .groups = groups};
-    return is_shown;
+    *who =
+        (struct identity){.uid = context->uid, .group_count = others.count + 1, .groups = groups};
+    return !error && status.filesystem_uid == context->uid;
 }
 
 bool caller_is_named(const struct fuse_ctx *context, const char *name)

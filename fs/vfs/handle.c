@@ -96,35 +96,57 @@ struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t 
     return handle;
 }
 
-/* A thread that /proc does not show tells only the primary group, so it is the last resort. */
-static int take_groups_of(struct handle *handle, pid_t thread, bool is_last_resort)
+static uint64_t hash_groups(const struct identity *identity)
 {
-    struct handle_progress *progress = &handle->progress;
-    struct fuse_ctx context = {.uid = handle->caller.uid, .gid = progress->gid, .pid = thread};
-    struct identity found;
-    int is_shown = caller_identify(&context, progress->groups_hash != 0, &found);
-    if (is_shown < 0)
-        return is_shown;
-    size_t size = found.group_count * sizeof(gid_t);
-    uint64_t hash = text_hash((const char *)found.groups, size);
-    if (progress->groups_hash ? hash != progress->groups_hash : !is_shown && !is_last_resort) {
-        free(found.groups);
-        return 0;
-    }
+    return text_hash((const char *)identity->groups, identity->group_count * sizeof(gid_t));
+}
+
+static int identify(const struct handle *handle, pid_t thread, struct identity *found)
+{
+    struct fuse_ctx context = {
+        .uid = handle->caller.uid, .gid = handle->progress.gid, .pid = thread};
+    return caller_identify(&context, found);
+}
+
+static void keep_groups(struct handle *handle, struct identity found)
+{
     handle->caller = found;
-    progress->groups_hash = hash;
-    charge(handle->costs, (ssize_t)size);
+    handle->progress.groups_hash = hash_groups(&found);
+    charge(handle->costs, (ssize_t)(found.group_count * sizeof(gid_t)));
+}
+
+int handle_take_groups(struct handle *handle, struct refusal *why)
+{
+    struct identity found;
+    if (identify(handle, handle->opener, &found) < 0)
+        return REFUSE_NO_MEMORY(why);
+    keep_groups(handle, found);
     return 0;
 }
 
-int handle_take_groups(struct handle *handle, pid_t thread, struct refusal *why)
+static int seek_groups_in(struct handle *handle, pid_t thread, struct refusal *why)
 {
-    int error = 0;
-    if (!handle->caller.groups && handle->opener != thread)
-        error = take_groups_of(handle, handle->opener, false);
-    if (!error && !handle->caller.groups)
-        error = take_groups_of(handle, thread, true);
-    return error ? REFUSE_NO_MEMORY(why) : 0;
+    if (handle->caller.groups)
+        return 0;
+    uint64_t former_hash = handle->progress.groups_hash;
+    int error = former_hash ? 0 : check_limits(handle->costs, why);
+    if (error)
+        return error;
+    struct identity found;
+    int is_same_user = identify(handle, thread, &found);
+    if (is_same_user < 0)
+        return REFUSE_NO_MEMORY(why);
+    if (former_hash ? hash_groups(&found) == former_hash : is_same_user)
+        keep_groups(handle, found);
+    else
+        free(found.groups);
+    return 0;
+}
+
+int handle_seek_groups(struct handle *handle, pid_t writer, struct refusal *why)
+{
+    int error = seek_groups_in(handle, handle->opener, why);
+    return error ? error : seek_groups_in(handle, writer, why);
 }
 
 void handle_close(struct handles *handles, struct handle *handle)

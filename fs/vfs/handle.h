@@ -61,7 +61,7 @@ struct handle_progress {
     int read_error;    /* what every read fails with from now on, or 0 */
     uint64_t poll_key;
 
-    /* By these, the next daemon knows the groups of the open when it sees them again. */
+    /* By these, the next daemon knows the handle's groups when it sees them again. */
     gid_t gid;
     uint64_t groups_hash; /* 0 until they are first taken */
 };
@@ -70,8 +70,8 @@ struct handle {
     uint64_t number; /* what the kernel knows it by; never a pointer */
     struct vfs *vfs;
     uint64_t node;
-    /* Whoever opened it, so that a descriptor handed to a privileged writer gains nothing. `groups`
-     * is NULL until handle_take_groups(). */
+    /* Whoever opened it, so that a descriptor handed to another user gains nothing. `groups` is
+     * NULL until they are taken. */
     struct identity caller;
     pid_t opener;
     struct user_costs *costs;
@@ -112,10 +112,12 @@ struct handle *handle_reopen(struct handles *handles, uint64_t number, uint64_t 
 /* It must have no unanswered request. */
 void handle_close(struct handles *handles, struct handle *handle);
 
-/* Gives a handle that has no groups those of its opener, or else of `thread`. The first time, that
- * must be a thread of the handle's user. After a reopening it must have the groups of that first
- * time, or the handle goes without. Returns 0 or -ENOMEM. */
-int handle_take_groups(struct handle *handle, pid_t thread, struct refusal *why);
+/* At the open. Returns 0 or -ENOMEM. */
+int handle_take_groups(struct handle *handle, struct refusal *why);
+/* Later, for a handle without groups: takes the opener's, or else the writer's, or goes without.
+ * One that had groups in an earlier daemon takes only the same again, and any other only those of a
+ * thread of its own user. Returns 0, -EMFILE or -ENOMEM. */
+int handle_seek_groups(struct handle *handle, pid_t writer, struct refusal *why);
 
 /* NULL for a number that is not open. */
 struct handle *handle_find(const struct handles *handles, uint64_t number);

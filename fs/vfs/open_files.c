@@ -75,15 +75,29 @@ static void set_up(struct vfs *vfs, struct handle *handle)
     handle->listener.wake = on_wake;
 }
 
+/* A descriptor that can also read is for a request and its answer. */
+static bool may_get_lists(const struct file *file, int flags)
+{
+    return file->flags & FILE_TAKES_LISTS && (flags & O_ACCMODE) == O_WRONLY;
+}
+
+/* The groups are otherwise left for later, which takes a caller that /proc still shows then. A
+ * list's last line may be taken after its writer has exited, and a pid of 0 is in an outer
+ * namespace. */
+static bool needs_groups_now(const struct tree *tree, uint64_t id, pid_t opener, int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY &&
+           (tree->heeds_groups(tree->context) || may_get_lists(node_file(tree, id), flags) ||
+            opener == 0);
+}
+
 /* Sets `handle` only on success. */
-static int open_handle(struct vfs *vfs, uint64_t id, const struct fuse_ctx *opener, bool writes,
+static int open_handle(struct vfs *vfs, uint64_t id, const struct fuse_ctx *opener, int flags,
                        struct handle **handle, struct refusal *why)
 {
     int error = handle_open(&vfs->handles, plain_id(id), opener, handle, why);
-    if (error || !writes || !vfs->tree.heeds_groups(vfs->tree.context))
-        return error;
-    error = handle_take_groups(*handle, opener->pid, why);
-    if (error) {
+    if (!error && needs_groups_now(&vfs->tree, id, opener->pid, flags) &&
+        (error = handle_take_groups(*handle, why))) {
         handle_close(&vfs->handles, *handle);
         *handle = NULL;
     }
@@ -106,7 +120,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
     struct handle *handle = NULL;
     int error = writes && !file->write
                     ? tree->explain(tree->context, MISUSE_READ_ONLY, &node, file->name, &why)
-                    : open_handle(vfs, id, fuse_req_ctx(request), writes, &handle, &why);
+                    : open_handle(vfs, id, fuse_req_ctx(request), info->flags, &handle, &why);
     if (!handle) {
         refuse_open(request, id, error, &why);
         return;
@@ -160,9 +174,8 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
     struct handle *handle = find_or_refuse(request, info);
     if (!handle)
         return;
-    /* A descriptor that can also read is for a request and its answer. */
     bool can_read = (info->flags & O_ACCMODE) != O_WRONLY;
-    bool may_be_list = node_file(&handle->vfs->tree, id)->flags & FILE_TAKES_LISTS && !can_read;
+    bool may_be_list = may_get_lists(node_file(&handle->vfs->tree, id), info->flags);
     struct chunk chunk = {data,
                           size,
                           moment_now().boot,

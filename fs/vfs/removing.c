@@ -41,7 +41,7 @@ static void finish(struct pending *pending, bool is_answered)
 void removing_start(struct vfs *vfs, fuse_req_t request, const struct node *node, const char *name)
 {
     struct removal *removal = calloc(1, sizeof(*removal));
-    if (!removal || caller_identify(fuse_req_ctx(request), false, &removal->caller) < 0) {
+    if (!removal || caller_identify(fuse_req_ctx(request), &removal->caller) < 0) {
         free(removal);
         fuse_reply_err(request, ENOMEM);
         return;

@@ -46,7 +46,7 @@ static int prepare_command(struct write *write, struct refusal *why)
     if (!node_find(tree, write->pending.node, &write->command.node))
         return tree->explain(tree->context, MISUSE_GONE, NULL, NULL, why);
     return tree->heeds_groups(tree->context)
-               ? handle_take_groups(write->command.handle, write->writer.pid, why)
+               ? handle_seek_groups(write->command.handle, write->writer.pid, why)
                : 0;
 }
 

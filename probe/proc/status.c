@@ -49,8 +49,9 @@ int thread_status_parse(const char *text, struct thread_status *status, struct g
     uint64_t pid = field_number(text, "Tgid:", UINT64_MAX);
     const char *uids = field_find(text, "Uid:");
     const char *groups = field_find(text, "Groups:");
+    uid_t saved_uid;
     if (pid > INT_MAX || !groups || !take_id(&uids, &status->real_uid) ||
-        !take_id(&uids, &status->effective_uid) || !take_id(&uids, &status->saved_uid) ||
+        !take_id(&uids, &status->effective_uid) || !take_id(&uids, &saved_uid) ||
         !take_id(&uids, &status->filesystem_uid))
         return -EBADMSG;
     status->pid = (pid_t)pid;

@@ -45,11 +45,13 @@ def test_a_waiters_groups_last_through_a_restart(gpufs):
 
 @pytest.mark.parametrize("words", ["wait", "start=+1h"])
 @pytest.mark.parametrize("order", [["user1", "user2"], ["user2", "user1"]])
-def test_a_rule_about_groups_holds_for_those_who_wait_already(clock, gpufs, order, words):
+@pytest.mark.parametrize("redirection", [">", "1<>"])
+def test_a_rule_about_groups_holds_for_earlier_waiters(clock, gpufs, redirection, order, words):
     gpufs.start("--simulate", 2)
     assert ask(gpufs, "job gpus=2 lease=30m") == [0, 1]
     for user in order:
-        assert gpufs.write_as(user, "allocate", f"of-{user} lease=2h {words}") == "ok"
+        script = f"echo of-{user} lease=2h {words} {redirection} allocate"
+        assert gpufs.sh(script, user=user).returncode == 0
     gpufs.reload("[gpufs]\nusers = @research\n")
     clock.skip(3601)
     eventually(lambda: gpufs.sessions() == ["of-user1"], "the end of the others")

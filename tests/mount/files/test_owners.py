@@ -3,10 +3,11 @@
 import os
 import socket
 import sys
+from contextlib import contextmanager
 
 import pytest
 
-from harness import outcome
+from harness import PATIENCE, outcome
 
 pytestmark = pytest.mark.root
 
@@ -15,19 +16,26 @@ RELEASES = ["echo job1 > release", f"echo release job1 > {SLOT}", "rmdir session
 EXTENSIONS = ["echo job1 > gpus/1/slots/0", f"echo job1 > {SLOT}"]
 
 HAND_OVER = """import os, socket, sys
-socket.send_fds(socket.socket(fileno=0), [b"."], [os.open(sys.argv[1], int(sys.argv[2]))])"""
+parent = socket.socket(fileno=0)
+socket.send_fds(parent, [b"."], [os.open(sys.argv[1], int(sys.argv[2]))])
+parent.recv(1)"""
 
 
-def opened_by(user, mount, path, mode):
-    """A file that the user opened and then handed to this process."""
+@contextmanager
+def opened_by(user, mount, path, mode, stays=False):
+    """A file that the user opened and handed to this process. The opener then exits, or stays."""
     ours, theirs = socket.socketpair()
     flags = os.O_WRONLY if mode == "wb" else os.O_RDONLY
-    with ours, theirs:
-        command = (sys.executable, "-c", HAND_OVER, mount.root / path, flags)
-        result = mount.run(*command, user=user, stdin=theirs)
-        assert result.returncode == 0, result.stderr
+    with ours:
+        with theirs:
+            command = (sys.executable, "-c", HAND_OVER, mount.root / path, flags)
+            opener = mount.spawn(*command, user=user, stdin=theirs)
         [fd] = socket.recv_fds(ours, 1, 1)[1]
-    return open(fd, mode, buffering=0)
+        if not stays:
+            ours.close()
+            assert opener.wait(PATIENCE) == 0
+        with open(fd, mode, buffering=0) as file:
+            yield file
 
 
 @pytest.fixture
@@ -112,18 +120,45 @@ def test_groups_count_as_they_were_at_open(held):
     assert held.sessions() == []
 
 
-@pytest.mark.parametrize(
-    "opener, writer, succeeds",
-    [("admin1", "admin1", True), ("user2", "admin1", False), ("user2", "user2", False)],
-)
-def test_a_descriptor_from_before_any_rule_about_groups_has_its_users(
-    mount, opener, writer, succeeds
-):
+ADMINS = "[gpufs]\nadmins = @gpu-admins\n"
+
+
+@pytest.mark.parametrize("opener, expected", [("admin1", []), ("user2", ["job1"])])
+def test_a_descriptor_from_before_any_rule_about_groups_gets_only_its_users(mount, opener, expected):
     assert mount.write_as("user1", SLOT, "job1") == "ok"
-    with opened_by(opener, mount, "release", "wb") as release:
-        mount.reload("[gpufs]\nadmins = @gpu-admins\n")
-        result = mount.run("bash", "-c", "echo job1", user=writer, stdout=release)
-    assert (result.returncode == 0, mount.sessions() == []) == (succeeds, succeeds)
+    with opened_by(opener, mount, SLOT, "wb") as slot:
+        mount.reload(ADMINS)
+        assert outcome(slot.write, b"release job1\n") == "EPERM"
+        mount.run("bash", "-c", "echo release job1", user="admin1", stdout=slot)
+    assert mount.sessions() == expected
+
+
+def test_such_a_descriptor_has_the_groups_of_an_opener_that_lives(mount):
+    assert mount.write_as("user1", SLOT, "job1") == "ok"
+    with opened_by("admin1", mount, SLOT, "wb", stays=True) as slot:
+        mount.reload(ADMINS)
+        assert outcome(slot.write, b"release job1\n") == "ok"
+    assert mount.sessions() == []
+
+
+def test_a_waiter_from_a_list_has_the_groups_of_an_opener_that_is_gone(mount):
+    assert mount.write("allocate", "job gpus=4") == "ok"
+    with opened_by("user1", mount, "allocate", "wb") as allocate:
+        allocate.write(b"next wait\n")
+    mount.reload("[gpufs]\nusers = @research\n")
+    assert mount.sessions() == ["job", "next"]
+
+
+def test_groups_that_are_read_after_the_open_count_towards_the_limit(mount):
+    """128 times the most groups that a process can have are the 32 MiB of a user."""
+    assert mount.write("allocate", "job gpus=4\nnext wait") == "ok"
+    script = """import errno, os, sys
+os.setgroups(range(100000, 165536)); os.seteuid(61001)
+for fd in [os.open(sys.argv[1], os.O_RDWR) for _ in range(131)]:
+    try: os.write(fd, b"other\\n")
+    except OSError as error: print(errno.errorcode[error.errno])"""
+    result = mount.run(sys.executable, "-c", script, mount.root / "allocate")
+    assert result.stdout.split() == ["EBUSY"] * 128 + ["EMFILE"] * 3
 
 
 def test_errors_are_those_of_whoever_opened_the_file(held):

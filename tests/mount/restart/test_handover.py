@@ -181,6 +181,17 @@ os.write(fd, b"{line}\\n")"""
     assert mount.value("gpus/1/state") == "drained"
 
 
+def test_a_descriptor_without_groups_gets_them_from_the_next_daemon(keeper, gpufs):
+    mount = keeper.start("--simulate", 2)
+    script = 'exec 3> "$1"; echo; read go; echo drain >&3'
+    admin = mount.spawn("bash", "-c", script, "-", mount.root / "gpus/1/ctl", user="admin1")
+    assert admin.stdout.readline() == "\n"
+    gpufs.config.write_text("[gpufs]\nadmins = @gpu-admins\n")
+    keeper.restart()
+    assert admin.communicate("\n", PATIENCE) == ("", "")
+    assert mount.value("gpus/1/state") == "drained"
+
+
 def test_a_daemon_that_cannot_read_the_open_files_calls_them_stale(keeper, mount):
     assert ask(mount, "holder") == [0]
     job = queued_job(mount, "next")
