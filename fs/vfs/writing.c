@@ -45,8 +45,10 @@ static int prepare_command(struct write *write, struct refusal *why)
     *write->command.about = '\0';
     if (!node_find(tree, write->pending.node, &write->command.node))
         return tree->explain(tree->context, MISUSE_GONE, NULL, NULL, why);
-    return tree->heeds_groups(tree->context)
-               ? handle_seek_groups(write->command.handle, write->writer.pid, why)
+    /* Groups that an earlier daemon had are sought at once, while the writer is still there. */
+    struct handle *handle = write->command.handle;
+    return handle->progress.groups_hash || tree->heeds_groups(tree->context)
+               ? handle_seek_groups(handle, write->writer.pid, why)
                : 0;
 }
 

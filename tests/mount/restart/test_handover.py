@@ -192,6 +192,26 @@ def test_a_descriptor_without_groups_gets_them_from_the_next_daemon(keeper, gpuf
     assert mount.value("gpus/1/state") == "drained"
 
 
+def test_a_list_gets_its_groups_back_while_its_writer_lives(keeper, gpufs, mount):
+    """Its last line may be taken only after the writer has exited. Here root writes that line."""
+    script = """import os, sys
+os.setgroups([int(sys.argv[3])]); os.seteuid(int(sys.argv[2]))
+fd = os.open(sys.argv[1], os.O_WRONLY)
+print(flush=True); input()
+os.write(fd, b"first\\n")
+os.seteuid(0); os.setgroups([])
+os.write(fd, b"second wait\\n")"""
+    ids = sandbox.USERS["user1"][0], sandbox.GROUPS["research"]
+    writer = mount.spawn("/usr/bin/python3", "-c", script, mount.root / "allocate", *ids)
+    assert writer.stdout.readline() == "\n"
+    keeper.restart()
+    assert writer.communicate("\n", PATIENCE) == ("", "")
+    gpufs.config.write_text("[gpufs]\nusers = @research\n")
+    keeper.restart()
+    release(mount, "first")
+    assert mount.value("sessions/second/state") == "active"
+
+
 def test_a_daemon_that_cannot_read_the_open_files_calls_them_stale(keeper, mount):
     assert ask(mount, "holder") == [0]
     job = queued_job(mount, "next")
