@@ -73,6 +73,8 @@ int files_start(struct files *files, struct tree *tree)
                           .explain = explain,
                           .refused = errors_add};
     files->host = alloc_host(files->alloc);
+    /* On a busy host a stat() can overtake the look-up. This user is known before any request. */
+    user_name_await(geteuid());
     FOR_EACH_SESSION(session, files->host)
         prepare_name(session);
     files->errors = errors_new();

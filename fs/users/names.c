@@ -149,6 +149,12 @@ const char *user_name(uid_t uid)
     return name;
 }
 
+void user_name_await(uid_t uid)
+{
+    char unused[USER_NAME_SIZE];
+    get_name(uid, PATIENCE, unused);
+}
+
 bool user_name_is_ready(uid_t uid, struct listener *listener)
 {
     char unused[USER_NAME_SIZE];

@@ -16,6 +16,8 @@ void names_expire(void);
 /* The last known name, escaped, or else the number; valid until the next call. It never waits, and
  * starts a look-up if one is due. */
 const char *user_name(uid_t uid);
+/* Holds the loop until the name is known, but for at most half a second. Only for the start. */
+void user_name_await(uid_t uid);
 /* Whether user_name() is as good as it will soon get. If not, the listener is woken within half a
  * second. */
 bool user_name_is_ready(uid_t uid, struct listener *listener);

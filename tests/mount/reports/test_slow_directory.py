@@ -61,7 +61,27 @@ def test_a_name_that_does_not_come_is_the_number_and_later_the_last_known(direct
     with directory.hanging():
         clock.skip(3600)
         assert mount.value("sessions/job/owner") == rows(mount, "usage")[0]["user"] == "user1"
-        assert directory.look_ups() == 2
+        assert directory.look_ups() == 1
+
+
+def test_sizes_have_the_name_of_the_daemons_user_from_the_start(directory, mount):
+    paths = [mount.root / name for name in ("sessions/job/owner", "status")]
+    with directory.hanging():
+        assert mount.write("gpus/0/slots/0", "job") == "ok"
+        sizes = [path.stat().st_size for path in paths]
+    assert mount.value("sessions/job/owner") == "root"
+    assert sizes == [len(path.read_bytes()) for path in paths]
+
+
+@pytest.mark.parametrize("path", ["sessions/job/owner", "status"])
+def test_an_open_file_has_the_size_that_a_late_name_gives_it(directory, mount, path):
+    with directory.hanging():
+        assert ask(mount, "job", "user1") == [0]
+        script = 'exec < "$1"; stat -c %s -; cat'
+        reader = mount.spawn("sh", "-c", script, "sh", mount.root / path)
+        check_others_are_served(mount)
+    size, content = reader.communicate(timeout=PATIENCE)[0].split("\n", 1)
+    assert (int(size), "user1" in content) == (len(content), True)
 
 
 def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount):
@@ -77,7 +97,8 @@ def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount)
 
 
 @pytest.mark.slow
-def test_readers_who_wait_together_hold_one_copy_until_the_last_closes(directory, mount):
+def test_readers_who_wait_together_hold_one_copy_until_the_last_closes(directory, clock, mount):
+    clock.skip(3600)  # so that root's name is looked up again
     add_history(mount, 10_000, "x" * 1000)  # a third of what one user may hold
     hold = ("sh", "-c", "exec 3< history; echo open; read line")
 
@@ -98,10 +119,9 @@ def test_readers_who_wait_together_hold_one_copy_until_the_last_closes(directory
 
 def test_a_request_for_another_user_waits_alone(directory, clock, mount):
     mount.reload("[gpu 0]\nusers = @research\n")
-    before = directory.look_ups()
     with directory.hanging():
         writer = mount.spawn("bash", "-c", "echo job user=user1 > gpus/0/slots/0", cwd=mount.root)
-        eventually(lambda: directory.look_ups() > before, "the look-up")
+        eventually(directory.look_ups, "the look-up")
         clock.skip(0.1)
         assert mount.value("gpus/0/state") == "free"
         assert writer.poll() is None

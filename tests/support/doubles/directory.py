@@ -16,11 +16,11 @@ class Directory:
         self.environment = {"LD_PRELOAD": str(library), "TEST_DIRECTORY": str(self.log)}
 
     def look_ups(self):
-        """How many have begun."""
+        """How many have begun since it last began to hang."""
         return len(self.log.read_text().split())
 
     @contextlib.contextmanager
     def hanging(self):
-        with self.log.open() as log:
+        with self.log.open("w") as log:
             fcntl.flock(log, fcntl.LOCK_EX)
             yield
