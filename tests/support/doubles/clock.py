@@ -27,7 +27,9 @@ class Clock:
     def __init__(self, folder, library):
         path = folder / "clock"
         boot = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
-        path.write_bytes(Shared(boot, 0, time.time_ns() - boot, 0))
+        # Each reading moves it a microsecond, and must not by chance carry it into the next second.
+        whole_second = int(time.time()) * 10**9
+        path.write_bytes(Shared(boot, 0, whole_second - boot, 0))
         with path.open("r+b") as file:
             self.shared = Shared.from_buffer(mmap.mmap(file.fileno(), 0))
         self.environment = {"LD_PRELOAD": str(library), "TEST_CLOCK": str(path)}
