@@ -73,7 +73,7 @@ int files_start(struct files *files, struct tree *tree)
                           .explain = explain,
                           .refused = errors_add};
     files->host = alloc_host(files->alloc);
-    /* On a busy host a stat() can overtake the look-up. This user is known before any request. */
+    /* On a busy host stat() can overtake a look-up, so wait now for the daemon's own user. */
     user_name_await(geteuid());
     FOR_EACH_SESSION(session, files->host)
         prepare_name(session);

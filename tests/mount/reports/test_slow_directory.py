@@ -76,12 +76,12 @@ def test_sizes_have_the_name_of_the_daemons_user_from_the_start(directory, mount
 @pytest.mark.parametrize("path", ["sessions/job/owner", "status"])
 def test_an_open_file_has_the_size_that_a_late_name_gives_it(directory, mount, path):
     with directory.hanging():
-        assert ask(mount, "job", "user1") == [0]
+        assert ask(mount, "job", "admin1") == [0]  # whose name is longer than the number
         script = 'exec < "$1"; stat -c %s -; cat'
         reader = mount.spawn("sh", "-c", script, "sh", mount.root / path)
-        check_others_are_served(mount)
+        eventually(lambda: is_held_up(mount, reader), "the open")
     size, content = reader.communicate(timeout=PATIENCE)[0].split("\n", 1)
-    assert (int(size), "user1" in content) == (len(content), True)
+    assert (int(size), "admin1" in content) == (len(content), True)
 
 
 def test_hanging_look_ups_and_waiting_readers_take_few_threads(directory, mount):
