@@ -36,6 +36,7 @@ static struct {
     _Atomic int64_t skipped; /* and only the test to this */
     _Atomic int64_t wall_at_boot;
     _Atomic int64_t speed; /* as a multiple of real time; 0 stops the clock */
+    _Atomic int64_t pid;   /* the daemon's, once its loop runs */
 } * shared;
 
 static struct timer {
@@ -162,6 +163,7 @@ int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 {
     if (timeout > 0)
         abort();
+    shared->pid = getpid();
     while (timeout < 0 && !fire_due_timers()) {
         int64_t start = real_time();
         if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, SLICE / MILLISECOND) != 0)

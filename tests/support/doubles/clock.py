@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import time
+from pathlib import Path
 
 from compiling import shared_library
 
@@ -13,7 +14,17 @@ FAST = 10
 class Shared(ctypes.Structure):
     """As in clock.c."""
 
-    _fields_ = [(name, ctypes.c_int64) for name in ("passed", "skipped", "wall_at_boot", "speed")]
+    _fields_ = [
+        (name, ctypes.c_int64) for name in ("passed", "skipped", "wall_at_boot", "speed", "pid")
+    ]
+
+
+def is_busy(pid):
+    try:
+        threads = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    except OSError:  # a thread has just ended
+        return True
+    return any(stat.rsplit(") ", 1)[1][0] in "RD" for stat in threads)
 
 
 def build(folder):
@@ -40,8 +51,12 @@ class Clock:
     def skip(self, seconds):
         """Skip a little beyond a deadline, since timers may be late by some milliseconds.
 
-        On a made-up host use run(), or a GPU that is being asked just then seems to hang.
+        It first lets the daemon finish what it does, or a look-up under way would seem to hang.
+        On a made-up host use run(), since the daemon may begin to ask a GPU at any time.
         """
+        deadline = time.monotonic() + 1  # some tests keep it busy
+        while is_busy(self.shared.pid) and time.monotonic() < deadline:
+            time.sleep(0.001)
         self.shared.skipped += round(seconds * 1e9)
 
     def run(self, speed=FAST):
