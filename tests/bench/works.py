@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from measure import Sample, run, timed, wait_until
+from procfs import stat_fields
 
 
 def write(path: str, line: bytes) -> None:
@@ -48,7 +49,7 @@ def read(path: Path) -> Sample:
 
 
 def is_asleep(process: subprocess.Popen[bytes]) -> bool:
-    return Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1][0] == "S"
+    return stat_fields(f"/proc/{process.pid}")[0] == "S"
 
 
 def handover(holding: list[str], waiting: list[str]) -> Sample:

@@ -20,6 +20,7 @@ import fencing
 import hosts
 import sandbox
 from harness import PATIENCE, REPOSITORY, Gpufs, eventually
+from procfs import stat_fields
 
 NODES = [*(f"/dev/dri/renderD{128 + n}" for n in range(3)), "/dev/nvidia0", "/dev/nvidia1"]
 CARDS = [*(hosts.radeon(bus) for bus in (1, 2, 3)), *(hosts.nvidia(bus) for bus in (4, 5))]
@@ -150,7 +151,7 @@ class Booted:
 
     def is_running(self, pid):
         try:
-            return (self.root / f"proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+            return stat_fields(self.root / f"proc/{pid}")[0] != "Z"
         except (FileNotFoundError, ProcessLookupError):
             return False
 

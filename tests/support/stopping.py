@@ -2,10 +2,10 @@
 
 import os
 import select
-from pathlib import Path
 
 from asking import await_end
 from harness import PATIENCE
+from procfs import stat_fields
 from reports import rows
 
 # Says when it is ready and when it gets SIGTERM, which it outlives. A handler could interrupt
@@ -30,7 +30,7 @@ def stubborn(mount, session, **options):
 
 def is_running(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+        return stat_fields(f"/proc/{pid}")[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 

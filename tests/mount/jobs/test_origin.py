@@ -11,6 +11,7 @@ from asking import ask, await_end, gpu_states, granted
 from harness import eventually
 from hosts import GIB
 from live_host import LiveHost, mi210s
+from procfs import stat_fields
 from reports import pairs
 from stopping import is_running, reason
 
@@ -103,7 +104,7 @@ def test_cancelling_finds_the_orphan_that_counts_for_the_job(host, clock):
     shell = host.mount.spawn("sh", "-c", script, WORKER, user="user1", cwd=host.mount.root)
     worker = titled_worker(host, shell)
     assert counts_for(host.mount) == "job"
-    parent = int(Path(f"/proc/{worker}/stat").read_text().rsplit(") ", 1)[1].split()[1])
+    parent = int(stat_fields(f"/proc/{worker}")[1])
     os.kill(parent, signal.SIGKILL)
     eventually(lambda: not is_running(parent), "the launcher's end")
     assert host.mount.write("cancel", "job user=user1") == "ok"

@@ -1,7 +1,7 @@
 """For each schema version N, schemas/N.sql is a database that the daemon of its day wrote, and
 schemas/N.json is what that daemon showed. To add the current version, as root:
 
-    PYTHONPATH=tests/support python3 -B tests/mount/restart/schema_fixtures.py
+    PYTHONPATH=tests/support:tests/support/doubles python3 -B tests/mount/restart/schema_fixtures.py
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import sandbox
 from harness import BUILD, Gpufs
+from procfs import stat_fields
 
 FOLDER = Path(__file__).with_name("schemas")
 HOST = ("--simulate", 6, "--slots", 4)
@@ -54,7 +55,7 @@ def view(mount):
 def load(version, path):
     """Makes the database, as if it were of this boot and its bound process were this one."""
     boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    start_time = Path("/proc/self/stat").read_text().rsplit(")", 1)[1].split()[19]
+    start_time = stat_fields("/proc/self")[19]
     now = time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000
     shift = f"({now} - (SELECT boot_time FROM host))"
     deadlines = ["deadline"] if version == 1 else ["wait_until", "lease_until"]

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from compiling import shared_library
+from procfs import stat_fields
 
 FAST = 10
 
@@ -21,10 +22,9 @@ class Shared(ctypes.Structure):
 
 def is_busy(pid):
     try:
-        threads = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+        return any(stat_fields(thread)[0] in "RD" for thread in Path(f"/proc/{pid}/task").glob("*"))
     except OSError:  # a thread has just ended
         return True
-    return any(stat.rsplit(") ", 1)[1][0] in "RD" for stat in threads)
 
 
 def build(folder):
